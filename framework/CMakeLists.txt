@@ -1,0 +1,21 @@
+dyseg_add_layer(framework
+  allocator.cpp autograd.cpp backend.cpp device.cpp error.cpp files.cpp launch.cpp log.cpp meta_backend.cpp module.cpp
+  op.cpp options.cpp pdparams.cpp pickle.cpp random.cpp registry.cpp safetensors.cpp shape.cpp stored_array.cpp
+  tensor.cpp text.cpp value.cpp
+  cpu/backend.cpp cpu/batch_norm.cpp cpu/convolution.cpp cpu/host_memory.cpp cpu/instruction_check.cpp cpu/onednn.cpp)
+dyseg_add_ops(dyseg_framework tensor_kernels.cpp)
+set_source_files_properties(cpu/instruction_check.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mno-avx>")
+target_link_libraries(dyseg_framework PRIVATE
+  OpenMP::OpenMP_CXX third_party::dnnl spdlog::spdlog nlohmann_json::nlohmann_json)
+
+if(DYSEG_HAS_CUDA)
+  # Its own target, so that the other files compile alike with and without CUDA.
+  add_library(dyseg_cuda OBJECT
+    cuda/backend.cpp cuda/convolution_plan.cpp cuda/layers.cpp cuda/libraries.cpp)
+  target_link_libraries(dyseg_cuda PRIVATE dyseg_headers third_party::cuda)
+  target_compile_definitions(dyseg_cuda PRIVATE DYSEG_OLDEST_ARCHITECTURE=${DYSEG_OLDEST_ARCHITECTURE})
+  target_link_libraries(dyseg PRIVATE dyseg_cuda)
+else()
+  target_sources(dyseg_framework PRIVATE cuda/not_built.cpp)
+endif()

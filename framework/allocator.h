@@ -1,0 +1,74 @@
+// Policy: memory is taken from the system in segments and handed out in blocks. A request takes the smallest free block
+// that fits and splits off the rest; a freed block merges with its free neighbours. Small and large requests have
+// separate segments, so that a long-lived bias cannot pin an activation's segment. Idle segments go back to the system
+// when the cache outgrows the peak demand, and before a request is allowed to fail.
+//
+// A freed block is reused at once. That is safe on a GPU because each device does all its work on one stream.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <utility>
+
+#include <dyseg/framework/device.h>
+
+namespace dyseg {
+
+/// Where segments come from.
+class RawMemory {
+ public:
+  virtual ~RawMemory() = default;
+  /// Memory aligned to CachingAllocator::kAlignment, or null if there is none.
+  virtual void* acquire(size_t bytes) = 0;
+  virtual void release(void* segment, size_t bytes) = 0;
+  /// Tells a memory checker which parts of a segment belong to a tensor.
+  virtual void set_accessible(void* /*address*/, size_t /*bytes*/, bool /*accessible*/) {}
+};
+
+/// Safe to call from several threads.
+class CachingAllocator {
+ public:
+  static constexpr size_t kAlignment = 256;
+
+  CachingAllocator(std::string device_name, std::unique_ptr<RawMemory> raw);
+  ~CachingAllocator();
+  CachingAllocator(const CachingAllocator&) = delete;
+  CachingAllocator& operator=(const CachingAllocator&) = delete;
+
+  void* allocate(size_t bytes);
+  void free(void* pointer);
+
+  void release_cache();
+  void set_limit(size_t bytes);
+  MemoryStats stats() const;
+  void reset_peaks();
+
+ private:
+  struct Block {
+    size_t size;
+    char* segment;
+    bool small;
+    bool free;
+  };
+  using FreeList = std::set<std::pair<size_t, char*>>;
+
+  FreeList& free_list(bool small) { return small ? small_free_ : large_free_; }
+  void add_segment(size_t bytes, bool small);
+  bool try_add_segment(size_t bytes, bool small);
+  void release_idle_segments();
+  [[noreturn]] void fail(size_t bytes) const;
+
+  std::string device_name_;
+  std::unique_ptr<RawMemory> raw_;
+  mutable std::mutex mutex_;
+  std::map<char*, Block> blocks_;  // By address, so neighbours are adjacent.
+  std::map<char*, size_t> segments_;
+  FreeList small_free_, large_free_;
+  MemoryStats stats_;
+  size_t limit_ = SIZE_MAX;
+};
+
+}  // namespace dyseg

@@ -1,0 +1,119 @@
+#include <atomic>
+#include <map>
+
+#include <dyseg/framework/node.h>
+#include <dyseg/framework/tensor_impl.h>
+
+namespace dyseg {
+namespace {
+
+std::atomic<uint64_t> next_sequence = 0;
+
+bool shares_memory(const Tensor& tensor) { return tensor.impl().storage.use_count() > 1; }
+
+/// sum += addend. Ops pass gradients on uncopied, so only memory that nothing else sees is written.
+void add_gradient(Tensor& sum, Tensor addend) {
+  if (!sum.defined()) {
+    sum = std::move(addend);
+    return;
+  }
+  if (shares_memory(sum) && !shares_memory(addend)) std::swap(sum, addend);
+  if (shares_memory(sum)) sum = sum.clone();
+  accumulate(sum, addend);
+}
+
+void deliver(const Edge& edge, Tensor gradient) {
+  DYSEG_CHECK(gradient.shape() == edge.shape, "a gradient {} does not fit its tensor {}", gradient.shape(), edge.shape);
+  // A handle of its own makes every other holder of this memory show in the storage's count.
+  gradient = gradient.detach();
+  add_gradient(edge.producer ? edge.producer->gradient : edge.leaf.impl().grad, std::move(gradient));
+}
+
+/// The nodes that a backward pass has reached and not yet run.
+class Frontier {
+ public:
+  Frontier() = default;
+  Frontier(const Frontier&) = delete;
+  Frontier& operator=(const Frontier&) = delete;
+  // After a failure, no partial sum may leak into a later pass.
+  ~Frontier() {
+    for (const auto& [sequence, node] : nodes_) node->gradient = {};
+  }
+
+  void add(const Edge& edge) {
+    if (edge.producer) nodes_.emplace(edge.producer->sequence, edge.producer);
+  }
+  bool done() const { return nodes_.empty(); }
+  std::shared_ptr<Node> take_latest() { return std::move(nodes_.extract(std::prev(nodes_.end())).mapped()); }
+
+ private:
+  std::map<uint64_t, std::shared_ptr<Node>> nodes_;
+};
+
+void run(Node& node, Frontier& frontier) {
+  const Tensor dy = std::exchange(node.gradient, {});
+  if (!dy.defined()) return;
+  const ContextScope scope(node.context);
+  const Backward backward = std::exchange(node.backward, nullptr);  // Its saved tensors go when this function ends.
+  DYSEG_CHECK(backward != nullptr,
+              "an earlier backward call has freed this part of the graph. Sum the losses and call backward once.");
+  for (const Edge& edge : node.edges) frontier.add(edge);
+  Grads grads(node);
+  backward(dy, grads);
+  node.edges.clear();
+}
+
+}  // namespace
+
+Edge Edge::to(const Tensor& input) {
+  if (!input.defined() || !input.requires_grad()) return {};
+  const auto& producer = input.impl().producer;
+  return {producer, producer ? Tensor() : input, input.shape()};
+}
+
+Node::Node(const std::vector<Tensor>& inputs, Backward function)
+    : context(Context::current()), sequence(next_sequence++), backward(std::move(function)) {
+  for (const Tensor& input : inputs) edges.push_back(Edge::to(input));
+}
+
+// Left to the members' destructors, a long chain of nodes would overflow the stack.
+Node::~Node() {
+  std::vector<Edge> pending = std::move(edges);
+  while (!pending.empty()) {
+    const std::shared_ptr<Node> node = std::move(pending.back().producer);
+    pending.pop_back();
+    if (node.use_count() != 1) continue;
+    for (Edge& edge : node->edges) pending.push_back(std::move(edge));
+    node->edges.clear();
+  }
+}
+
+bool Grads::needs(size_t input) const { return node_.edges.at(input).needed(); }
+
+void Grads::add(size_t input, Tensor gradient) {
+  if (needs(input)) deliver(node_.edges[input], std::move(gradient));
+}
+
+bool Tensor::requires_grad() const { return impl().trainable || impl_->producer != nullptr; }
+
+void Tensor::set_stop_gradient(bool stop) const {
+  DYSEG_CHECK(impl().producer == nullptr, "stop_gradient is set on leaves only. Use detach() on an op's result.");
+  DYSEG_CHECK(stop || dtype() == DType::Float32, "a {} tensor cannot be trained", name_of(dtype()));
+  impl_->trainable = !stop;
+}
+
+const Tensor& Tensor::grad() const { return impl().grad; }
+void Tensor::clear_grad() const { impl().grad = {}; }
+
+void Tensor::backward(const Tensor& seed) const {
+  DYSEG_CHECK(requires_grad(), "backward: the tensor depends on nothing trainable, or was computed under NoGrad");
+  DYSEG_CHECK(seed.defined() || count() == 1, "backward: a tensor {} needs a seed gradient, or sum() first", shape());
+  const NoGrad no_grad;
+  const Edge root = Edge::to(*this);
+  Frontier frontier;
+  frontier.add(root);
+  deliver(root, seed.defined() ? seed.to(device()) : full(shape(), 1, device()));
+  while (!frontier.done()) run(*frontier.take_latest(), frontier);
+}
+
+}  // namespace dyseg

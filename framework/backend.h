@@ -1,0 +1,77 @@
+// All that differs between devices, the launchers aside. Ops check shapes and allocate results; a back end computes.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <string>
+
+#include <dyseg/framework/allocator.h>
+#include <dyseg/framework/tensor.h>
+
+namespace dyseg {
+
+enum class Transfer { FromHost, ToHost, WithinDevice };
+
+/// Cross-correlation of x [N, C, H, W] with w [K, C / groups, R, S] into y [N, K, P, Q].
+struct Convolution {
+  enum class Pass { Forward, DataGradient, WeightGradient };
+  using Key = std::array<int64_t, 16>;
+
+  /// Equal keys can share a plan.
+  Key key(Pass pass) const;
+
+  Shape x, w, y;
+  Size2 stride, padding, dilation;
+  int64_t groups;
+};
+
+/// Batch norm over x [N, C, H, W] with the batch's own statistics. All vectors are [C].
+struct BatchNormTraining {
+  Tensor x, scale;
+  Tensor statistics;  ///< [2, C]: written by forward for backward, in a form that the back end chooses.
+  float epsilon;
+};
+
+/// running = momentum * running + (1 - momentum) * batch, with the unbiased variance.
+struct RunningStatistics {
+  Tensor mean, variance;
+  float momentum;
+};
+
+/// A row-major matrix, read as it is or transposed.
+struct MatrixOperand {
+  Tensor values;
+  bool transposed = false;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string describe() const = 0;
+  virtual CachingAllocator& allocator() = 0;
+  /// Ordered with the device's other work. Host memory is free to use again when it returns.
+  virtual void copy(void* destination, const void* source, size_t bytes, Transfer transfer) = 0;
+
+  /// Writes the one of y, x and w that `pass` stands for, from the other two. In a gradient pass, y holds dL/dy.
+  virtual void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
+                        const Tensor& y) = 0;
+  virtual void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
+                                  const Tensor& y) = 0;
+  virtual void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
+                                   const Tensor& dscale, const Tensor& dbias) = 0;
+  /// A NaN passes through, so that divergence shows.
+  virtual void relu_forward(const Tensor& x, const Tensor& y) = 0;
+  virtual void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) = 0;
+  /// product = a b
+  virtual void gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) = 0;
+};
+
+/// Starts the back end on first use. Throws Error, with the reason, if the device cannot be used.
+Backend& backend(Device device);
+
+std::unique_ptr<Backend> make_cpu_backend();
+std::unique_ptr<Backend> make_cuda_backend(int index);
+std::unique_ptr<Backend> make_meta_backend();
+
+}  // namespace dyseg

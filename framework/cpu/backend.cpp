@@ -1,0 +1,46 @@
+#include <cstring>
+
+#include <oneapi/dnnl/dnnl.h>
+
+#include <dyseg/framework/cpu/backend.h>
+#include <dyseg/framework/launch.h>
+
+namespace dyseg {
+namespace cpu {
+
+std::string CpuBackend::describe() const {
+  const dnnl_version_t* version = dnnl_version();
+  return fmt::format("oneDNN {}.{}.{}, {} thread{}", version->major, version->minor, version->patch, thread_count(),
+                     thread_count() == 1 ? "" : "s");
+}
+
+void CpuBackend::copy(void* destination, const void* source, size_t bytes, Transfer /*transfer*/) {
+  if (bytes != 0) std::memcpy(destination, source, bytes);
+}
+
+// Our own loops: oneDNN's ReLU does not promise to keep a NaN.
+void CpuBackend::relu_forward(const Tensor& x, const Tensor& y) {
+  for_each(Device::cpu(), x.count(),
+           [in = x.data(), out = y.mutable_data()](int64_t i) { out[i] = in[i] < 0 ? 0 : in[i]; });
+}
+
+void CpuBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) {
+  for_each(Device::cpu(), y.count(), [result = y.data(), in = dy.data(), out = dx.mutable_data()](int64_t i) {
+    const float gradient = in[i];
+    out[i] = result[i] > 0 ? gradient : 0;
+  });
+}
+
+void CpuBackend::gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) {
+  const dnnl_status_t status =
+      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', product.size(0), product.size(1),
+                 a.values.size(a.transposed ? 0 : 1), 1, a.values.data(), a.values.size(1), b.values.data(),
+                 b.values.size(1), 0, product.mutable_data(), product.size(1));
+  DYSEG_CHECK(status == dnnl_success, "oneDNN's sgemm failed with status {}", static_cast<int>(status));
+}
+
+}  // namespace cpu
+
+std::unique_ptr<Backend> make_cpu_backend() { return std::make_unique<cpu::CpuBackend>(); }
+
+}  // namespace dyseg

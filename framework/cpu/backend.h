@@ -1,0 +1,28 @@
+#pragma once
+
+#include <dyseg/framework/backend.h>
+#include <dyseg/framework/cpu/host_memory.h>
+
+namespace dyseg::cpu {
+
+class CpuBackend : public Backend {
+ public:
+  std::string describe() const override;
+  CachingAllocator& allocator() override { return allocator_; }
+  void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
+
+  void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
+                const Tensor& y) override;
+  void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
+                          const Tensor& y) override;
+  void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx, const Tensor& dscale,
+                           const Tensor& dbias) override;
+  void relu_forward(const Tensor& x, const Tensor& y) override;
+  void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
+  void gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) override;
+
+ private:
+  CachingAllocator allocator_{"cpu", std::make_unique<HostMemory>()};
+};
+
+}  // namespace dyseg::cpu

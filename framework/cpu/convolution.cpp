@@ -1,0 +1,94 @@
+// Convolution through oneDNN. Activations stay channels-last; weights are repacked as each primitive prefers.
+#include <optional>
+
+#include <dyseg/framework/cpu/backend.h>
+#include <dyseg/framework/cpu/onednn.h>
+#include <dyseg/framework/lru_cache.h>
+
+namespace dyseg::cpu {
+namespace {
+
+using Pass = Convolution::Pass;
+using Dims = dnnl::memory::dims;
+
+constexpr auto kFloat = dnnl::memory::data_type::f32;
+
+Dims weight_dims(const Convolution& c) {
+  if (c.groups == 1) return {c.w.begin(), c.w.end()};
+  return {c.groups, c.w[0] / c.groups, c.w[1], c.w[2], c.w[3]};
+}
+
+Layout stored_weights(const Convolution& c) {
+  if (c.groups == 1) return layout_of(c.w);
+  return {weight_dims(c), kFloat, Dims{c.w.count() / c.groups, c.w.stride(0), 1, c.w.stride(2), c.w.stride(3)}};
+}
+
+struct ConvolutionPlan {
+  ConvolutionPlan(Plan main, const Layout& packed_weights, const Convolution& c, Pass pass)
+      : convolve(std::move(main)), stored(stored_weights(c)), packed(packed_weights) {
+    if (packed == stored) return;
+    const bool unpacks = pass == Pass::WeightGradient;
+    repack.emplace(dnnl::reorder::primitive_desc(engine(), unpacks ? packed : stored, engine(),
+                                                 unpacks ? stored : packed, own_workspace()));
+  }
+
+  Plan convolve;
+  Layout stored, packed;
+  std::optional<Plan> repack;
+};
+
+ConvolutionPlan make_plan(const Convolution& c, Pass pass) {
+  const Layout x = layout_of(c.x);
+  const Layout y = layout_of(c.y);
+  const Layout w(weight_dims(c), kFloat, dnnl::memory::format_tag::any);
+  const Dims stride{c.stride.height, c.stride.width};
+  const Dims gaps{c.dilation.height - 1, c.dilation.width - 1};
+  const Dims padding{c.padding.height, c.padding.width};
+  const auto direct = dnnl::algorithm::convolution_direct;
+
+  const auto forward = describe_forward<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, direct, x, w, y,
+                                                                   stride, gaps, padding, padding);
+  if (pass == Pass::Forward) return {Plan(forward), forward.weights_desc(), c, pass};
+  if (pass == Pass::DataGradient) {
+    const auto backward =
+        describe_backward<dnnl::convolution_backward_data>(forward, direct, x, w, y, stride, gaps, padding, padding);
+    return {Plan(backward), backward.weights_desc(), c, pass};
+  }
+  const auto backward =
+      describe_backward<dnnl::convolution_backward_weights>(forward, direct, x, w, y, stride, gaps, padding, padding);
+  return {Plan(backward), backward.diff_weights_desc(), c, pass};
+}
+
+void run(const ConvolutionPlan& plan, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y) {
+  const Tensor buffer =
+      plan.repack ? empty({static_cast<int64_t>(plan.packed.get_size())}, Device::cpu(), DType::UInt8) : w;
+  const dnnl::memory stored = wrap(plan.stored, w.data());
+  const dnnl::memory packed = wrap(plan.packed, buffer.raw());
+  const dnnl::memory input = wrap(layout_of(x.shape()), x.data());
+  const dnnl::memory output = wrap(layout_of(y.shape()), y.data());
+
+  if (pass == Pass::WeightGradient) {
+    plan.convolve.run({{DNNL_ARG_SRC, input}, {DNNL_ARG_DIFF_DST, output}, {DNNL_ARG_DIFF_WEIGHTS, packed}});
+    if (plan.repack) plan.repack->run({{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, stored}});
+    return;
+  }
+  if (plan.repack) plan.repack->run({{DNNL_ARG_FROM, stored}, {DNNL_ARG_TO, packed}});
+  const bool forward = pass == Pass::Forward;
+  plan.convolve.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, input},
+                     {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, output},
+                     {DNNL_ARG_WEIGHTS, packed}});
+}
+
+}  // namespace
+
+void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w,
+                          const Tensor& y) {
+  // A primitive divides its work among the threads when it is made.
+  static LruCache<std::pair<Convolution::Key, int>, ConvolutionPlan> plans(kPlanCacheSize);
+  guarded([&] {
+    run(*plans.get({convolution.key(pass), thread_count()}, [&] { return make_plan(convolution, pass); }), pass, x, w,
+        y);
+  });
+}
+
+}  // namespace dyseg::cpu

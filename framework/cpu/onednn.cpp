@@ -1,0 +1,58 @@
+#include <dyseg/framework/cpu/onednn.h>
+
+namespace dyseg::cpu {
+namespace {
+
+dnnl::normalization_flags scale_and_shift() {
+  return dnnl::normalization_flags::use_scale | dnnl::normalization_flags::use_shift;
+}
+
+}  // namespace
+
+const dnnl::engine& engine() {
+  static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+  return cpu;
+}
+
+dnnl::primitive_attr own_workspace() {
+  dnnl::primitive_attr attributes;
+  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return attributes;
+}
+
+Layout layout_of(const Shape& shape) {
+  using Tag = dnnl::memory::format_tag;
+  return {dnnl::memory::dims(shape.begin(), shape.end()), dnnl::memory::data_type::f32,
+          shape.rank() == 4 ? Tag::nhwc : Tag::a};
+}
+
+dnnl::memory wrap(const Layout& layout, const void* address) { return {layout, engine(), const_cast<void*>(address)}; }
+
+void Plan::run(Arguments arguments) const {
+  thread_local dnnl::stream stream(engine());
+  const Tensor scratch = empty({static_cast<int64_t>(workspace.get_size())}, Device::cpu(), DType::UInt8);
+  arguments.emplace(DNNL_ARG_SCRATCHPAD, wrap(workspace, scratch.raw()));
+  primitive.execute(stream, arguments);
+  stream.wait();
+}
+
+dnnl::batch_normalization_forward::primitive_desc describe_batch_norm(const Layout& data, float epsilon) {
+  using Primitive = dnnl::batch_normalization_forward;
+#if DNNL_VERSION_MAJOR >= 3
+  return describe_forward<Primitive>(dnnl::prop_kind::forward_training, data, data, epsilon, scale_and_shift());
+#else
+  return describe_forward<Primitive>(dnnl::prop_kind::forward_training, data, epsilon, scale_and_shift());
+#endif
+}
+
+dnnl::batch_normalization_backward::primitive_desc describe_batch_norm_backward(const Layout& data, float epsilon) {
+  using Primitive = dnnl::batch_normalization_backward;
+  const auto forward = describe_batch_norm(data, epsilon);
+#if DNNL_VERSION_MAJOR >= 3
+  return describe_backward<Primitive>(forward, dnnl::prop_kind::backward, data, data, data, epsilon, scale_and_shift());
+#else
+  return describe_backward<Primitive>(forward, dnnl::prop_kind::backward, data, data, epsilon, scale_and_shift());
+#endif
+}
+
+}  // namespace dyseg::cpu

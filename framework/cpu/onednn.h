@@ -1,0 +1,68 @@
+// Our use of oneDNN, and the one place that knows how its versions 2 and 3 differ.
+#pragma once
+
+#include <unordered_map>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include <dyseg/framework/tensor.h>
+
+namespace dyseg::cpu {
+
+using Layout = dnnl::memory::desc;
+using Arguments = std::unordered_map<int, dnnl::memory>;
+
+constexpr size_t kPlanCacheSize = 512;
+
+const dnnl::engine& engine();
+/// Asks for workspace from our allocator.
+dnnl::primitive_attr own_workspace();
+
+/// A float tensor as we store it.
+Layout layout_of(const Shape& shape);
+dnnl::memory wrap(const Layout& layout, const void* address);
+
+/// A primitive and the size of its workspace.
+struct Plan {
+  explicit Plan(const dnnl::primitive_desc_base& descriptor)
+      : primitive(descriptor.get()), workspace(descriptor.scratchpad_desc()) {}
+  void run(Arguments arguments) const;
+
+  dnnl::primitive primitive;
+  Layout workspace;
+};
+
+/// Runs `body`, turning oneDNN's exceptions into errors that name the op and layer.
+template <class Body>
+void guarded(const Body& body) {
+  try {
+    body();
+  } catch (const dnnl::error& error) {
+    fail_in_context(fmt::format("oneDNN {} (status {})", error.what(), static_cast<int>(error.status)));
+  }
+}
+
+#if DNNL_VERSION_MAJOR >= 3
+template <class Primitive, class... Args>
+typename Primitive::primitive_desc describe_forward(const Args&... args) {
+  return {engine(), args..., own_workspace()};
+}
+template <class Primitive, class Forward, class... Args>
+typename Primitive::primitive_desc describe_backward(const Forward& forward, const Args&... args) {
+  return {engine(), args..., forward, own_workspace()};
+}
+#else
+template <class Primitive, class... Args>
+typename Primitive::primitive_desc describe_forward(const Args&... args) {
+  return {typename Primitive::desc(args...), own_workspace(), engine()};
+}
+template <class Primitive, class Forward, class... Args>
+typename Primitive::primitive_desc describe_backward(const Forward& forward, const Args&... args) {
+  return {typename Primitive::desc(args...), own_workspace(), engine(), forward};
+}
+#endif
+
+dnnl::batch_normalization_forward::primitive_desc describe_batch_norm(const Layout& data, float epsilon);
+dnnl::batch_normalization_backward::primitive_desc describe_batch_norm_backward(const Layout& data, float epsilon);
+
+}  // namespace dyseg::cpu

@@ -1,0 +1,93 @@
+// Starting a GPU, its memory and its stream.
+#include <dyseg/framework/cuda/backend.h>
+
+namespace dyseg {
+namespace cuda {
+namespace {
+
+class DeviceMemory : public RawMemory {
+ public:
+  explicit DeviceMemory(int index) : index_(index) {}
+
+  void* acquire(size_t bytes) override {
+    DYSEG_CUDA(cudaSetDevice, index_);
+    void* segment = nullptr;
+    const cudaError_t status = cudaMalloc(&segment, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();  // Or the next kernel launch would report it.
+      return nullptr;
+    }
+    check(status, "cudaMalloc");
+    return segment;
+  }
+
+  // cudaFree waits for the kernels that may still use the segment.
+  void release(void* segment, size_t /*bytes*/) override {
+    DYSEG_CUDA(cudaSetDevice, index_);
+    DYSEG_CUDA(cudaFree, segment);
+  }
+
+ private:
+  int index_;
+};
+
+void require_device(int index) {
+  int driver = 0;
+  DYSEG_CUDA(cudaDriverGetVersion, &driver);
+  if (driver == 0) throw Error("no NVIDIA driver is installed");
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    throw Error("the NVIDIA driver supports CUDA {}.{}, and this build needs {}.0", driver / 1000, driver % 1000 / 10,
+                CUDART_VERSION / 1000);
+  }
+  check(status, "cudaGetDeviceCount");
+  if (index >= count) throw Error("there is no GPU {}: {} are visible", index, count);
+}
+
+}  // namespace
+
+CudaBackend::CudaBackend(int index)
+    : index_(index), allocator_(Device::cuda(index).name(), std::make_unique<DeviceMemory>(index)) {
+  require_device(index);
+  cudaDeviceProp properties{};
+  DYSEG_CUDA(cudaGetDeviceProperties, &properties, index);
+  if (properties.major * 10 + properties.minor < DYSEG_OLDEST_ARCHITECTURE) {
+    throw Error("the {} is older than this build's kernels; configure with -DCMAKE_CUDA_ARCHITECTURES={}{}",
+                properties.name, properties.major, properties.minor);
+  }
+  const size_t cudnn_version = DYSEG_LOADED(Cudnn, cudnnGetVersion)();
+  description_ = fmt::format("{}, {} MiB, cuDNN {}.{}", properties.name, properties.totalGlobalMem >> 20,
+                             cudnn_version / 10000, cudnn_version / 100 % 100);
+  DYSEG_CUDA(cudaSetDevice, index);
+  DYSEG_CUDA(cudaStreamCreateWithFlags, &stream_, cudaStreamNonBlocking);
+  DYSEG_CUDNN(cudnnCreate, &cudnn_);
+  DYSEG_CUDNN(cudnnSetStream, cudnn_, stream_);
+}
+
+cudaStream_t CudaBackend::activate() const {
+  DYSEG_CUDA(cudaSetDevice, index_);
+  return stream_;
+}
+
+std::unique_lock<std::mutex> CudaBackend::use_libraries() {
+  activate();
+  return std::unique_lock(library_mutex_);
+}
+
+void CudaBackend::copy(void* destination, const void* source, size_t bytes, Transfer transfer) {
+  if (bytes == 0) return;
+  cudaMemcpyKind kind = cudaMemcpyDeviceToDevice;
+  if (transfer == Transfer::FromHost) kind = cudaMemcpyHostToDevice;
+  if (transfer == Transfer::ToHost) kind = cudaMemcpyDeviceToHost;
+  DYSEG_CUDA(cudaMemcpyAsync, destination, source, bytes, kind, activate());
+  if (transfer != Transfer::WithinDevice) DYSEG_CUDA(cudaStreamSynchronize, stream_);
+}
+
+cudaStream_t activate(Device device) { return static_cast<CudaBackend&>(backend(device)).activate(); }
+
+}  // namespace cuda
+
+std::unique_ptr<Backend> make_cuda_backend(int index) { return std::make_unique<cuda::CudaBackend>(index); }
+
+}  // namespace dyseg

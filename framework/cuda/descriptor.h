@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <dyseg/framework/cuda/libraries.h>
+
+namespace dyseg::cuda {
+
+/// An object of cuDNN's graph API. Copies share it, and it keeps alive the descriptors that it refers to.
+class Descriptor {
+ public:
+  using Attribute = cudnnBackendAttributeName_t;
+
+  explicit Descriptor(cudnnBackendDescriptorType_t type) {
+    cudnnBackendDescriptor_t created = nullptr;
+    DYSEG_CUDNN(cudnnBackendCreateDescriptor, type, &created);
+    handle_.reset(created, DYSEG_LOADED(Cudnn, cudnnBackendDestroyDescriptor));
+  }
+
+  cudnnBackendDescriptor_t get() const { return handle_.get(); }
+
+  template <class T>
+  Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, const std::vector<T>& values) {
+    DYSEG_CUDNN(cudnnBackendSetAttribute, get(), name, type, std::ssize(values), values.data());
+    return *this;
+  }
+  template <class T>
+  Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, T value) {
+    return set(name, type, std::vector<T>{value});
+  }
+  Descriptor& set(Attribute name, const std::vector<int64_t>& values) { return set(name, CUDNN_TYPE_INT64, values); }
+  Descriptor& set(Attribute name, const Descriptor& part) {
+    parts_.push_back(part);
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, part.get());
+  }
+
+  /// Fills `values`, and returns how many cuDNN wrote.
+  int64_t read(Attribute name, cudnnBackendAttributeType_t type, int64_t capacity, void* values) const {
+    int64_t count = 0;
+    DYSEG_CUDNN(cudnnBackendGetAttribute, get(), name, type, capacity, &count, values);
+    return count;
+  }
+
+  Descriptor& finalize() {
+    DYSEG_CUDNN(cudnnBackendFinalize, get());
+    return *this;
+  }
+  bool try_finalize() const { return DYSEG_LOADED(Cudnn, cudnnBackendFinalize)(get()) == CUDNN_STATUS_SUCCESS; }
+
+ private:
+  std::vector<Descriptor> parts_;  // Declared first, so that they outlive the handle.
+  std::shared_ptr<void> handle_;
+};
+
+}  // namespace dyseg::cuda

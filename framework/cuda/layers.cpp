@@ -1,0 +1,112 @@
+// The back end's calls into cuDNN and cuBLAS. The saved BN statistics are the mean and 1 / sqrt(variance + epsilon).
+#include <algorithm>
+#include <climits>
+
+#include <dyseg/framework/cuda/backend.h>
+
+namespace dyseg::cuda {
+namespace {
+
+constexpr float kOne = 1;
+constexpr float kZero = 0;
+
+int narrow(int64_t count) {
+  DYSEG_CHECK(count <= INT_MAX, "{} elements are more than cuDNN and cuBLAS take in one call. Try a smaller batch.",
+              count);
+  return static_cast<int>(count);
+}
+
+std::shared_ptr<cudnnTensorStruct> describe_tensor(const Shape& shape) {
+  narrow(shape.count());
+  cudnnTensorDescriptor_t created = nullptr;
+  DYSEG_CUDNN(cudnnCreateTensorDescriptor, &created);
+  std::shared_ptr<cudnnTensorStruct> descriptor(created, DYSEG_LOADED(Cudnn, cudnnDestroyTensorDescriptor));
+  DYSEG_CUDNN(cudnnSetTensor4dDescriptor, created, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, narrow(shape[0]),
+              narrow(shape[1]), narrow(shape[2]), narrow(shape[3]));
+  return descriptor;
+}
+
+std::shared_ptr<cudnnTensorStruct> describe_channel_vector(cudnnTensorDescriptor_t data) {
+  auto descriptor = describe_tensor({1, 1, 1, 1});
+  DYSEG_CUDNN(cudnnDeriveBNTensorDescriptor, descriptor.get(), data, CUDNN_BATCHNORM_SPATIAL);
+  return descriptor;
+}
+
+/// Calls run(activation, descriptor, offset) for pieces of `count` elements that cuDNN's 32-bit sizes can describe.
+template <class Run>
+void for_each_relu_piece(int64_t count, const Run& run) {
+  cudnnActivationDescriptor_t relu = nullptr;
+  DYSEG_CUDNN(cudnnCreateActivationDescriptor, &relu);
+  const std::shared_ptr<cudnnActivationStruct> owner(relu, DYSEG_LOADED(Cudnn, cudnnDestroyActivationDescriptor));
+  DYSEG_CUDNN(cudnnSetActivationDescriptor, relu, CUDNN_ACTIVATION_RELU, CUDNN_PROPAGATE_NAN, 0.0);
+  constexpr int64_t kPiece = int64_t{1} << 30;
+  for (int64_t offset = 0; offset < count; offset += kPiece) {
+    run(relu, describe_tensor({1, 1, 1, std::min(kPiece, count - offset)}).get(), offset);
+  }
+}
+
+}  // namespace
+
+void CudaBackend::convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
+                           const Tensor& y) {
+  const auto lock = use_libraries();
+  plans_.get(convolution.key(pass), [&] { return ConvolutionPlan(convolution, pass, {cudnn_}); })->run(cudnn_, x, w, y);
+}
+
+void CudaBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias,
+                                     const RunningStatistics& running, const Tensor& y) {
+  const auto lock = use_libraries();
+  const auto data = describe_tensor(norm.x.shape());
+  float* saved = norm.statistics.mutable_data();
+  DYSEG_CUDNN(cudnnBatchNormalizationForwardTraining, cudnn_, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, data.get(),
+              norm.x.data(), data.get(), y.mutable_data(), describe_channel_vector(data.get()).get(), norm.scale.data(),
+              bias.data(), 1.0 - running.momentum, running.mean.mutable_data(), running.variance.mutable_data(),
+              norm.epsilon, saved, saved + norm.scale.count());
+}
+
+void CudaBackend::batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
+                                      const Tensor& dscale, const Tensor& dbias) {
+  const auto lock = use_libraries();
+  const auto data = describe_tensor(norm.x.shape());
+  const float* saved = norm.statistics.data();
+  DYSEG_CUDNN(cudnnBatchNormalizationBackward, cudnn_, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, &kOne, &kZero,
+              data.get(), norm.x.data(), data.get(), dy.data(), data.get(), dx.mutable_data(),
+              describe_channel_vector(data.get()).get(), norm.scale.data(), dscale.mutable_data(), dbias.mutable_data(),
+              norm.epsilon, saved, saved + norm.scale.count());
+}
+
+void CudaBackend::relu_forward(const Tensor& x, const Tensor& y) {
+  const auto lock = use_libraries();
+  for_each_relu_piece(x.count(), [&](auto* relu, auto* piece, int64_t at) {
+    DYSEG_CUDNN(cudnnActivationForward, cudnn_, relu, &kOne, piece, x.data() + at, &kZero, piece,
+                y.mutable_data() + at);
+  });
+}
+
+// y stands in for x: it is positive in the same places, and x need not be kept.
+void CudaBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) {
+  const auto lock = use_libraries();
+  for_each_relu_piece(y.count(), [&](auto* relu, auto* piece, int64_t at) {
+    DYSEG_CUDNN(cudnnActivationBackward, cudnn_, relu, &kOne, piece, y.data() + at, piece, dy.data() + at, piece,
+                y.data() + at, &kZero, piece, dx.mutable_data() + at);
+  });
+}
+
+void CudaBackend::gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) {
+  const auto lock = use_libraries();
+  if (cublas_ == nullptr) {
+    cublas_workspace_ = empty({32 << 20}, product.device(), DType::UInt8);
+    cublasHandle_t handle = nullptr;
+    DYSEG_CUBLAS(cublasCreate_v2, &handle);
+    DYSEG_CUBLAS(cublasSetStream_v2, handle, stream_);  // Resets the workspace, so it comes first.
+    DYSEG_CUBLAS(cublasSetWorkspace_v2, handle, cublas_workspace_.mutable_raw(), cublas_workspace_.bytes());
+    cublas_ = handle;
+  }
+  // cuBLAS is column-major, and reads a row-major matrix as its transpose: so it computes (a b)' = b' a'.
+  const auto operation = [](const MatrixOperand& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  DYSEG_CUBLAS(cublasSgemm_v2, cublas_, operation(b), operation(a), narrow(product.size(1)), narrow(product.size(0)),
+               narrow(a.values.size(a.transposed ? 0 : 1)), &kOne, b.values.data(), narrow(b.values.size(1)),
+               a.values.data(), narrow(a.values.size(1)), &kZero, product.mutable_data(), narrow(product.size(1)));
+}
+
+}  // namespace dyseg::cuda

@@ -1,0 +1,52 @@
+#include <array>
+
+#include <dlfcn.h>
+
+#include <dyseg/framework/cuda/libraries.h>
+#include <dyseg/framework/error.h>
+
+namespace dyseg::cuda {
+namespace {
+
+void* open_library(const char* name, int major_version) {
+  const std::string file = fmt::format("lib{}.so.{}", name, major_version);
+  void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (handle == nullptr) throw Error("{} did not load; install it, or add its folder to LD_LIBRARY_PATH", file);
+  return handle;
+}
+
+void* handle_of(Library library) {
+  if (library == Library::Cudnn) {
+    static void* const cudnn = open_library("cudnn", CUDNN_MAJOR);
+    return cudnn;
+  }
+  static void* const cublas = open_library("cublas", CUBLAS_VER_MAJOR);
+  return cublas;
+}
+
+}  // namespace
+
+void* find_function(Library library, const char* name) {
+  void* function = dlsym(handle_of(library), name);
+  if (function == nullptr) throw Error("the installed NVIDIA library is too old: it has no {}", name);
+  return function;
+}
+
+void check(cudaError_t status, const char* call) {
+  DYSEG_CHECK(status == cudaSuccess, "{} failed: {} ({})", call, cudaGetErrorString(status), cudaGetErrorName(status));
+}
+
+void check(cudnnStatus_t status, const char* call) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  std::array<char, 512> reason{};
+  DYSEG_LOADED(Cudnn, cudnnGetLastErrorString)(reason.data(), reason.size());
+  fail_in_context(
+      fmt::format("{} failed: {} {}", call, DYSEG_LOADED(Cudnn, cudnnGetErrorString)(status), reason.data()));
+}
+
+void check(cublasStatus_t status, const char* call) {
+  DYSEG_CHECK(status == CUBLAS_STATUS_SUCCESS, "{} failed: {}", call,
+              DYSEG_LOADED(Cublas, cublasGetStatusString)(status));
+}
+
+}  // namespace dyseg::cuda

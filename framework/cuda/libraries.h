@@ -1,0 +1,31 @@
+// cuDNN and cuBLAS, loaded on first use: linking cuBLAS would cost every CPU run 210 MiB, and need it installed.
+#pragma once
+
+#include <cublas_v2.h>
+#include <cudnn.h>
+
+#include <dyseg/framework/cuda/stream.h>
+
+namespace dyseg::cuda {
+
+enum class Library { Cudnn, Cublas };
+
+/// Throws Error if the library or the function is missing.
+void* find_function(Library library, const char* name);
+
+void check(cudnnStatus_t status, const char* call);
+void check(cublasStatus_t status, const char* call);
+
+}  // namespace dyseg::cuda
+
+/// A library function under its own type, looked up once.
+#define DYSEG_LOADED(library, function)                                                                    \
+  ([] {                                                                                                    \
+    static void* const address = ::dyseg::cuda::find_function(::dyseg::cuda::Library::library, #function); \
+    return reinterpret_cast<decltype(&(function))>(address);                                               \
+  }())
+
+/// Checked calls.
+#define DYSEG_CUDA(function, ...) ::dyseg::cuda::check(function(__VA_ARGS__), #function)
+#define DYSEG_CUDNN(function, ...) ::dyseg::cuda::check(DYSEG_LOADED(Cudnn, function)(__VA_ARGS__), #function)
+#define DYSEG_CUBLAS(function, ...) ::dyseg::cuda::check(DYSEG_LOADED(Cublas, function)(__VA_ARGS__), #function)

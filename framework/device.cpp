@@ -1,0 +1,56 @@
+#include <omp.h>
+
+#include <dyseg/framework/backend.h>
+#include <dyseg/framework/device.h>
+#include <dyseg/framework/error.h>
+#include <dyseg/framework/text.h>
+
+namespace dyseg {
+namespace {
+
+DeviceChoice start(Device device) {
+  return {device, fmt::format("{} ({})", device.name(), backend(device).describe())};
+}
+
+}  // namespace
+
+std::string Device::name() const {
+  if (kind == Kind::Cuda) return fmt::format("cuda:{}", index);
+  return kind == Kind::Cpu ? "cpu" : "meta";
+}
+
+DeviceChoice choose_device(std::string_view request) {
+  if (request == "cpu") return start(Device::cpu());
+  if (request == "auto") {
+    try {
+      return start(Device::cuda());
+    } catch (const Error& error) {
+      DeviceChoice choice = start(Device::cpu());
+      choice.description += fmt::format("; no GPU, as {}", error.what());
+      return choice;
+    }
+  }
+  const auto parts = split(request, ":");
+  const auto index = parts.size() == 2 ? parse_integer(parts[1]) : 0;
+  if ((parts[0] != "cuda" && parts[0] != "gpu") || parts.size() > 2 || !index || *index < 0 || *index > 1023) {
+    throw InputError("unknown device '{}'. Use auto, cpu, cuda or cuda:N.", request);
+  }
+  try {
+    return start(Device::cuda(static_cast<int>(*index)));
+  } catch (const Error& error) {
+    throw Error("cannot use device {}: {}. Use --device cpu to run without a GPU.", request, error.what());
+  }
+}
+
+MemoryStats memory_stats(Device device) { return backend(device).allocator().stats(); }
+void reset_peak_memory(Device device) { backend(device).allocator().reset_peaks(); }
+void set_memory_limit(Device device, size_t bytes) { backend(device).allocator().set_limit(bytes); }
+
+void set_thread_count(int count) {
+  DYSEG_CHECK(count > 0, "the thread count must be at least 1, not {}", count);
+  omp_set_num_threads(count);
+}
+
+int thread_count() { return omp_get_max_threads(); }
+
+}  // namespace dyseg

@@ -1,0 +1,62 @@
+// File access whose errors name the file and the cause.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <string>
+#include <string_view>
+
+namespace dyseg {
+
+/// Failures are InputErrors.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+  ~InputFile();
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  uint64_t size() const { return size_; }
+  void read(uint64_t offset, void* destination, size_t bytes) const;
+  /// At most the first `bytes` bytes.
+  std::string head(uint64_t bytes) const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+  uint64_t size_ = 0;
+};
+
+inline std::string read_file(const std::string& path) { return InputFile(path).head(UINT64_MAX); }
+
+/// Written under a temporary name, and renamed by commit(): a reader sees the old file or the whole new one.
+class OutputFile {
+ public:
+  /// Durable also survives a power cut, at the cost of waiting for the disk.
+  enum class Commit { Quick, Durable };
+
+  /// Creates the folders above `path`.
+  explicit OutputFile(std::string path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write(const void* source, size_t bytes);
+  void write(std::string_view text) { write(text.data(), text.size()); }
+  /// For a library that insists on opening the file itself.
+  const std::string& temporary_path() const { return temporary_; }
+  void commit(Commit how = Commit::Quick);
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string path_, temporary_;
+  std::FILE* file_ = nullptr;
+};
+
+void write_file(const std::string& path, std::string_view content);
+
+/// Puts the folder `staged` in the place of `target`, in one step where the file system can.
+void replace_folder(const std::string& staged, const std::string& target);
+
+}  // namespace dyseg

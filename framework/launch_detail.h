@@ -1,0 +1,114 @@
+// The launchers' vocabulary and their device-independent parts. Include launch.h instead.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include <dyseg/framework/portable.h>
+#include <dyseg/framework/tensor.h>
+
+#ifdef __clang__
+#define DYSEG_INDEPENDENT_ITERATIONS
+#else
+#define DYSEG_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")
+#endif
+
+namespace dyseg {
+
+struct Grid {
+  int64_t rows, columns;
+};
+
+struct Range {
+  int64_t begin, end;
+};
+
+template <int N>
+struct Sums {
+  static constexpr int kCount = N;
+  float value[N];
+};
+
+struct WeightedRow {
+  const float* values;
+  float weight;
+};
+
+/// Deals [0, count) to the CPU's threads as body(begin, end), which must not throw. `cost` is the number of elements
+/// that one index stands for: small jobs stay on the calling thread.
+void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body);
+
+namespace detail {
+
+/// `add_rows(begin, end, sums)` adds those rows' terms to sums[term * columns + column].
+Tensor sum_rows_on_host(Grid grid, int terms, const std::function<void(int64_t, int64_t, float*)>& add_rows);
+
+template <class Kernel>
+struct RowsOnly {
+  Kernel kernel;
+  DYSEG_HD void operator()(int64_t row, int64_t /*column*/) const { kernel(row); }
+};
+
+template <class Kernel>
+struct MixElement {
+  Kernel kernel;
+  float* out;
+  int64_t columns;
+  DYSEG_HD void operator()(int64_t row, int64_t column) const {
+    const Range sources = kernel.sources(row);
+    float sum = 0;
+    for (int64_t k = sources.begin; k < sources.end; ++k) {
+      const WeightedRow source = kernel.source(row, k);
+      sum += source.weight * source.values[column];
+    }
+    out[row * columns + column] = sum;
+  }
+};
+
+/// Lane l sums rows l, l + lanes, ... into out[l, term, column], so that neighbouring threads read neighbouring memory.
+template <class Kernel>
+struct SumLane {
+  Kernel kernel;
+  float* out;
+  Grid grid;
+  int64_t lanes;
+  DYSEG_HD void operator()(int64_t lane, int64_t column) const {
+    using Terms = decltype(kernel(0, 0));
+    Terms sum{};
+    for (int64_t row = lane; row < grid.rows; row += lanes) {
+      const Terms terms = kernel(row, column);
+      for (int k = 0; k < Terms::kCount; ++k) sum.value[k] += terms.value[k];
+    }
+    for (int k = 0; k < Terms::kCount; ++k) out[(lane * Terms::kCount + k) * grid.columns + column] = sum.value[k];
+  }
+};
+
+struct ReadElement {
+  const float* in;
+  int64_t columns;
+  DYSEG_HD Sums<1> operator()(int64_t row, int64_t column) const { return {{in[row * columns + column]}}; }
+};
+
+/// A GPU's sum_rows: a tree of plain launches. Without atomics or barriers, it repeats bit for bit.
+template <class Kernel, class Launch>
+Tensor sum_rows_in_lanes(Device device, Grid grid, const Kernel& kernel, const Launch& launch) {
+  constexpr int64_t kRowsPerLane = 64;
+  constexpr int64_t kTerms = decltype(kernel(0, 0))::kCount;
+  const auto lanes_for = [](int64_t rows) { return std::max<int64_t>(1, (rows + kRowsPerLane - 1) / kRowsPerLane); };
+  const int64_t width = kTerms * grid.columns;
+
+  int64_t lanes = lanes_for(grid.rows);
+  Tensor sums = empty({lanes, width}, device);
+  launch(Grid{lanes, grid.columns}, SumLane<Kernel>{kernel, sums.mutable_data(), grid, lanes});
+  while (lanes > 1) {
+    const Tensor partial = sums;
+    const Grid remaining{lanes, width};
+    lanes = lanes_for(lanes);
+    sums = empty({lanes, width}, device);
+    launch(Grid{lanes, width}, SumLane<ReadElement>{{partial.data(), width}, sums.mutable_data(), remaining, lanes});
+  }
+  return sums.view({kTerms, grid.columns});
+}
+
+}  // namespace detail
+}  // namespace dyseg

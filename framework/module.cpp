@@ -1,0 +1,109 @@
+#include <dyseg/framework/launch.h>
+#include <dyseg/framework/module.h>
+#include <dyseg/framework/tensor_impl.h>
+
+namespace dyseg {
+namespace {
+
+/// Layers hold handles to their tensors, so new values go behind the handle.
+void rebind(const Tensor& tensor, const Tensor& values) {
+  tensor.impl().storage = values.impl().storage;
+  tensor.clear_grad();
+}
+
+// Drawn on the host, so that every device starts from the same bits.
+Tensor draw(const Shape& shape, Init init, RandomKey key, Device device) {
+  if (init.deviation == 0 || device == Device::meta()) return full(shape, init.mean, device);
+  const Tensor values = empty(shape, Device::cpu());
+  for_each(Device::cpu(), values.count(), [out = values.mutable_data(), init, key](int64_t i) {
+    out[i] = init.mean + init.deviation * key.normal(i);
+  });
+  return values.to(device);
+}
+
+}  // namespace
+
+void Module::initialize(Device device, RandomKey key) {
+  visit("", [&](const std::string& name, const Slot& slot) {
+    rebind(slot.tensor, draw(slot.tensor.shape(), slot.init, key.derive(name), device));
+  });
+}
+
+void Module::load(const NamedTensors& values, Device device) {
+  const NamedTensors own = state();
+  for (const auto& [name, value] : values) {
+    DYSEG_CHECK(own.contains(name), "the module has no tensor '{}'", name);
+    DYSEG_CHECK(own.at(name).shape() == value.shape(), "tensor '{}' is {} in the module, but the new value is {}", name,
+                own.at(name).shape(), value.shape());
+  }
+  for (const auto& [name, value] : values) {
+    const Tensor converted = cast(value.to(device), DType::Float32);
+    rebind(own.at(name), converted.raw() == value.raw() ? converted.clone() : converted);
+  }
+}
+
+NamedTensors Module::parameters() const {
+  NamedTensors tensors;
+  visit("", [&](const std::string& name, const Slot& slot) {
+    if (slot.is_parameter) tensors.emplace(name, slot.tensor);
+  });
+  return tensors;
+}
+
+NamedTensors Module::state() const {
+  NamedTensors tensors;
+  visit("", [&](const std::string& name, const Slot& slot) { tensors.emplace(name, slot.tensor); });
+  return tensors;
+}
+
+void Module::clear_grads() const {
+  for (const auto& [name, parameter] : parameters()) parameter.clear_grad();
+}
+
+void Module::set_stop_gradient(bool stop) const {
+  for (const auto& [name, parameter] : parameters()) parameter.set_stop_gradient(stop);
+}
+
+void Module::set_training(bool training) {
+  training_ = training;
+  for (const auto& child : children_) child->set_training(training);
+}
+
+std::string Module::path() const {
+  const std::string above = parent_ == nullptr ? "" : parent_->path();
+  return above.empty() ? name_ : above + "." + name_;
+}
+
+Tensor Module::add_parameter(std::string name, const Shape& shape, Init init) {
+  Tensor tensor = add_buffer(std::move(name), shape, init);
+  tensor.set_stop_gradient(false);
+  slots_.back().is_parameter = true;
+  return tensor;
+}
+
+Tensor Module::add_buffer(std::string name, const Shape& shape, Init init) {
+  require_unused(name);
+  slots_.push_back({std::move(name), empty(shape, Device::meta()), init, false});
+  return slots_.back().tensor;
+}
+
+void Module::attach(std::string name, std::shared_ptr<Module> child) {
+  require_unused(name);
+  DYSEG_CHECK(child->parent_ == nullptr, "module '{}' is already part of another, as '{}'", name, child->path());
+  child->name_ = std::move(name);
+  child->parent_ = this;
+  children_.push_back(std::move(child));
+}
+
+void Module::require_unused(const std::string& name) const {
+  for (const auto& child : children_) DYSEG_CHECK(child->name_ != name, "the module already has a child '{}'", name);
+  for (const Slot& slot : slots_) DYSEG_CHECK(slot.name != name, "the module already has a tensor '{}'", name);
+}
+
+void Module::visit(const std::string& prefix,
+                   const std::function<void(const std::string&, const Slot&)>& visitor) const {
+  for (const Slot& slot : slots_) visitor(prefix + slot.name, slot);
+  for (const auto& child : children_) child->visit(prefix + child->name_ + ".", visitor);
+}
+
+}  // namespace dyseg

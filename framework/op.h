@@ -1,0 +1,97 @@
+// What an op needs in order to join the graph.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include <dyseg/framework/tensor.h>
+
+namespace dyseg {
+
+/// Within its scope, this thread's ops record no graph.
+class NoGrad {
+ public:
+  NoGrad();
+  ~NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+
+  static bool active();
+};
+
+/// A tensor that a backward function will read. It keeps the memory, but not the graph, alive.
+class Saved {
+ public:
+  Saved() = default;
+  explicit Saved(const Tensor& tensor);
+  /// Throws if the tensor has been written to since it was saved.
+  const Tensor& get() const;
+
+ private:
+  Tensor tensor_;
+  uint64_t version_ = 0;
+};
+
+inline Saved save(const Tensor& tensor) { return Saved(tensor); }
+inline Saved save_if(bool needed, const Tensor& tensor) { return needed ? Saved(tensor) : Saved(); }
+
+struct Node;
+
+/// Where a backward function puts the gradients of its op's inputs.
+class Grads {
+ public:
+  explicit Grads(Node& node) : node_(node) {}
+  bool needs(size_t input) const;
+  void add(size_t input, Tensor gradient);
+
+ private:
+  Node& node_;
+};
+
+using Backward = std::function<void(const Tensor& dy, Grads& grads)>;
+
+/// A setting of an op, for observers.
+struct Attribute {
+  template <class Number>
+  Attribute(const char* attribute_name, Number number) : name(attribute_name), value(static_cast<double>(number)) {}
+
+  const char* name;
+  double value;
+};
+
+/// One call of an op. While it lives, errors name the op. Undefined inputs stand for optional ones left out.
+class Op {
+ public:
+  Op(const char* name, std::vector<Tensor> inputs, std::vector<Attribute> attributes = {});
+
+  /// Returns `output`, joined to the graph if an input requires a gradient and there is a `backward`.
+  Tensor record(Tensor output, Backward backward = nullptr) const;
+
+  const char* name() const { return name_; }
+  const std::vector<Tensor>& inputs() const { return inputs_; }
+  const std::vector<Attribute>& attributes() const { return attributes_; }
+
+ private:
+  const char* name_;
+  ContextScope scope_;
+  std::vector<Tensor> inputs_;
+  std::vector<Attribute> attributes_;
+};
+
+/// Within its scope, sees every op that this thread records, with or without a graph.
+class OpObserver {
+ public:
+  using Callback = std::function<void(const Op& op, const Tensor& output)>;
+
+  explicit OpObserver(Callback callback);
+  ~OpObserver();
+  OpObserver(const OpObserver&) = delete;
+  OpObserver& operator=(const OpObserver&) = delete;
+
+ private:
+  Callback callback_;
+  const Callback* outer_;
+};
+
+}  // namespace dyseg

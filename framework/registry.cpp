@@ -1,0 +1,59 @@
+#include <algorithm>
+#include <map>
+
+#include <dyseg/framework/registry.h>
+#include <dyseg/framework/text.h>
+
+namespace dyseg {
+namespace {
+
+std::map<std::pair<std::string, std::string>, Component>& components() {
+  static std::map<std::pair<std::string, std::string>, Component> by_kind_and_name;
+  return by_kind_and_name;
+}
+
+std::vector<std::string> names_of(const std::string& kind) {
+  std::vector<std::string> names;
+  for (const auto& [key, component] : components()) {
+    if (component.kind == kind) names.push_back(component.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+bool Component::declares(std::string_view option) const {
+  return std::any_of(options.begin(), options.end(), [&](const Option& own) { return own.name() == option; });
+}
+
+void register_component(Component component) {
+  auto key = std::pair(component.kind, component.name);
+  DYSEG_CHECK(!components().contains(key), "a {} named '{}' is registered twice", key.first, key.second);
+  components().emplace(std::move(key), std::move(component));
+}
+
+std::vector<const Component*> registered_components() {
+  std::vector<const Component*> all;
+  for (const auto& [key, component] : components()) all.push_back(&component);
+  return all;
+}
+
+const Component& find_component(const std::string& kind, const Value& config) {
+  const Value& type = config["type"];
+  if (type.is_null()) config.fail("expected a mapping whose 'type' names a {}: {}", kind, join(names_of(kind)));
+  const auto found = components().find({kind, type.as_text()});
+  if (found == components().end()) {
+    const auto names = names_of(kind);
+    type.fail("there is no {} '{}'.{} Known: {}.", kind, type.as_text(), suggest(type.as_text(), names), join(names));
+  }
+  return found->second;
+}
+
+Options resolve_options(const Component& component, Value config, const Value& implied) {
+  for (const Value& value : implied.as_map()) {
+    if (component.declares(value.key()) && config[value.key()].is_null()) config.set(value.key(), value);
+  }
+  return {component.name, component.options, config};
+}
+
+}  // namespace dyseg

@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include <dyseg/framework/backend.h>
+#include <dyseg/framework/tensor.h>
+#include <dyseg/framework/tensor_impl.h>
+
+namespace dyseg {
+namespace {
+
+/// Transposes each of `batch` matrices of rows x columns elements, in tiles that stay in the cache.
+template <class T>
+void transpose(const T* source, T* destination, int64_t batch, int64_t rows, int64_t columns) {
+  constexpr int64_t kTile = 32;
+  for (int64_t n = 0; n < batch; ++n, source += rows * columns, destination += rows * columns) {
+    for (int64_t top = 0; top < rows; top += kTile) {
+      for (int64_t c = 0; c < columns; ++c) {
+        for (int64_t r = top; r < std::min(top + kTile, rows); ++r) destination[c * rows + r] = source[r * columns + c];
+      }
+    }
+  }
+}
+
+void transpose(DType dtype, const void* source, void* destination, int64_t batch, int64_t rows, int64_t columns) {
+  dispatch(dtype, [&]<class T>(T) {
+    transpose(static_cast<const T*>(source), static_cast<T*>(destination), batch, rows, columns);
+  });
+}
+
+bool stored_in_logical_order(const Shape& shape) {
+  return shape.rank() != 4 || shape[1] == 1 || shape[2] * shape[3] == 1;
+}
+
+}  // namespace
+
+Storage::Storage(Device where, size_t bytes)
+    : device(where), allocator(backend(where).allocator()), address(allocator.allocate(bytes)) {}
+
+Storage::~Storage() { allocator.free(address); }  // NOLINT(bugprone-exception-escape)
+
+Tensor empty(const Shape& shape, Device device, DType dtype) {
+  auto storage = std::make_shared<Storage>(device, static_cast<size_t>(shape.count()) * size_of(dtype));
+  return Tensor(std::make_shared<TensorImpl>(TensorImpl{std::move(storage), shape, dtype}));
+}
+
+TensorImpl& Tensor::impl() const {
+  DYSEG_CHECK(defined(), "the tensor is undefined");
+  return *impl_;
+}
+
+const Shape& Tensor::shape() const { return impl().shape; }
+DType Tensor::dtype() const { return impl().dtype; }
+Device Tensor::device() const { return impl().storage->device; }
+const void* Tensor::raw() const { return impl().storage->address; }
+
+void* Tensor::mutable_raw() const {
+  ++impl().storage->version;
+  return impl_->storage->address;
+}
+
+void Tensor::require(DType expected) const {
+  DYSEG_CHECK(dtype() == expected, "tensor {} holds {}, but {} is needed", shape(), name_of(dtype()),
+              name_of(expected));
+}
+
+Tensor Tensor::view(const Shape& shape) const {
+  DYSEG_CHECK(shape.count() == count(), "cannot view {} as {}", this->shape(), shape);
+  return Tensor(std::make_shared<TensorImpl>(TensorImpl{impl().storage, shape, dtype()}));
+}
+
+Tensor Tensor::detach() const { return view(shape()); }
+
+Tensor Tensor::clone() const {
+  Tensor copy = empty_like(*this);
+  backend(device()).copy(copy.mutable_raw(), raw(), bytes(), Transfer::WithinDevice);
+  return copy;
+}
+
+Tensor Tensor::to(Device device) const {
+  if (device == this->device()) return detach();
+  Tensor moved = empty(shape(), device, dtype());
+  if (device == Device::cpu()) {
+    backend(this->device()).copy(moved.mutable_raw(), raw(), bytes(), Transfer::ToHost);
+  } else if (device != Device::meta()) {
+    backend(device).copy(moved.mutable_raw(), to(Device::cpu()).raw(), bytes(), Transfer::FromHost);
+  }
+  return moved;
+}
+
+void Tensor::read_logical(void* destination) const {
+  if (stored_in_logical_order(shape())) return backend(device()).copy(destination, raw(), bytes(), Transfer::ToHost);
+  transpose(dtype(), to(Device::cpu()).raw(), destination, size(0), size(2) * size(3), size(1));
+}
+
+void Tensor::write_logical(const void* source) const {
+  Backend& owner = backend(device());
+  if (stored_in_logical_order(shape())) return owner.copy(mutable_raw(), source, bytes(), Transfer::FromHost);
+  const bool on_host = device() == Device::cpu();
+  const Tensor staged = on_host ? *this : empty(shape(), Device::cpu(), dtype());
+  transpose(dtype(), source, staged.mutable_raw(), size(0), size(1), size(2) * size(3));
+  if (!on_host) owner.copy(mutable_raw(), staged.raw(), bytes(), Transfer::FromHost);
+}
+
+float Tensor::item() const {
+  DYSEG_CHECK(count() == 1, "item() needs one element, but the tensor is {}", shape());
+  return cast(*this, DType::Float32).to_vector()[0];
+}
+
+}  // namespace dyseg
