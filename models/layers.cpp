@@ -1,0 +1,55 @@
+#include <cmath>
+
+#include <dyseg/models/layers.h>
+
+namespace dyseg {
+
+Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options)
+    : options_{options.stride, options.padding < 0 ? options.dilation * (options.kernel - 1) / 2 : options.padding,
+               options.dilation, options.groups} {
+  DYSEG_CHECK(in > 0 && options.groups > 0 && in % options.groups == 0,
+              "Conv2d: {} input channels do not divide into {} groups", in, options.groups);
+  // He's rule. Like Paddle, it counts all input channels, whatever the groups.
+  const float deviation = std::sqrt(2 / static_cast<float>(options.kernel * options.kernel * in));
+  weight_ = add_parameter("weight", {out, in / options.groups, options.kernel, options.kernel}, {0, deviation});
+  if (options.bias) bias_ = add_parameter("bias", {out}, {0});
+}
+
+Tensor Conv2d::operator()(const Tensor& x) const {
+  const auto scope = enter();
+  return conv2d(x, weight_, bias_, options_);
+}
+
+BatchNorm2d::BatchNorm2d(int64_t channels)
+    : tensors_{add_parameter("weight", {channels}, {1}), add_parameter("bias", {channels}, {0}),
+               add_buffer("_mean", {channels}, {0}), add_buffer("_variance", {channels}, {1})} {}
+
+Tensor BatchNorm2d::operator()(const Tensor& x) const {
+  const auto scope = enter();
+  return batch_norm(x, tensors_, {.use_batch_statistics = training() && !frozen_});
+}
+
+void BatchNorm2d::set_frozen(bool frozen) {
+  frozen_ = frozen;
+  set_stop_gradient(frozen);
+}
+
+Tensor Dropout::operator()(const Tensor& x) const {
+  if (!training() || probability_ == 0) return x;
+  const auto scope = enter();
+  return dropout(x, probability_, next_layer_randomness());
+}
+
+ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation)
+    : conv_(add<Conv2d>("_conv", in, out, options)),
+      norm_(add<BatchNorm2d>("_batch_norm", out)),
+      activation_(activation) {}
+
+Tensor ConvBn::operator()(const Tensor& x, const Tensor& shortcut) const {
+  const auto scope = enter();
+  Tensor y = norm_(conv_(x));
+  if (shortcut.defined()) y = y + shortcut;
+  return activation_ == Activation::Relu ? relu(y) : y;
+}
+
+}  // namespace dyseg

@@ -1,0 +1,64 @@
+// Layers, with PaddleSeg's tensor names and first values.
+#pragma once
+
+#include <dyseg/framework/module.h>
+#include <dyseg/ops/ops.h>
+
+namespace dyseg {
+
+struct Conv2dOptions {
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t groups = 1;
+  int64_t padding = -1;  ///< By default, what keeps the size at stride 1.
+  bool bias = true;
+};
+
+class Conv2d : public Module {
+ public:
+  Conv2d(int64_t in, int64_t out, const Conv2dOptions& options);
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  ConvOptions options_;
+  Tensor weight_, bias_;
+};
+
+class BatchNorm2d : public Module {
+ public:
+  explicit BatchNorm2d(int64_t channels);
+  Tensor operator()(const Tensor& x) const;
+
+  /// A frozen layer uses its running statistics in training too, and does not train its scale and bias.
+  void set_frozen(bool frozen);
+
+ private:
+  BatchNormTensors tensors_;
+  bool frozen_ = false;
+};
+
+class Dropout : public Module {
+ public:
+  explicit Dropout(float probability) : probability_(probability) {}
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  float probability_;
+};
+
+enum class Activation { None, Relu };
+
+/// activation(batch_norm(conv(x)) + shortcut)
+class ConvBn : public Module {
+ public:
+  ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation = Activation::Relu);
+  Tensor operator()(const Tensor& x, const Tensor& shortcut = {}) const;
+
+ private:
+  Conv2d& conv_;
+  BatchNorm2d& norm_;
+  Activation activation_;
+};
+
+}  // namespace dyseg

@@ -1,0 +1,136 @@
+// ResNet-D of He et al., "Bag of Tricks" (2019): a stem of three 3x3s, and a shortcut that pools before it projects.
+#include <array>
+
+#include <dyseg/framework/registry.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
+
+namespace dyseg {
+namespace {
+
+struct Depth {
+  std::array<int, 4> blocks;
+  bool bottleneck;
+};
+
+struct BlockShape {
+  int64_t in, width, out, stride, dilation;
+  bool bottleneck, projects;
+};
+
+class ResidualBlock : public Module {
+ public:
+  explicit ResidualBlock(const BlockShape& shape) : pools_(shape.stride == 2) {
+    const Conv2dOptions pointwise{.bias = false};
+    const Conv2dOptions strided{.kernel = 3, .stride = shape.stride, .dilation = shape.dilation, .bias = false};
+    if (shape.bottleneck) {
+      add_unit(shape.in, shape.width, pointwise);
+      add_unit(shape.width, shape.width, strided);
+      add_unit(shape.width, shape.out, pointwise);
+    } else {
+      add_unit(shape.in, shape.width, strided);
+      add_unit(shape.width, shape.out, {.kernel = 3, .dilation = shape.dilation, .bias = false});
+    }
+    if (shape.projects) projection_ = &add<ConvBn>("short", shape.in, shape.out, pointwise, Activation::None);
+  }
+
+  Tensor operator()(const Tensor& x) const {
+    const auto scope = enter();
+    Tensor y = x;
+    for (size_t i = 0; i + 1 < units_.size(); ++i) y = (*units_[i])(y);
+    return (*units_.back())(y, shortcut(x));
+  }
+
+ private:
+  void add_unit(int64_t in, int64_t out, const Conv2dOptions& options) {
+    units_.push_back(&add<ConvBn>(fmt::format("conv{}", units_.size()), in, out, options));
+  }
+
+  Tensor shortcut(const Tensor& x) const {
+    if (projection_ == nullptr) return x;
+    return (*projection_)(pools_ ? avg_pool2d(x, {.kernel = 2, .stride = 2, .ceil_mode = true}) : x);
+  }
+
+  bool pools_;
+  std::vector<const ConvBn*> units_;
+  const ConvBn* projection_ = nullptr;
+};
+
+/// Stages that would pass the output stride are dilated instead of strided.
+std::array<int64_t, 4> stage_dilations(int64_t output_stride) {
+  if (output_stride == 8) return {1, 1, 2, 4};
+  return {1, 1, 1, output_stride == 16 ? 2 : 1};
+}
+
+class ResNetVd : public Backbone {
+ public:
+  ResNetVd(const Options& options, const Depth& depth)
+      : in_channels_(options.integer("in_channels")),
+        conv1_1_(add<ConvBn>("conv1_1", in_channels_, 32, Conv2dOptions{.kernel = 3, .stride = 2, .bias = false})),
+        conv1_2_(add<ConvBn>("conv1_2", 32, 32, Conv2dOptions{.kernel = 3, .bias = false})),
+        conv1_3_(add<ConvBn>("conv1_3", 32, 64, Conv2dOptions{.kernel = 3, .bias = false})) {
+    const auto dilations = stage_dilations(options.integer("output_stride"));
+    const auto multi_grid = options.integers("multi_grid");
+    if (std::ssize(multi_grid) < depth.blocks[3]) {
+      options["multi_grid"].fail("needs a factor for each of the last stage's {} blocks, found {}", depth.blocks[3],
+                                 multi_grid.size());
+    }
+    int64_t in = 64;
+    for (int stage = 0; stage < 4; ++stage) {
+      const int64_t width = int64_t{64} << stage;
+      const int64_t out = depth.bottleneck ? 4 * width : width;
+      for (int i = 0; i < depth.blocks[stage]; ++i) {
+        const int64_t dilation = dilations[stage] * (stage == 3 ? multi_grid[i] : 1);
+        const int64_t stride = i == 0 && stage > 0 && dilation == 1 ? 2 : 1;
+        const BlockShape shape{in, width, out, stride, dilation, depth.bottleneck, i == 0};
+        stages_[stage].push_back(&add<ResidualBlock>(fmt::format("bb_{}_{}", stage, i), shape));
+        in = out;
+      }
+      channels_.push_back(out);
+    }
+  }
+
+  std::vector<Tensor> operator()(const Tensor& image) const override {
+    const auto scope = enter();
+    Tensor x = conv1_1_(image);
+    x = conv1_2_(x);
+    x = conv1_3_(x);
+    x = max_pool2d(x, {.kernel = 3, .stride = 2, .padding = 1});
+    std::vector<Tensor> features;
+    for (const auto& stage : stages_) {
+      for (const ResidualBlock* block : stage) x = (*block)(x);
+      features.push_back(x);
+    }
+    return features;
+  }
+
+  std::vector<int64_t> stage_channels() const override { return channels_; }
+  int64_t in_channels() const override { return in_channels_; }
+
+ private:
+  int64_t in_channels_;
+  ConvBn &conv1_1_, &conv1_2_, &conv1_3_;
+  std::array<std::vector<const ResidualBlock*>, 4> stages_;
+  std::vector<int64_t> channels_;
+};
+
+std::vector<Option> resnet_options() {
+  using enum Option::Type;
+  return {Option("output_stride", Integer, "input pixels per cell of the last stage")
+              .by_default(8)
+              .one_of({"8", "16", "32"}),
+          Option("multi_grid", Integers, "dilation factors of the last stage's blocks")
+              .by_default(Value::numbers({1, 1, 1}))
+              .within(1, 64),
+          Option("in_channels", Integer, "a job takes the data set's img_channels").by_default(3).within(1, 4096),
+          Option("pretrained", Text, "a .pdparams or .safetensors file of the backbone alone").optional()};
+}
+
+using RegisterResNet = Register<Backbone, ResNetVd>;
+const RegisterResNet k18("ResNet18_vd", "ResNet-D with 18 layers.", resnet_options(), Depth{{2, 2, 2, 2}, false});
+const RegisterResNet k34("ResNet34_vd", "ResNet-D with 34 layers.", resnet_options(), Depth{{3, 4, 6, 3}, false});
+const RegisterResNet k50("ResNet50_vd", "ResNet-D with 50 layers.", resnet_options(), Depth{{3, 4, 6, 3}, true});
+const RegisterResNet k101("ResNet101_vd", "ResNet-D with 101 layers.", resnet_options(), Depth{{3, 4, 23, 3}, true});
+
+}  // namespace
+}  // namespace dyseg

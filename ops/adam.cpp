@@ -1,0 +1,73 @@
+#include <cmath>
+
+#include <dyseg/framework/launch.h>
+#include <dyseg/framework/registry.h>
+#include <dyseg/ops/optimizer.h>
+
+namespace dyseg {
+namespace {
+
+struct AdamUpdate {
+  float *weight, *first, *second;
+  const float* gradient;
+  float gain1, gain2;  // 1 - beta, rounded after the subtraction.
+  float epsilon, step_size, second_correction, gradient_decay, shrink;
+  DYSEG_HD void operator()(int64_t i) const {
+    const float g = gradient[i] + gradient_decay * weight[i];
+    const float m = first[i] + gain1 * (g - first[i]);
+    const float v = second[i] + gain2 * (g * g - second[i]);
+    first[i] = m;
+    second[i] = v;
+    weight[i] = weight[i] * shrink - step_size * m / (sqrtf(v) * second_correction + epsilon);
+  }
+};
+
+enum class Decay { InGradient, Decoupled };
+
+class Adam : public Optimizer {
+ public:
+  Adam(const Options& options, Decay kind)
+      : Optimizer({"moment1", "moment2"}),
+        beta1_(options.number("beta1")),
+        beta2_(options.number("beta2")),
+        epsilon_(options.real("epsilon")),
+        gradient_decay_(kind == Decay::InGradient ? options.real("weight_decay") : 0),
+        decoupled_decay_(kind == Decay::Decoupled ? options.number("weight_decay") : 0) {}
+
+ private:
+  void update(const Tensor& w, const History& history, double learning_rate) const override {
+    const auto steps = static_cast<double>(history.steps);
+    for_each(w.device(), w.count(),
+             AdamUpdate{.weight = w.mutable_data(),
+                        .first = history.slots[0].mutable_data(),
+                        .second = history.slots[1].mutable_data(),
+                        .gradient = w.grad().data(),
+                        .gain1 = static_cast<float>(1 - beta1_),
+                        .gain2 = static_cast<float>(1 - beta2_),
+                        .epsilon = epsilon_,
+                        .step_size = static_cast<float>(learning_rate / (1 - std::pow(beta1_, steps))),
+                        .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2_, steps))),
+                        .gradient_decay = gradient_decay_,
+                        .shrink = static_cast<float>(1 - learning_rate * decoupled_decay_)});
+  }
+
+  double beta1_, beta2_;
+  float epsilon_, gradient_decay_;
+  double decoupled_decay_;
+};
+
+std::vector<Option> adam_options(double weight_decay) {
+  constexpr auto kNumber = Option::Type::Number;
+  return {Option("beta1", kNumber, "the memory of the gradient's mean").by_default(0.9).within(0, 0.999999),
+          Option("beta2", kNumber, "the memory of its square's mean").by_default(0.999).within(0, 0.999999),
+          Option("epsilon", kNumber, "added to the divisor").by_default(1e-8).at_least(1e-30),
+          Option("weight_decay", kNumber, "decay of every parameter").by_default(weight_decay).at_least(0)};
+}
+
+const Register<Optimizer, Adam> kAdam("Adam", "Adam; decay is added to the gradient.", adam_options(0),
+                                      Decay::InGradient);
+const Register<Optimizer, Adam> kLowerCase("adam", "The same as Adam.", adam_options(0), Decay::InGradient);
+const Register<Optimizer, Adam> kAdamW("AdamW", "Adam with decoupled decay.", adam_options(0.01), Decay::Decoupled);
+
+}  // namespace
+}  // namespace dyseg

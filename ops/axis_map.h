@@ -1,0 +1,94 @@
+// Linear maps along one axis: out[j] = sum over k of weight(j, k) * in[k]. Average pooling, bilinear resizing and sums
+// are such maps, and the gradient of one is its transpose. A map has:
+//   in, out       the axis's extent before and after
+//   sources(j)    the Range of k that out[j] reads
+//   readers(k)    the Range of j that read in[k]
+//   weight(j, k)
+#pragma once
+
+#include <algorithm>
+
+#include <dyseg/framework/launch.h>
+#include <dyseg/framework/op.h>
+
+namespace dyseg {
+
+/// The windows of a pooling op along one axis.
+struct SlidingWindows {
+  int64_t in, out, kernel, stride, padding;
+
+  DYSEG_HD Range sources(int64_t j) const {
+    return {std::max<int64_t>(j * stride - padding, 0), std::min(j * stride - padding + kernel, in)};
+  }
+  DYSEG_HD Range readers(int64_t k) const {
+    return {k + padding < kernel ? 0 : (k + padding - kernel) / stride + 1, std::min((k + padding) / stride + 1, out)};
+  }
+};
+
+/// Bilinear resizing along one axis. Output j samples at (step * j + offset) / unit, in exact integers.
+struct LinearTaps {
+  int64_t in, out, step, offset, unit;
+
+  static LinearTaps between(int64_t in, int64_t out, bool align_corners) {
+    if (align_corners) return {in, out, in - 1, 0, std::max<int64_t>(out - 1, 1)};
+    return {in, out, 2 * in, in - out, 2 * out};
+  }
+  DYSEG_HD int64_t position(int64_t j) const { return std::clamp<int64_t>(step * j + offset, 0, (in - 1) * unit); }
+  DYSEG_HD Range sources(int64_t j) const { return {position(j) / unit, (position(j) + unit - 1) / unit + 1}; }
+  DYSEG_HD Range readers(int64_t k) const {
+    const int64_t below = (k - 1) * unit - offset;
+    const int64_t above = (k + 1) * unit - offset;
+    return {k == 0 || below < 0 ? 0 : std::min(below / step + 1, out),
+            k == in - 1 ? out : std::clamp<int64_t>((above + step - 1) / step, 0, out)};
+  }
+  DYSEG_HD float weight(int64_t j, int64_t k) const {
+    const int64_t distance = position(j) - k * unit;
+    return static_cast<float>(unit - (distance < 0 ? -distance : distance)) / static_cast<float>(unit);
+  }
+};
+
+template <class Map>
+struct Transposed {
+  explicit Transposed(const Map& original) : map(original), in(original.out), out(original.in) {}
+  DYSEG_HD Range sources(int64_t k) const { return map.readers(k); }
+  DYSEG_HD float weight(int64_t k, int64_t j) const { return map.weight(j, k); }
+
+  Map map;
+  int64_t in, out;
+};
+
+template <class Map>
+struct AlongAxis {
+  Map map;
+  const float* in;
+  int64_t inner;
+  DYSEG_HD Range sources(int64_t row) const { return map.sources(row % map.out); }
+  DYSEG_HD WeightedRow source(int64_t row, int64_t k) const {
+    return {in + (row / map.out * map.in + k) * inner, map.weight(row % map.out, k)};
+  }
+};
+
+template <class Map>
+Tensor map_axis(const Tensor& x, int axis, const Map& map) {
+  Tensor y = empty(x.shape().with(axis, map.out), x.device());
+  const int64_t inner = x.shape().stride(axis);
+  mix_rows(x.device(), {y.count() / inner, inner}, AlongAxis<Map>{map, x.data(), inner}, y.mutable_data());
+  return y;
+}
+
+/// Maps both axes of the plane. The pass down the columns has the long inner loop, so it gets the larger tensor.
+template <class Map>
+Tensor map_plane(const Tensor& x, const Map& vertical, const Map& horizontal) {
+  if (vertical.out < vertical.in) return map_axis(map_axis(x, 2, vertical), 3, horizontal);
+  return map_axis(map_axis(x, 3, horizontal), 2, vertical);
+}
+
+/// Records map_plane as `op`, with the transposed maps as its gradient.
+template <class Map>
+Tensor record_plane_map(const Op& op, const Tensor& x, const Map& vertical, const Map& horizontal) {
+  return op.record(map_plane(x, vertical, horizontal), [vertical, horizontal](const Tensor& dy, Grads& grads) {
+    if (grads.needs(0)) grads.add(0, map_plane(dy, Transposed(vertical), Transposed(horizontal)));
+  });
+}
+
+}  // namespace dyseg

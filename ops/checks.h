@@ -1,0 +1,46 @@
+// Argument checks that several ops share.
+#pragma once
+
+#include <dyseg/ops/ops.h>
+
+namespace dyseg {
+
+inline void check_feature_map(const Tensor& x) {
+  DYSEG_CHECK(x.rank() == 4 && x.count() > 0, "expected a non-empty input [N, C, H, W], got {}", x.shape());
+}
+
+inline void check_axis(const Tensor& x, int axis) {
+  DYSEG_CHECK(axis >= 0 && axis < x.rank(), "input {} has no axis {}", x.shape(), axis);
+  DYSEG_CHECK(x.count() > 0, "input {} is empty", x.shape());
+}
+
+inline void check_channel_vector(const char* name, const Tensor& vector, int64_t channels) {
+  DYSEG_CHECK(vector.shape() == Shape{channels}, "{} is {}, but there are {} channels", name, vector.shape(), channels);
+}
+
+inline Shape with_plane(const Shape& shape, Size2 plane) { return {shape[0], shape[1], plane.height, plane.width}; }
+
+/// The plane that pooling `x` gives.
+inline Size2 pooled_plane(const Tensor& x, const PoolOptions& options) {
+  check_feature_map(x);
+  const auto along = [&](int64_t extent, int64_t kernel, int64_t stride, int64_t padding) {
+    DYSEG_CHECK(kernel > 0 && stride > 0 && padding >= 0 && 2 * padding <= kernel,
+                "kernel {} and stride {} must be positive, and padding {} at most half the kernel", kernel, stride,
+                padding);
+    const int64_t travel = extent + 2 * padding - kernel + (options.ceil_mode ? stride - 1 : 0);
+    DYSEG_CHECK(travel >= 0, "input {} is smaller than the kernel of {}", x.shape(), kernel);
+    // A window that would start in the padding is dropped.
+    return travel / stride * stride >= extent + padding ? travel / stride : travel / stride + 1;
+  };
+  return {along(x.size(2), options.kernel.height, options.stride.height, options.padding.height),
+          along(x.size(3), options.kernel.width, options.stride.width, options.padding.width)};
+}
+
+inline std::vector<Attribute> pool_attributes(const PoolOptions& options) {
+  return {{"kernel_h", options.kernel.height},   {"kernel_w", options.kernel.width},
+          {"stride_h", options.stride.height},   {"stride_w", options.stride.width},
+          {"padding_h", options.padding.height}, {"padding_w", options.padding.width},
+          {"ceil_mode", options.ceil_mode}};
+}
+
+}  // namespace dyseg

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <dyseg/ops/ops.h>
+
+namespace dyseg {
+
+/// One output of a segmentation model, before its last resize. What consumes it can then do without the full-size map.
+struct Logits {
+  Tensor coarse;
+  Tensor image;  ///< Gives the full size.
+  bool align_corners = false;
+
+  Tensor full_size() const { return resize_like(coarse, image, align_corners); }
+};
+
+}  // namespace dyseg

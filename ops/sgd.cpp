@@ -1,0 +1,64 @@
+#include <dyseg/framework/launch.h>
+#include <dyseg/framework/registry.h>
+#include <dyseg/ops/optimizer.h>
+
+namespace dyseg {
+namespace {
+
+struct PlainUpdate {
+  float* weight;
+  const float* gradient;
+  float rate, decay;
+  DYSEG_HD void operator()(int64_t i) const { weight[i] -= rate * (gradient[i] + decay * weight[i]); }
+};
+
+struct MomentumUpdate {
+  float *weight, *velocity;
+  const float* gradient;
+  float rate, decay, momentum;
+  bool nesterov;
+  DYSEG_HD void operator()(int64_t i) const {
+    const float decayed = gradient[i] + decay * weight[i];
+    const float moved = momentum * velocity[i] + decayed;
+    velocity[i] = moved;
+    weight[i] -= rate * (nesterov ? decayed + momentum * moved : moved);
+  }
+};
+
+class Sgd : public Optimizer {
+ public:
+  explicit Sgd(const Options& options)
+      : Optimizer(std::vector<std::string>(options.real("momentum") == 0 ? 0 : 1, "velocity")),
+        momentum_(options.real("momentum")),
+        decay_(options.real("weight_decay")),
+        nesterov_(options.boolean("use_nesterov")) {}
+
+ private:
+  void update(const Tensor& w, const History& history, double learning_rate) const override {
+    const auto rate = static_cast<float>(learning_rate);
+    if (momentum_ == 0)
+      return for_each(w.device(), w.count(), PlainUpdate{w.mutable_data(), w.grad().data(), rate, decay_});
+    for_each(w.device(), w.count(),
+             MomentumUpdate{w.mutable_data(), history.slots[0].mutable_data(), w.grad().data(), rate, decay_, momentum_,
+                            nesterov_});
+  }
+
+  float momentum_, decay_;
+  bool nesterov_;
+};
+
+std::vector<Option> sgd_options(double momentum) {
+  return {Option("momentum", Option::Type::Number, "the share of the velocity that is kept")
+              .by_default(momentum)
+              .within(0, 1),
+          Option("use_nesterov", Option::Type::Boolean, "look ahead along the velocity").by_default(false),
+          Option("weight_decay", Option::Type::Number, "L2 decay of every parameter").by_default(0.0).at_least(0)};
+}
+
+const Register<Optimizer, Sgd> kLowerCase("sgd", "Gradient descent with momentum.", sgd_options(0.9));
+const Register<Optimizer, Sgd> kMomentum("Momentum", "The same as sgd.", sgd_options(0.9));
+const Register<Optimizer, Sgd> kUpperCase("SGD", "Gradient descent; with momentum only if that is given.",
+                                          sgd_options(0));
+
+}  // namespace
+}  // namespace dyseg
