@@ -1,0 +1,19 @@
+// Colour changes with Pillow's 8-bit arithmetic, which PaddleSeg's augmentation uses.
+#pragma once
+
+#include <opencv2/core/mat.hpp>
+
+namespace dyseg {
+
+/// A dense 8-bit copy, rounded toward zero.
+cv::Mat truncate_to_bytes(const cv::Mat& image);
+
+// These change a dense 8-bit RGB or grey image in place. A factor of 1 changes nothing.
+void scale_brightness(cv::Mat& image, double factor);
+void scale_contrast(cv::Mat& image, double factor);
+void scale_saturation(cv::Mat& image, double factor);
+void scale_sharpness(cv::Mat& image, double factor);
+/// A full turn is 256.
+void shift_hue(cv::Mat& image, double shift);
+
+}  // namespace dyseg

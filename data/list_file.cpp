@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <set>
+
+#include <dyseg/data/list_file.h>
+#include <dyseg/data/text_file.h>
+#include <dyseg/framework/error.h>
+#include <dyseg/framework/text.h>
+
+namespace dyseg {
+namespace fs = std::filesystem;
+namespace {
+
+bool is_file(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+/// A field as a path. Quotes come from spreadsheets, and backslashes from Windows.
+std::string to_path(const std::string& root, std::string_view field) {
+  field = trim(field);
+  if (field.size() > 1 && field.starts_with('"') && field.ends_with('"')) field = field.substr(1, field.size() - 2);
+  std::string name(field);
+  if (name.find('\\') != std::string::npos && !is_file(fs::path(root) / name))
+    std::replace(name.begin(), name.end(), '\\', '/');
+  return fs::path(root) / name;
+}
+
+/// Every way to cut the line in two, those at `separator` first.
+std::vector<FilePair> readings(std::string_view line, const std::string& root, const std::string& separator) {
+  std::vector<FilePair> pairs;
+  std::set<std::pair<std::string, std::string>> seen;
+  for (const std::string_view cut : {separator.c_str(), " ", "\t", ",", ";"}) {
+    for (size_t at = line.find(cut); !cut.empty() && at != std::string::npos; at = line.find(cut, at + 1)) {
+      FilePair pair{to_path(root, line.substr(0, at)), to_path(root, line.substr(at + cut.size()))};
+      if (seen.emplace(pair.image, pair.label).second) pairs.push_back(std::move(pair));
+    }
+  }
+  return pairs;
+}
+
+FilePair read_pair(std::string_view line, const std::string& root, const std::string& separator) {
+  const std::vector<FilePair> all = readings(line, root, separator);
+  std::optional<FilePair> found;
+  for (const FilePair& pair : all) {
+    if (!is_file(pair.image) || !is_file(pair.label)) continue;
+    if (found) throw Error("the image could be '{}' or '{}'. Set the data set's separator.", found->image, pair.image);
+    found = pair;
+  }
+  if (found) return *found;
+  if (all.empty() || is_file(to_path(root, line))) throw Error("expected an image and a label, found only '{}'", line);
+  for (const FilePair& pair : all) {
+    if (is_file(pair.image)) throw Error("label '{}' does not exist", pair.label);
+  }
+  throw Error("image '{}' does not exist", all[0].image);
+}
+
+FilePair read_image_only(std::string_view line, const std::string& root, const std::string& separator) {
+  if (is_file(to_path(root, line))) return {to_path(root, line), ""};
+  const std::vector<FilePair> all = readings(line, root, separator);
+  for (const FilePair& pair : all) {
+    if (is_file(pair.image)) return {pair.image, ""};
+  }
+  throw Error("image '{}' does not exist", all.empty() ? to_path(root, line) : all[0].image);
+}
+
+}  // namespace
+
+std::vector<FilePair> read_list_file(const std::string& path, const std::string& root, Labels labels,
+                                     const std::string& separator) {
+  constexpr int kMostFaultsShown = 10;
+  std::vector<FilePair> pairs;
+  std::string report;
+  int64_t faults = 0;
+  for (const TextLine& line : read_lines(path)) {
+    try {
+      pairs.push_back((labels == Labels::Required ? read_pair : read_image_only)(line.text, root, separator));
+    } catch (const Error& error) {
+      if (++faults <= kMostFaultsShown) report += fmt::format("\n  {}:{}: {}", path, line.number, error.what());
+    }
+  }
+  if (faults > 0) {
+    throw InputError("{}: {} of {} lines cannot be used. Their paths are taken from '{}'.{}{}", path, faults,
+                     faults + std::ssize(pairs), root.empty() ? "." : root, report,
+                     faults > kMostFaultsShown ? "\n  ..." : "");
+  }
+  if (pairs.empty()) throw InputError("{}: the list is empty", path);
+  return pairs;
+}
+
+}  // namespace dyseg

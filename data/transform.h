@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <opencv2/core/mat.hpp>
+
+#include <dyseg/framework/random.h>
+#include <dyseg/framework/tensor.h>
+#include <dyseg/framework/value.h>
+
+namespace dyseg {
+
+/// A change of geometry that evaluation takes back, on the logits.
+struct SizeChange {
+  enum class Kind { Resized, Padded };
+  Kind kind;
+  Size2 before;
+};
+
+struct Sample {
+  cv::Mat image;       ///< RGB or grey: 8-bit, or float once a transform needs fractions.
+  cv::Mat label = {};  ///< 16-bit class ids, or empty.
+  std::vector<SizeChange> changes = {};
+};
+
+inline Size2 plane_of(const cv::Mat& pixels) { return {pixels.rows, pixels.cols}; }
+cv::Mat as_float(const cv::Mat& image);
+/// Float [N, C, H, W] on the CPU, from images of one size.
+Tensor stack_images(const std::vector<cv::Mat>& images);
+
+class Transform {
+ public:
+  static constexpr const char* kKind = "transform";
+
+  virtual ~Transform() = default;
+  /// Called from several threads. It replaces the sample's matrices and never writes into them.
+  virtual void apply(Sample& sample, RandomStream& random) const = 0;
+  /// True of augmentations, which would make evaluation random.
+  virtual bool training_only() const { return false; }
+};
+
+/// A config's list of transforms.
+class Transforms {
+ public:
+  explicit Transforms(const Value& list);
+  /// Throws InputError if one of them is for training only.
+  void require_fit_for_evaluation() const;
+  /// The config of those that are not for training only.
+  Value evaluation_part() const;
+  void apply(Sample& sample, RandomKey key) const;
+
+ private:
+  Value config_;
+  std::vector<std::shared_ptr<Transform>> steps_;
+};
+
+}  // namespace dyseg
