@@ -1,0 +1,114 @@
+#include <algorithm>
+#include <filesystem>
+
+#include <dyseg/data/text_file.h>
+#include <dyseg/engine/config.h>
+#include <dyseg/engine/yaml.h>
+#include <dyseg/framework/log.h>
+#include <dyseg/framework/options.h>
+#include <dyseg/framework/text.h>
+
+namespace dyseg {
+namespace fs = std::filesystem;
+namespace {
+
+const std::vector<std::string> kTopLevelKeys{"batch_size", "iters",     "train_dataset", "val_dataset", "model",
+                                             "loss",       "optimizer", "lr_scheduler",  "test_config"};
+
+/// Mappings merge key by key, and anything else is replaced whole.
+Value merged(const Value& base, const Value& child) {
+  const bool inherits = !child.contains("_inherited_") || child["_inherited_"].as_boolean();
+  if (base.kind() != Value::Kind::Map || child.kind() != Value::Kind::Map || !inherits) return child;
+  Value result = base;
+  result.set_origin(child.origin());
+  for (const Value& value : child.as_map()) result.set(value.key(), merged(base[value.key()], value));
+  return result;
+}
+
+void remove_markers(Value& value) {
+  value.erase("_inherited_");
+  for (Value& child : value.children()) remove_markers(child);
+}
+
+/// `chain` holds the files that led here.
+Value load_with_bases(const fs::path& path, std::vector<fs::path> chain) {
+  Value own = parse_yaml(read_text(path), {path, path.parent_path()}, LineNumbers::Shown);
+  own.as_map();
+  chain.push_back(path);
+  const Value bases = own["_base_"];
+  own.erase("_base_");
+  if (bases.is_null()) return own;
+  // Of several bases, an earlier one wins.
+  for (const Value& name : bases.kind() == Value::Kind::List ? bases.as_list() : std::vector{bases}) {
+    const fs::path base = path.parent_path() / name.as_text();
+    if (!fs::exists(base)) name.fail("'{}' does not exist. It is taken from this file's folder.", base.string());
+    if (std::any_of(chain.begin(), chain.end(),
+                    [&](const fs::path& earlier) { return fs::equivalent(earlier, base); })) {
+      name.fail("'{}' is its own base, through {}", base.string(), join({chain.begin(), chain.end()}));
+    }
+    own = merged(load_with_bases(base, chain), own);
+  }
+  return own;
+}
+
+void read_none_as_null(Value& value) {
+  if (value.kind() == Value::Kind::Scalar && value.as_text() == "None") value.clear();
+  for (Value& child : value.children()) read_none_as_null(child);
+}
+
+/// The list item or mapping value that `name` selects. Only the last name of a path may be new.
+Value& descend(Value& parent, const std::string& name, bool may_be_new, const std::string& place) {
+  if (parent.kind() == Value::Kind::List) {
+    const auto index = parse_integer(name);
+    if (!index || *index < 0 || *index >= std::ssize(parent.children())) {
+      throw InputError("{}: '{}' is a list of {}, so '{}' must be an index from 0", place, parent.key(),
+                       parent.children().size(), name);
+    }
+    return parent.children()[*index];
+  }
+  if (parent.kind() != Value::Kind::Map) throw InputError("{}: '{}' holds no keys", place, parent.key());
+  if (Value* found = parent.find(name)) return *found;
+  if (may_be_new) return parent.set(name, {});
+  std::vector<std::string> keys;
+  for (const Value& sibling : parent.as_map()) keys.push_back(sibling.key());
+  throw InputError("{}: the config has no '{}' there.{}", place, name, suggest(name, keys));
+}
+
+void apply(Value& root, const Override& change, const std::string& folder) {
+  const size_t equals = change.assignment.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw InputError("{}: expected key=value, found '{}'", change.flag, change.assignment);
+  }
+  const std::string key = change.assignment.substr(0, equals);
+  const std::string place = change.flag == "--opts" ? "--opts " + key : change.flag;
+  Value value = parse_yaml(change.assignment.substr(equals + 1), {place, folder}, LineNumbers::Hidden);
+  read_none_as_null(value);
+
+  const std::vector<std::string> names = split(key, ".");
+  Value* target = &root;
+  for (size_t i = 0; i < names.size(); ++i) target = &descend(*target, names[i], i + 1 == names.size(), place);
+  target->replace(std::move(value));
+}
+
+}  // namespace
+
+Config::Config(const std::string& path, const std::vector<Override>& overrides) : root_(load_with_bases(path, {})) {
+  remove_markers(root_);
+  if (root_["test_config"].is_null()) root_.set("test_config", Value::map());
+  for (const Override& change : overrides) apply(root_, change, fs::path(path).parent_path());
+  for (const Value& value : root_.as_map()) {
+    if (std::find(kTopLevelKeys.begin(), kTopLevelKeys.end(), value.key()) != kTopLevelKeys.end()) continue;
+    log_warning("{}", value.locate("dyseg does not use this key." + suggest(value.key(), kTopLevelKeys)));
+  }
+}
+
+const Value& Config::require(std::string_view key) const {
+  if (root_[key].is_null()) root_.fail("the config needs '{}'", key);
+  return root_[key];
+}
+
+int64_t Config::count(std::string_view key) const {
+  return Option(std::string(key), Option::Type::Integer, "").within(1, INT32_MAX).resolve(require(key)).as_integer();
+}
+
+}  // namespace dyseg

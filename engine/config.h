@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <dyseg/framework/value.h>
+
+namespace dyseg {
+
+/// "a.b.0=value", and the flag that it came from.
+struct Override {
+  std::string assignment;
+  std::string flag = "--opts";
+};
+
+/// A job's YAML file, merged with its `_base_` files and then overridden.
+class Config {
+ public:
+  explicit Config(const std::string& path, const std::vector<Override>& overrides = {});
+
+  /// Null if the key is missing.
+  const Value& operator[](std::string_view key) const { return root_[key]; }
+  /// Throws InputError if the key is missing.
+  const Value& require(std::string_view key) const;
+  /// A required whole number, at least 1.
+  int64_t count(std::string_view key) const;
+
+ private:
+  Value root_;
+};
+
+}  // namespace dyseg

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace dyseg {
+
+struct InferInput {
+  std::string path;
+  std::string overlay_name;  ///< Relative, with an image's extension.
+  std::string mask_stem;     ///< Relative, without an extension.
+};
+
+/// Expands images, folders (with all below them but earlier results) and list files. No two inputs share a name.
+std::vector<InferInput> find_infer_inputs(const std::vector<std::string>& sources);
+
+}  // namespace dyseg

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <dyseg/engine/infer_inputs.h>
+#include <dyseg/engine/inference.h>
+
+namespace dyseg {
+
+constexpr const char* kMaskFolder = "pseudo_color_prediction";
+constexpr const char* kOverlayFolder = "added_prediction";
+
+struct InferOutputs {
+  std::string save_dir = "output/result";
+  bool save_logits = false;
+};
+
+/// Writes a mask and an overlay for each input. It goes on past files that cannot be read, then throws InputError.
+void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
+                 const InferOutputs& outputs);
+
+}  // namespace dyseg

@@ -1,0 +1,81 @@
+#include <cmath>
+#include <filesystem>
+#include <fstream>
+
+#include <dyseg/engine/progress.h>
+#include <dyseg/engine/train_log.h>
+#include <dyseg/framework/files.h>
+#include <dyseg/framework/log.h>
+#include <dyseg/framework/text.h>
+
+namespace dyseg {
+namespace {
+
+constexpr std::string_view kRecordStart = R"({"iter":)";
+
+/// A record that a crash cut short is dropped too.
+std::string records_up_to(const std::string& path, int64_t iteration) {
+  std::string kept;
+  if (iteration == 0 || !std::filesystem::exists(path)) return kept;
+  for (const std::string& line : split(read_file(path), "\n")) {
+    if (!line.starts_with(kRecordStart) || !line.ends_with('}')) continue;
+    const auto recorded = parse_integer(line.substr(kRecordStart.size(), line.find(',') - kRecordStart.size()));
+    if (recorded && *recorded <= iteration) kept += line + "\n";
+  }
+  return kept;
+}
+
+}  // namespace
+
+TrainLog::TrainLog(const std::string& save_dir, const Run& run, int64_t resumed_at)
+    : path_(std::filesystem::path(save_dir) / "metrics.jsonl"), run_(run) {
+  write_file(path_, records_up_to(path_, resumed_at));
+}
+
+void TrainLog::add_step(const StepResult& result, double seconds) {
+  interval_.loss_sum = interval_.steps++ == 0 ? result.loss : interval_.loss_sum + result.loss;
+  interval_.seconds += seconds;
+  interval_.reader_seconds += result.reader_seconds;
+  interval_.learning_rate = result.learning_rate;
+}
+
+void TrainLog::require_finite_loss(int64_t iteration) const {
+  if (interval_.steps == 0 || std::isfinite(interval_.loss_sum.item())) return;
+  throw Error(
+      "the loss stopped being finite between iterations {} and {}. Earlier checkpoints are intact. Try a lower "
+      "learning_rate, or warmup_iters.",
+      iteration - interval_.steps + 1, iteration);
+}
+
+void TrainLog::report_steps(int64_t iteration) {
+  const Stopwatch waiting;  // A GPU may still be working on these steps.
+  require_finite_loss(iteration);
+  const Interval done = std::exchange(interval_, {});
+  const auto steps = static_cast<double>(done.steps);
+  const double loss = done.loss_sum.item() / steps;
+  const double batch_cost = (done.seconds + waiting.seconds()) / steps;
+  const double reader_cost = done.reader_seconds / steps;
+  const int64_t epoch = (iteration - 1) / run_.batches_per_epoch + 1;
+  log_info(
+      "[TRAIN] epoch: {}, iter: {}/{}, loss: {:.4f}, lr: {:.6f}, batch_cost: {:.4f}, reader_cost: {:.5f}, ips: {:.4f} "
+      "samples/sec | ETA {}",
+      epoch, iteration, run_.iterations, loss, done.learning_rate, batch_cost, reader_cost,
+      static_cast<double>(run_.batch_size) / batch_cost,
+      format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
+  append(fmt::format(
+      R"({}{},"kind":"train","epoch":{},"loss":{},"lr":{},"batch_cost":{:.6f},"reader_cost":{:.6f},"peak_tensor_bytes":{}}})",
+      kRecordStart, iteration, epoch, loss, done.learning_rate, batch_cost, reader_cost,
+      memory_stats(done.loss_sum.device()).peak_allocated));
+}
+
+void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) const {
+  metrics.log();
+  append(fmt::format(R"({}{},"kind":"eval",{})", kRecordStart, iteration, metrics.to_json(-1).substr(1)));
+}
+
+void TrainLog::append(const std::string& record) const {
+  std::ofstream file(path_, std::ios::app);
+  if (!(file << record << '\n' << std::flush)) throw Error("{}: cannot write the file. Is the disk full?", path_);
+}
+
+}  // namespace dyseg

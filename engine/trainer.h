@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <dyseg/engine/config.h>
+#include <dyseg/framework/device.h>
+
+namespace dyseg {
+
+struct TrainOptions {
+  std::string save_dir = "output";
+  int64_t save_interval = 1000;
+  int64_t log_iters = 10;
+  int64_t keep_checkpoint_max = 5;
+  bool do_eval = false;
+  std::string resume_model = {};
+  int workers = 1;
+  std::optional<int64_t> seed = {};  ///< By default 0, or the resumed run's.
+  Device device = {};
+};
+
+void train(const Config& config, const TrainOptions& options);
+
+}  // namespace dyseg

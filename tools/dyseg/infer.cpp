@@ -1,0 +1,44 @@
+#include <dyseg/engine/infer_job.h>
+
+#include "shared_flags.h"
+
+namespace dyseg::cli {
+namespace {
+
+class Infer : public Command {
+ public:
+  About about() const override {
+    return {"infer", "predict", "Write a mask and an overlay for each image",
+            "dyseg infer photo.png --model_path output/best_model"};
+  }
+
+  std::vector<Flag> flags() override {
+    std::vector<Flag> flags{
+        {.name = "images,--image_path", .target = &sources_, .help = "Images, folders or list files", .required = true},
+        {"--save_dir", &outputs_.save_dir, "Where the results go"},
+        {"--save_logits", &outputs_.save_logits, "Also write logits/<name>.npy, float32 [classes, height, width]"}};
+    inference_.declare(flags);
+    job_.declare(flags, false);
+    return flags;
+  }
+
+  void run() override {
+    const auto config = job_.has_config() ? std::optional(job_.config()) : std::nullopt;
+    const auto inputs = find_infer_inputs(sources_);
+    const std::string file = inference_.model_file();
+    const Model model = load_model(file, config ? &*config : nullptr, job_.start_device());
+    infer_files(model, inputs, inference_.options(model.card.test_config), outputs_);
+  }
+
+ private:
+  JobFlags job_;
+  InferenceFlags inference_;
+  std::vector<std::string> sources_;
+  InferOutputs outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_infer_command() { return std::make_unique<Infer>(); }
+
+}  // namespace dyseg::cli

@@ -1,0 +1,51 @@
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+
+#include <dyseg/framework/error.h>
+
+#include "command_line.h"
+
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadInput = 2;
+
+int report(int status, const char* prefix, const char* message) {
+  std::fflush(stdout);
+  std::fprintf(stderr, "dyseg: error: %s%s\n", prefix, message);
+  return status;
+}
+
+void run(int argc, char** argv) {
+  using namespace dyseg::cli;  // NOLINT(google-build-using-namespace)
+  std::vector<std::unique_ptr<Command>> commands;
+  for (const auto make :
+       {make_train_command, make_eval_command, make_infer_command, make_list_command, make_demo_command}) {
+    commands.push_back(make());
+  }
+  if (Command* command = parse_command_line(argc, argv, commands)) command->run();
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  // A closed pipe must not end a run, and a file size limit should be reported as the failed write that it is.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    run(argc, argv);
+    return 0;
+  } catch (const dyseg::InputError& error) {
+    return report(kBadInput, "", error.what());
+  } catch (const dyseg::Error& error) {
+    return report(kFailure, "", error.what());
+  } catch (const std::filesystem::filesystem_error& error) {
+    return report(kFailure, "cannot use ",
+                  fmt::format("{}: {}", error.path1().string(), error.code().message()).c_str());
+  } catch (const std::bad_alloc&) {
+    return report(kFailure, "", "the host is out of memory. Try a smaller batch or crop, or fewer workers.");
+  } catch (const std::exception& error) {
+    return report(kFailure, "an unexpected failure; please report it with the command and the config: ", error.what());
+  }
+}

@@ -1,0 +1,45 @@
+// Flags that several commands take.
+#pragma once
+
+#include <dyseg/engine/inference.h>
+
+#include "command_line.h"
+
+namespace dyseg::cli {
+
+class JobFlags {
+ public:
+  void declare(std::vector<Flag>& flags, bool config_required);
+  Flag workers_flag();
+
+  bool has_config() const { return !config_.empty(); }
+  /// `earlier` overrides are applied before --opts.
+  Config config(std::vector<Override> earlier = {}) const;
+  /// Also applies the thread count and the memory limit, and logs the choice.
+  Device start_device() const;
+  int workers() const;
+
+ private:
+  std::string config_;
+  std::vector<std::string> opts_;
+  std::string device_ = "auto";
+  std::optional<int64_t> threads_, workers_;
+  std::string memory_limit_;
+};
+
+/// Which model to run, and how.
+class InferenceFlags {
+ public:
+  void declare(std::vector<Flag>& flags);
+
+  std::string model_file() const { return find_model_file(model_path_); }
+  /// `test_config` with the flags laid over it.
+  InferenceOptions options(Value test_config) const;
+
+ private:
+  std::string model_path_ = "output";
+  bool is_slide_ = false, augment_ = false, flip_horizontal_ = false, flip_vertical_ = false;
+  std::vector<double> crop_size_, stride_, scales_;
+};
+
+}  // namespace dyseg::cli

@@ -1,0 +1,54 @@
+#include <dyseg/engine/trainer.h>
+
+#include "shared_flags.h"
+
+namespace dyseg::cli {
+namespace {
+
+class Train : public Command {
+ public:
+  About about() const override {
+    return {"train", "", "Train the model that a config describes", "dyseg train --config configs/demo.yml --do_eval"};
+  }
+
+  std::vector<Flag> flags() override {
+    std::vector<Flag> flags{
+        {"--iters", &iters_, "Replaces the config's iters", 1},
+        {"--batch_size", &batch_size_, "Replaces the config's batch_size", 1},
+        {"--learning_rate", &learning_rate_, "Replaces the config's lr_scheduler.learning_rate"},
+        {"--save_dir", &options_.save_dir, "Where checkpoints and metrics.jsonl go"},
+        {"--save_interval", &options_.save_interval, "Iterations between checkpoints", 1},
+        {"--log_iters", &options_.log_iters, "Iterations between log lines", 1},
+        {"--keep_checkpoint_max", &options_.keep_checkpoint_max, "Checkpoints to keep; 0 keeps all"},
+        {"--do_eval", &options_.do_eval, "Evaluate at each checkpoint, and keep the best model"},
+        {"--resume_model", &options_.resume_model, "A checkpoint folder to go on from"},
+        {"--seed", &options_.seed, "Of weights, data order, augmentation and dropout; by default 0"},
+        job_.workers_flag()};
+    job_.declare(flags, true);
+    return flags;
+  }
+
+  void run() override {
+    std::vector<Override> overrides;
+    if (iters_) overrides.push_back({fmt::format("iters={}", *iters_), "--iters"});
+    if (batch_size_) overrides.push_back({fmt::format("batch_size={}", *batch_size_), "--batch_size"});
+    if (learning_rate_)
+      overrides.push_back({fmt::format("lr_scheduler.learning_rate={}", *learning_rate_), "--learning_rate"});
+    const Config config = job_.config(overrides);
+    options_.device = job_.start_device();
+    options_.workers = job_.workers();
+    train(config, options_);
+  }
+
+ private:
+  JobFlags job_;
+  TrainOptions options_;
+  std::optional<int64_t> iters_, batch_size_;
+  std::optional<double> learning_rate_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_train_command() { return std::make_unique<Train>(); }
+
+}  // namespace dyseg::cli
