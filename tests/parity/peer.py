@@ -1,0 +1,127 @@
+"""The real PaddleSeg, driven from the same config as dyseg. Shims only cast or reshape."""
+
+# Paddle bundles a zlib that crashes later imports unless the system's is loaded first.
+import warnings
+import zlib  # noqa: F401
+
+# isort: split
+import numpy as np
+import paddle
+from paddleseg.core import evaluate, infer
+from paddleseg.core.train import loss_computation
+from paddleseg.cvlibs import Config, SegBuilder
+from paddleseg.utils import logger, metrics
+
+logger.log_level = 0
+warnings.filterwarnings("ignore", message="When training, we now always track")
+
+# PaddleSeg 2.8 concatenates sums, which had one axis before Paddle 2.5 and now have none.
+paddle_concat = paddle.concat
+paddle.concat = lambda parts, axis=0: paddle_concat([p.reshape([1]) if p.ndim == 0 else p for p in parts], axis)
+
+
+def builder(config):
+    return SegBuilder(Config(str(config)))
+
+
+def images_and_labels(dataset):
+    samples = [dataset[i] for i in range(len(dataset))]
+    return np.stack([s["img"] for s in samples]), np.stack([s["label"] for s in samples])
+
+
+def write_random_weights(config, path):
+    """Randomises every bias and BN tensor. As in a trained network, the statistics stay near a real batch's and the
+    residual branches are weak. Otherwise fifty layers amplify rounding until the peer's error would excuse anything."""
+    paddle.seed(0)
+    random = np.random.default_rng(0)
+    job = builder(config)
+    model = job.model
+    for name, tensor in model.state_dict().items():
+        if name.endswith(".bias"):
+            tensor.set_value(random.normal(0, 0.2, tensor.shape).astype("float32"))
+        elif name.endswith("_batch_norm.weight"):
+            strength = 0.15 if ".conv2." in name else 1
+            tensor.set_value(strength * random.uniform(0.5, 1.5, tensor.shape).astype("float32"))
+    for layer in model.sublayers():
+        if isinstance(layer, paddle.nn.BatchNorm2D):
+            layer._momentum = 0.0
+    with paddle.no_grad():
+        model(paddle.to_tensor(images_and_labels(job.train_dataset)[0]))
+    for name, tensor in model.state_dict().items():
+        if name.endswith("._mean"):
+            tensor.set_value(tensor.numpy() + random.normal(0, 0.1, tensor.shape).astype("float32"))
+        elif name.endswith("._variance"):
+            tensor.set_value(tensor.numpy() * random.uniform(0.9, 1.4, tensor.shape).astype("float32") + 0.1)
+    model.eval()
+    with paddle.no_grad():  # Evens out the classes, so that the scores depend on all of them.
+        typical = model(paddle.to_tensor(images_and_labels(job.train_dataset)[0]))[0].mean(axis=[0, 2, 3])
+        model.head.conv.bias.set_value(model.head.conv.bias - typical)
+    paddle.save(model.state_dict(), str(path))
+
+
+def load_model(job, weights, dtype="float32"):
+    model = job.model
+    model.set_state_dict({name: value.astype(dtype) for name, value in paddle.load(str(weights)).items()})
+    return model
+
+
+def evaluation(config, weights, **window):
+    """The logits of each validation image, and the scores."""
+    job = builder(config)
+    model = load_model(job, weights)
+    model.eval()
+    dataset = job.val_dataset
+    miou, accuracy, class_iou, _, kappa = evaluate(model, dataset, print_detail=False, **window)
+    logits, areas = [], []
+    for sample in (dataset[i] for i in range(len(dataset))):
+        with paddle.no_grad():
+            prediction, logit = infer.inference(
+                model, paddle.to_tensor(sample["img"][None]), sample["trans_info"], **window
+            )
+        logits.append(logit.numpy()[0])
+        areas.append(
+            metrics.calculate_area(
+                prediction, paddle.to_tensor(sample["label"][None].astype("int64")), dataset.num_classes
+            )
+        )
+    _, dice = metrics.dice(*(sum(area[1:], area[0]) for area in zip(*areas)))
+    return logits, {"miou": miou, "acc": accuracy, "kappa": kappa, "dice": dice, "class_iou": class_iou}
+
+
+def cast_loss_operands(loss, dtype):
+    """PaddleSeg's loss makes float32 weights and masks whatever the logits are, and one-hot encodes a float label."""
+    loss.weight = loss.weight.astype(dtype)
+    functional = paddle.nn.functional
+    one_hot = getattr(functional.one_hot, "original", functional.one_hot)
+    functional.one_hot = lambda x, classes: one_hot(x.astype("int64"), classes).astype(dtype)
+    functional.one_hot.original = one_hot
+
+
+def training(config, weights, dtype, steps=2):
+    """The loss of each step, the first step's gradients, and the tensors after each step."""
+    paddle.set_default_dtype(dtype)
+    job = builder(config)
+    model = load_model(job, weights, dtype)
+    model.train()
+    for layer in model.sublayers():
+        if isinstance(layer, paddle.nn.Dropout):
+            layer.p = 0.0
+    losses = job.loss
+    for loss in losses["types"]:
+        cast_loss_operands(loss, dtype)
+    optimizer = job.optimizer
+    images, labels = images_and_labels(job.train_dataset)
+    result = {"losses": [], "states": []}
+    for step in range(steps):
+        logits = model(paddle.to_tensor(images.astype(dtype)))
+        total = sum(loss_computation(logits, paddle.to_tensor(labels.astype("int64")), None, losses))
+        total.backward()
+        if step == 0:
+            result["gradients"] = {name: p.grad.numpy() for name, p in model.named_parameters() if not p.stop_gradient}
+        optimizer.step()
+        optimizer._learning_rate.step()
+        model.clear_gradients()
+        result["losses"].append(float(total))
+        result["states"].append({name: tensor.numpy() for name, tensor in model.state_dict().items()})
+    paddle.set_default_dtype("float32")
+    return result

@@ -1,0 +1,73 @@
+#include <algorithm>
+#include <cstring>
+
+#include <dyseg/data/image_file.h>
+#include <dyseg/engine/inference.h>
+#include <dyseg/framework/files.h>
+
+#include "support/images.h"
+#include "tools/program.h"
+
+namespace dyseg::test {
+namespace {
+
+class Infer : public ProgramTest {
+ protected:
+  Infer() { succeed("train --config job.yml --iters 10 --save_interval 9"); }
+
+  void add_image(const std::string& name) const { write_image(dir / name, random_pixels(33, 47, CV_8UC3)); }
+  bool has_mask(const std::string& name) const { return exists("output/result/pseudo_color_prediction/" + name); }
+};
+
+TEST_F(Infer, NeedsOnlyAnImageAndItsOutputsAgree) {
+  add_image("photo.png");
+  EXPECT_THAT(succeed("infer photo.png --save_logits"), HasSubstr("output/iter_10/model.safetensors"));
+
+  const std::string npy = read_file(dir / "output/result/logits/photo.npy");
+  ASSERT_THAT(npy.substr(0, 128), HasSubstr("'shape': (6, 33, 47)"));
+  std::vector<float> logits(size_t{6} * 33 * 47);
+  ASSERT_EQ(npy.size(), 128 + 4 * logits.size());
+  std::memcpy(logits.data(), npy.data() + 128, 4 * logits.size());
+  const std::string mask = dir / "output/result/pseudo_color_prediction/photo.png";
+  EXPECT_EQ(samples_of(read_label(mask)), samples_of(to_class_ids(from_vector({1, 6, 33, 47}, logits))));
+
+  const cv::Mat blend = 0.6 * read_image(dir / "photo.png") + 0.4 * read_image(mask);
+  EXPECT_EQ(samples_of(read_image(dir / "output/result/added_prediction/photo.png")), samples_of(blend));
+}
+
+TEST_F(Infer, TakesFoldersAndListsAndGoesOnPastABadFile) {
+  for (const char* name : {"in/a.jpg", "in/a.png", "in/sub folder/b.TIF", "in/z.bmp"}) add_image(name);
+  dir.write("in/broken.png", "\x89PNG");
+  EXPECT_THAT(expect_exit(2, "predict --image_path in"),
+              AllOf(HasSubstr("Segmented 4 of 5"), HasSubstr("in/broken.png")));
+  EXPECT_TRUE(has_mask("a.jpg.png") && has_mask("a.png.png") && has_mask("sub folder/b.png") && has_mask("z.png"));
+  EXPECT_TRUE(exists("output/result/added_prediction/sub folder/b.TIF"));
+
+  add_image("outside.png");
+  dir.write("in/list.txt", "a.jpg label.png\n../outside.png\n");
+  succeed("infer in/list.txt");
+  EXPECT_TRUE(has_mask("a.png") && has_mask("outside.png"));
+}
+
+TEST_F(Infer, SlidingFlagsChangeTheResultOnlyWhenTheWindowIsSmaller) {
+  add_image("a.png");
+  succeed("infer a.png --save_logits --save_dir whole");
+  succeed("infer a.png --save_logits --save_dir large --is_slide --crop_size 47 33 --stride 10 10");
+  succeed("infer a.png --save_logits --save_dir small --is_slide --crop_size 33 47");
+  EXPECT_TRUE(same_bytes("whole/logits/a.npy", "large/logits/a.npy"));
+  EXPECT_FALSE(same_bytes("whole/logits/a.npy", "small/logits/a.npy"));
+}
+
+TEST_F(Infer, Refusals) {
+  add_image("x/a.png");
+  add_image("y/a.png");
+  EXPECT_THAT(expect_exit(2, "infer x/a.png y/a.png"), HasSubstr("overwrite each other"));
+  EXPECT_THAT(expect_exit(2, "infer none.png"), HasSubstr("none.png: there is no such image"));
+  EXPECT_THAT(expect_exit(2, "infer x --model_path scenes"), HasSubstr("no model at or under 'scenes'"));
+  EXPECT_THAT(expect_exit(2, "infer x --crop_size 8 8"), HasSubstr("without --is_slide"));
+  EXPECT_THAT(expect_exit(2, "infer x --model_path output/iter_9/train_state.safetensors"),
+              HasSubstr("expected a dyseg.model file"));
+}
+
+}  // namespace
+}  // namespace dyseg::test

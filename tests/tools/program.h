@@ -1,0 +1,28 @@
+#pragma once
+
+#include "support/support.h"
+
+namespace dyseg::test {
+
+struct Outcome {
+  int status;
+  std::string output;  ///< Both streams.
+};
+
+/// Runs the real program, in a folder with a few demo scenes and a job.yml that trains in seconds.
+class ProgramTest : public testing::Test {
+ protected:
+  ProgramTest();
+
+  /// `arguments` are shell words; so is `prefix`, which goes before the program.
+  Outcome run(const std::string& arguments, const std::string& prefix = "") const;
+  /// Fails the test unless the status is `expected`, and returns the output.
+  std::string expect_exit(int expected, const std::string& arguments) const;
+  std::string succeed(const std::string& arguments) const { return expect_exit(0, arguments); }
+  bool exists(const std::string& name) const;
+  bool same_bytes(const std::string& first, const std::string& second) const;
+
+  TempDir dir;
+};
+
+}  // namespace dyseg::test

@@ -1,0 +1,142 @@
+#include <nlohmann/json.hpp>
+
+#include <dyseg/data/image_file.h>
+#include <dyseg/data/text_file.h>
+#include <dyseg/framework/files.h>
+#include <dyseg/framework/weight_files.h>
+
+#include "tools/program.h"
+
+namespace dyseg::test {
+namespace {
+
+using nlohmann::json;
+using testing::ContainsRegex;
+using Train = ProgramTest;
+
+/// Without the fields that measure the machine.
+std::vector<json> records_of(const std::string& path) {
+  std::vector<json> records;
+  for (const TextLine& line : read_lines(path)) {
+    json& record = records.emplace_back(json::parse(line.text));
+    for (const char* key : {"batch_cost", "reader_cost", "peak_tensor_bytes"}) record.erase(key);
+  }
+  return records;
+}
+
+TEST_F(Train, LogsAsPaddleSegAndKeepsTheBestAndTheLastCheckpoints) {
+  const std::string log =
+      succeed("train --config job.yml --do-eval --save_interval 2 --log-iters=3 --keep_checkpoint_max 2");
+  EXPECT_THAT(
+      log, ContainsRegex(R"([0-9-]{10} [0-9:]{8} \[INFO\])"
+                         "\t"
+                         R"(\[TRAIN\] epoch: 2, iter: 3/6, loss: [0-9.]+, lr: 0\.013888, )"
+                         R"(batch_cost: [0-9.]+, reader_cost: [0-9.]+, ips: [0-9.]+ samples/sec \| ETA 00:[0-9:]{5})"));
+  EXPECT_THAT(log,
+              AllOf(HasSubstr("[EVAL] #Images: 2 mIoU: "), HasSubstr("[EVAL] The model with the best validation mIoU"),
+                    HasSubstr("Device: "), testing::Not(HasSubstr("\r"))));
+  EXPECT_FALSE(exists("output/iter_2"));
+  EXPECT_TRUE(exists("output/iter_4/model.safetensors") && exists("output/iter_6/train_state.safetensors"));
+
+  double best = 0;
+  for (const json& record : records_of(dir / "output/metrics.jsonl")) best = std::max(best, record.value("miou", 0.0));
+  EXPECT_THAT(succeed("val --config job.yml --json scores.json"),
+              AllOf(HasSubstr("best_model"), ContainsRegex("\n  sign +")));
+  const json scores = json::parse(read_file(dir / "scores.json"));
+  EXPECT_EQ(scores["miou"], best);
+  EXPECT_EQ(scores["class_iou"].size(), 6);
+}
+
+TEST_F(Train, AResumedRunEndsWithTheSameBits) {
+  for (const std::string optimizer : {"sgd", "AdamW"}) {
+    const auto train = [&](const std::string& flags) {
+      succeed(fmt::format(
+          "train --config job.yml --do_eval --save_interval 3 --log_iters 1 {} --opts 'optimizer={{type: {}}}'", flags,
+          optimizer));
+    };
+    train("--save_dir whole --seed 5 --num_workers 1");
+    const auto records = records_of(dir / "whole/metrics.jsonl");
+    for (const int workers : {0, 3}) {
+      train(fmt::format("--save_dir resumed --resume_model whole/iter_3 --num_workers {}", workers));
+      EXPECT_TRUE(same_bytes("whole/iter_6/model.safetensors", "resumed/iter_6/model.safetensors"));
+      EXPECT_TRUE(same_bytes("whole/iter_6/train_state.safetensors", "resumed/iter_6/train_state.safetensors"));
+    }
+    train("--save_dir whole --resume_model whole/iter_3/");
+    EXPECT_EQ(records_of(dir / "whole/metrics.jsonl"), records);
+    train("--save_dir resumed --seed 6");
+    EXPECT_FALSE(same_bytes("whole/iter_6/model.safetensors", "resumed/iter_6/model.safetensors"));
+  }
+}
+
+TEST_F(Train, AFailedWriteLeavesTheEarlierCheckpointWhole) {
+  succeed("train --config job.yml --save_interval 3");
+  dir.write("before", read_file(dir / "output/iter_6/model.safetensors"));
+  const Outcome outcome = run("train --config job.yml --resume_model output/iter_3", "ulimit -f 1000 &&");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.output, HasSubstr("cannot write the file"));
+  EXPECT_TRUE(same_bytes("before", "output/iter_6/model.safetensors"));
+  succeed("train --config job.yml --resume_model output/iter_6 --iters 7");
+}
+
+TEST_F(Train, BadLabelsAreNamedAndCostNoFinishedStep) {
+  const auto spoil = [&](const std::string& name) {
+    write_label(dir / name, read_label(dir / name).setTo(9), class_palette(256));
+  };
+  spoil("scenes/labels/val_001.png");
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --do_eval --iters 1"), HasSubstr("val_001.png: label 9"));
+  EXPECT_TRUE(exists("output/iter_1/model.safetensors"));
+  spoil("scenes/labels/train_002.png");
+  EXPECT_THAT(expect_exit(2, "train --config job.yml"), HasSubstr("train_002.png: label 9"));
+}
+
+TEST_F(Train, ADivergedRunStopsWithoutSaving) {
+  EXPECT_THAT(expect_exit(1, "train --config job.yml --learning_rate 1e30"), HasSubstr("stopped being finite"));
+  EXPECT_FALSE(exists("output/iter_6"));
+}
+
+TEST_F(Train, BatchSizeOneIsNotedOnce) {
+  const std::string log = succeed("train --config job.yml --batch_size 1");
+  EXPECT_THAT(log, HasSubstr("stages.0.1._batch_norm) sees one value per channel"));
+  EXPECT_EQ(log.find("sees one value"), log.rfind("sees one value"));
+}
+
+TEST_F(Train, PretrainedWeightsMayDifferInTheClassifierOnly) {
+  succeed("train --config job.yml --iters 1 --save_dir first");
+  const std::string train = "train --config job.yml --iters 1 --learning_rate 0 --seed 9 --opts lr_scheduler.end_lr=0 ";
+  const std::string seven_classes = " train_dataset.num_classes=7 val_dataset.num_classes=7 loss.types.0.weight=null";
+  EXPECT_THAT(succeed(train + "model.pretrained=first/iter_1" + seven_classes),
+              AllOf(HasSubstr("There are 151/155 variables loaded into PSPNet."), HasSubstr("head.conv.weight")));
+  const auto stem = [&](const std::string& run) {
+    return read_weights(dir / (run + "/iter_1/model.safetensors"))
+        .tensors.at("backbone.conv1_1._conv.weight")
+        .to_vector();
+  };
+  EXPECT_EQ(stem("first"), stem("output"));
+  EXPECT_THAT(succeed(train + "model.backbone.pretrained=first/iter_1"),
+              HasSubstr("115/115 variables loaded into ResNet18_vd"));
+  EXPECT_THAT(expect_exit(2, train + "model.pretrained=first/iter_1 model.pp_out_channels=8"),
+              HasSubstr("is [16] but must be [8]"));
+  EXPECT_THAT(expect_exit(2, "eval --config job.yml --model_path first --opts" + seven_classes),
+              HasSubstr("is [6] but must be [7]"));
+  EXPECT_THAT(succeed("eval --config job.yml --model_path first --opts model.align_corners=true"),
+              HasSubstr("other model options"));
+}
+
+TEST_F(Train, ExitStatusTellsBadInputFromFailure) {
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --itres 3"), HasSubstr("Did you mean '--iters'?"));
+  EXPECT_THAT(expect_exit(2, "trian"), HasSubstr("Did you mean 'train'?"));
+  EXPECT_THAT(expect_exit(2, "train"), HasSubstr("--config"));
+  EXPECT_THAT(expect_exit(2, "train --config none.yml"), HasSubstr("none.yml: cannot open"));
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --log_iters 0"), HasSubstr("--log_iters"));
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --resume_model scenes"), HasSubstr("--resume_model takes"));
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --opts model.backbone.pretrained=https://example.com/a.tar.gz"),
+              HasSubstr("does not download"));
+  EXPECT_THAT(expect_exit(1, "train --config job.yml --memory_limit 60MiB"),
+              AllOf(HasSubstr("out of memory in "), HasSubstr("limit of 60 MiB")));
+  EXPECT_THAT(expect_exit(1, "train --config job.yml --save_dir job.yml/out"), HasSubstr("cannot create"));
+  EXPECT_THAT(succeed("train --help"), HasSubstr("Example"));
+  EXPECT_THAT(succeed("list PSPNet"), HasSubstr("bin_sizes (integers, default [1, 2, 3, 6])"));
+}
+
+}  // namespace
+}  // namespace dyseg::test
