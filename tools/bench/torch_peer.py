@@ -1,0 +1,57 @@
+"""Times PyTorch on one job, and prints the seconds of each repeat as JSON."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+
+import torch
+from torch.nn import functional
+from torch_pspnet import PSPNet
+
+# Depth, output stride, head channels; then batch, height, width.
+JOBS = {"reference": ((50, 8, 1024), (2, 512, 512)), "small": ((18, 16, 128), (4, 192, 256))}
+CLASSES = 11
+
+
+def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
+    architecture, (batch, height, width) = JOBS[job]
+    layout = torch.contiguous_format if variant == "nchw" else torch.channels_last
+    model = PSPNet(*architecture, CLASSES).to(memory_format=layout).train(work == "train")
+    forward = torch.compile(model) if variant == "compile" else model
+    images = torch.randn(batch if work == "train" else 1, 3, height, width).contiguous(memory_format=layout)
+    labels = torch.randint(CLASSES, (batch, height, width))
+    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=4e-5, fused=True)
+
+    def train() -> None:
+        main, auxiliary = (functional.cross_entropy(logits, labels, ignore_index=255) for logits in forward(images))
+        (main + 0.4 * auxiliary).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+
+    def infer() -> None:
+        with torch.no_grad():
+            forward(images)[0].argmax(1)
+
+    return train if work == "train" else infer
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("work", choices=["train", "infer"])
+    parser.add_argument("variant", choices=["nchw", "channels_last", "compile"])
+    parser.add_argument("repeats", type=int)
+    arguments = parser.parse_args()
+    step = make_step(arguments.job, arguments.work, arguments.variant)
+    step()
+    seconds = []
+    for _ in range(arguments.repeats):
+        start = time.perf_counter()
+        step()
+        seconds.append(time.perf_counter() - start)
+    print(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    main()

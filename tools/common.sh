@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Moves to the repository's root.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+cache_dir=${XDG_CACHE_HOME:-$HOME/.cache}/dyseg
+
+# Prints a command, then runs it.
+show() {
+  printf '\n$ %s\n' "$*"
+  "$@"
+}
+
+# build PRESET [CMAKE_OPTION...]: configures, then builds $targets, or everything.
+build() {
+  local preset=$1 folder=build
+  [[ $preset == default ]] || folder=build-$preset
+  cmake --preset "$preset" "${@:2}" --log-level=WARNING > /dev/null
+  # shellcheck disable=SC2086
+  cmake --build "$folder" --parallel "$(nproc)" --target ${targets:-all}
+}
+
+# python_env REQUIREMENTS: prints the folder of a cached environment that has them.
+python_env() {
+  local folder
+  folder=$cache_dir/env-$(sha256sum "$1" | cut -c1-16)
+  if [[ ! -f $folder/complete ]]; then
+    {
+      tools/setup.sh python &&
+        "${PYTHON:-python3}" -m venv --clear "$folder" &&
+        "$folder/bin/pip" install --quiet --requirement "$1" &&
+        touch "$folder/complete"
+    } >&2 || return 1
+  fi
+  echo "$folder"
+}
