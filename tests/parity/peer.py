@@ -84,7 +84,7 @@ def evaluation(config, weights, **window):
                 prediction, paddle.to_tensor(sample["label"][None].astype("int64")), dataset.num_classes
             )
         )
-    _, dice = metrics.dice(*(sum(area[1:], area[0]) for area in zip(*areas)))
+    _, dice = metrics.dice(*(sum(area[1:], area[0]) for area in zip(*areas, strict=True)))
     return logits, {"miou": miou, "acc": accuracy, "kappa": kappa, "dice": dice, "class_iou": class_iou}
 
 
