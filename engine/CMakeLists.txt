@@ -1,5 +1,5 @@
 dyseg_add_layer(engine
-  checkpoint.cpp config.cpp evaluator.cpp inference.cpp infer_inputs.cpp infer_job.cpp metrics.cpp
+  benchmark.cpp checkpoint.cpp config.cpp evaluator.cpp inference.cpp infer_inputs.cpp infer_job.cpp metrics.cpp
   metrics_report.cpp model_card.cpp model_file.cpp
   progress.cpp train_log.cpp train_step.cpp trainer.cpp weight_loading.cpp yaml.cpp)
 target_link_libraries(dyseg_engine PRIVATE

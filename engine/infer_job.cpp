@@ -47,12 +47,13 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     const cv::Mat image = read_image(input.path, model.network->in_channels());
     Sample sample{image};
     transforms.apply(sample, RandomKey(0));
-    const Tensor logits = predict_logits(model, sample, options);
+    const Logits logits = predict_logits(model, sample, options);
     const cv::Mat ids = to_class_ids(logits);
     write_label(fmt::format("{}/{}/{}.png", outputs.save_dir, kMaskFolder, input.mask_stem), ids, palette);
     write_image(fmt::format("{}/{}/{}", outputs.save_dir, kOverlayFolder, input.overlay_name),
                 overlay(image, ids, palette));
-    if (outputs.save_logits) write_logits(fmt::format("{}/logits/{}.npy", outputs.save_dir, input.mask_stem), logits);
+    if (outputs.save_logits)
+      write_logits(fmt::format("{}/logits/{}.npy", outputs.save_dir, input.mask_stem), logits.full_size());
   };
 
   std::vector<std::string> failed;

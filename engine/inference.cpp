@@ -104,18 +104,21 @@ std::vector<int64_t> window_starts(int64_t extent, int64_t crop, int64_t stride)
   return starts;
 }
 
-Tensor predict_logits(const Model& model, const Sample& sample, const InferenceOptions& options) {
+Logits predict_logits(const Model& model, const Sample& sample, const InferenceOptions& options) {
   DYSEG_CHECK(!model.network->training(), "predict_logits needs the network in evaluation mode");
   const NoGrad no_grad;
-  Tensor logits = run_augmented(model, stack_images({sample.image}).to(model.device), options);
+  const Tensor image = stack_images({sample.image}).to(model.device);
+  const bool one_view = options.scales == std::vector{1.0} && !options.flip_horizontal && !options.flip_vertical;
+  if (one_view && !options.is_slide && sample.changes.empty()) return (*model.network)(image).front();
+  Tensor logits = run_augmented(model, image, options);
   for (auto change = sample.changes.rbegin(); change != sample.changes.rend(); ++change) {
     logits =
         change->kind == SizeChange::Kind::Padded ? crop(logits, 0, change->before) : resized(logits, change->before);
   }
-  return logits;
+  return {logits, logits};
 }
 
-cv::Mat to_class_ids(const Tensor& logits) {
+cv::Mat to_class_ids(const Logits& logits) {
   const Tensor labels = argmax(logits).to(Device::cpu());
   cv::Mat ids;
   cv::Mat(static_cast<int>(labels.size(1)), static_cast<int>(labels.size(2)), CV_32S, labels.mutable_raw())

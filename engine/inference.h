@@ -24,9 +24,9 @@ std::vector<int64_t> window_starts(int64_t extent, int64_t crop, int64_t stride)
 
 /// Logits [1, classes, H, W] at the size that the sample had before its transforms. The network must be in evaluation
 /// mode.
-Tensor predict_logits(const Model& model, const Sample& sample, const InferenceOptions& options);
+Logits predict_logits(const Model& model, const Sample& sample, const InferenceOptions& options);
 
 /// 16-bit class ids, from logits [1, classes, H, W].
-cv::Mat to_class_ids(const Tensor& logits);
+cv::Mat to_class_ids(const Logits& logits);
 
 }  // namespace dyseg

@@ -1,9 +1,12 @@
 dyseg_add_layer(framework
   allocator.cpp autograd.cpp backend.cpp device.cpp error.cpp files.cpp launch.cpp log.cpp meta_backend.cpp module.cpp
-  op.cpp options.cpp pdparams.cpp pickle.cpp random.cpp registry.cpp safetensors.cpp shape.cpp stored_array.cpp
+  op.cpp options.cpp pdparams.cpp pickle.cpp profiler.cpp random.cpp registry.cpp safetensors.cpp shape.cpp stored_array.cpp
   tensor.cpp text.cpp value.cpp
-  cpu/backend.cpp cpu/batch_norm.cpp cpu/convolution.cpp cpu/host_memory.cpp cpu/instruction_check.cpp cpu/onednn.cpp)
-dyseg_add_ops(dyseg_framework tensor_kernels.cpp)
+  cpu/backend.cpp cpu/batch_norm.cpp cpu/blocks.cpp cpu/convolution.cpp cpu/gemm.cpp cpu/host_memory.cpp
+  cpu/instruction_check.cpp cpu/onednn.cpp cpu/strip.cpp cpu/strip_avx512.cpp cpu/winograd.cpp)
+dyseg_add_ops(dyseg_framework epilogue.cpp tensor_kernels.cpp)
+set_source_files_properties(cpu/strip_avx512.cpp PROPERTIES COMPILE_OPTIONS
+  "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mavx512f>")
 set_source_files_properties(cpu/instruction_check.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mno-avx>")
 target_link_libraries(dyseg_framework PRIVATE

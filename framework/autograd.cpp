@@ -54,6 +54,7 @@ void run(Node& node, Frontier& frontier) {
   const Tensor dy = std::exchange(node.gradient, {});
   if (!dy.defined()) return;
   const ContextScope scope(node.context);
+  const TimedWork timed(Phase::Backward);
   const Backward backward = std::exchange(node.backward, nullptr);  // Its saved tensors go when this function ends.
   DYSEG_CHECK(backward != nullptr,
               "an earlier backward call has freed this part of the graph. Sum the losses and call backward once.");
@@ -93,6 +94,13 @@ bool Grads::needs(size_t input) const { return node_.edges.at(input).needed(); }
 void Grads::add(size_t input, Tensor gradient) {
   if (needs(input)) deliver(node_.edges[input], std::move(gradient));
 }
+
+Tensor Grads::take(size_t input) {
+  const Edge& edge = node_.edges.at(input);
+  return edge.producer ? std::exchange(edge.producer->gradient, {}) : Tensor();
+}
+
+Tensor overwrite_or_allocate(const Tensor& dy) { return shares_memory(dy) ? empty_like(dy) : dy; }
 
 bool Tensor::requires_grad() const { return impl().trainable || impl_->producer != nullptr; }
 

@@ -6,7 +6,8 @@
 #include <string>
 
 #include <dyseg/framework/allocator.h>
-#include <dyseg/framework/tensor.h>
+#include <dyseg/framework/epilogue.h>
+#include <dyseg/framework/matrix.h>
 
 namespace dyseg {
 
@@ -38,12 +39,6 @@ struct RunningStatistics {
   float momentum;
 };
 
-/// A row-major matrix, read as it is or transposed.
-struct MatrixOperand {
-  Tensor values;
-  bool transposed = false;
-};
-
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -52,10 +47,14 @@ class Backend {
   virtual CachingAllocator& allocator() = 0;
   /// Ordered with the device's other work. Host memory is free to use again when it returns.
   virtual void copy(void* destination, const void* source, size_t bytes, Transfer transfer) = 0;
+  virtual void synchronize() {}
 
   /// Writes the one of y, x and w that `pass` stands for, from the other two. In a gradient pass, y holds dL/dy.
+  /// The weight gradient takes no epilogue.
   virtual void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
-                        const Tensor& y) = 0;
+                        const Tensor& y, const Epilogue& epilogue) = 0;
+  /// True if our fused kernels should train batch norms here, instead of the next two functions.
+  virtual bool fuses_batch_norm() const { return true; }
   virtual void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
                                   const Tensor& y) = 0;
   virtual void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
@@ -63,8 +62,8 @@ class Backend {
   /// A NaN passes through, so that divergence shows.
   virtual void relu_forward(const Tensor& x, const Tensor& y) = 0;
   virtual void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) = 0;
-  /// product = a b
-  virtual void gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) = 0;
+  /// product = a b. The product is not transposed.
+  virtual void gemm(const Matrix& a, const Matrix& b, const Matrix& product) = 0;
 };
 
 /// Starts the back end on first use. Throws Error, with the reason, if the device cannot be used.

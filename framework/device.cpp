@@ -42,6 +42,8 @@ DeviceChoice choose_device(std::string_view request) {
   }
 }
 
+void synchronize(Device device) { backend(device).synchronize(); }
+
 MemoryStats memory_stats(Device device) { return backend(device).allocator().stats(); }
 void reset_peak_memory(Device device) { backend(device).allocator().reset_peaks(); }
 void set_memory_limit(Device device, size_t bytes) { backend(device).allocator().set_limit(bytes); }

@@ -31,6 +31,9 @@ struct DeviceChoice {
 /// Takes "auto", "cpu", "cuda" or "cuda:N" ("gpu" is PaddleSeg's word for cuda), and starts that back end.
 DeviceChoice choose_device(std::string_view request);
 
+/// Waits until the device has done the work that it was given.
+void synchronize(Device device);
+
 /// Bytes that a device's allocator has handed out (allocated) and has taken from the system (reserved).
 struct MemoryStats {
   size_t allocated = 0;

@@ -58,6 +58,18 @@ void for_each(Device device, int64_t count, const Kernel& kernel) {
   });
 }
 
+/// Calls kernel(row, columns) for Ranges of columns that cover the grid: whole rows on the CPU, single columns on a
+/// GPU. It is for kernels with loops of their own, inside which the loop over the columns then vectorises.
+template <class Kernel>
+void for_each_span(Device device, Grid grid, const Kernel& kernel) {
+  if (device.kind == Device::Kind::Cuda) return detail::launch_on_cuda(device, grid, detail::OneColumn<Kernel>{kernel});
+  if (device.kind == Device::Kind::Meta) return;
+  parallel_for(grid.rows, grid.columns, [&](int64_t begin, int64_t end) {
+    const Kernel local = kernel;
+    for (int64_t row = begin; row < end; ++row) local(row, Range{0, grid.columns});
+  });
+}
+
 /// Sums kernel(row, column), a Sums<N>, over the rows. The result is [N, columns].
 template <class Kernel>
 Tensor sum_rows(Device device, Grid grid, const Kernel& kernel) {

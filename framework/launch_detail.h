@@ -50,6 +50,12 @@ struct RowsOnly {
 };
 
 template <class Kernel>
+struct OneColumn {
+  Kernel kernel;
+  DYSEG_HD void operator()(int64_t row, int64_t column) const { kernel(row, Range{column, column + 1}); }
+};
+
+template <class Kernel>
 struct MixElement {
   Kernel kernel;
   float* out;

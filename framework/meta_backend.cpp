@@ -24,13 +24,14 @@ class MetaBackend : public Backend {
   void copy(void*, const void*, size_t, Transfer transfer) override {
     DYSEG_CHECK(transfer != Transfer::ToHost, "a tensor on the meta device has no values to read");
   }
-  void convolve(const Convolution&, Convolution::Pass, const Tensor&, const Tensor&, const Tensor&) override {}
+  void convolve(const Convolution&, Convolution::Pass, const Tensor&, const Tensor&, const Tensor&,
+                const Epilogue&) override {}
   void batch_norm_forward(const BatchNormTraining&, const Tensor&, const RunningStatistics&, const Tensor&) override {}
   void batch_norm_backward(const BatchNormTraining&, const Tensor&, const Tensor&, const Tensor&,
                            const Tensor&) override {}
   void relu_forward(const Tensor&, const Tensor&) override {}
   void relu_backward(const Tensor&, const Tensor&, const Tensor&) override {}
-  void gemm(const MatrixOperand&, const MatrixOperand&, const Tensor&) override {}
+  void gemm(const Matrix&, const Matrix&, const Matrix&) override {}
 
  private:
   CachingAllocator allocator_{"meta", std::make_unique<ImaginaryMemory>()};

@@ -45,12 +45,12 @@ class Module {
 
  protected:
   template <class Child, class... Args>
-  Child& add(std::string name, Args&&... args) {
-    return adopt(std::move(name), std::make_shared<Child>(std::forward<Args>(args)...));
+  Child& add(const std::string& name, Args&&... args) {
+    return adopt(name, std::make_shared<Child>(std::forward<Args>(args)...));
   }
   template <class Child>
-  Child& adopt(std::string name, const std::shared_ptr<Child>& child) {
-    attach(std::move(name), child);
+  Child& adopt(const std::string& name, const std::shared_ptr<Child>& child) {
+    attach(name, child);
     return *child;
   }
   Tensor add_parameter(std::string name, const Shape& shape, Init init);

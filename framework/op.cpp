@@ -8,6 +8,7 @@ namespace dyseg {
 namespace {
 
 thread_local int no_grad_depth = 0;
+thread_local int plain_depth = 0;
 thread_local const OpObserver::Callback* observer = nullptr;
 
 }  // namespace
@@ -15,6 +16,10 @@ thread_local const OpObserver::Callback* observer = nullptr;
 NoGrad::NoGrad() { ++no_grad_depth; }
 NoGrad::~NoGrad() { --no_grad_depth; }
 bool NoGrad::active() { return no_grad_depth > 0; }
+
+PlainOps::PlainOps() { ++plain_depth; }
+PlainOps::~PlainOps() { --plain_depth; }
+bool PlainOps::active() { return plain_depth > 0; }
 
 Saved::Saved(const Tensor& tensor) : tensor_(tensor.detach()), version_(tensor.impl().storage->version) {}
 

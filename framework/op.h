@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <dyseg/framework/profiler.h>
 #include <dyseg/framework/tensor.h>
 
 namespace dyseg {
@@ -16,6 +17,18 @@ class NoGrad {
   ~NoGrad();
   NoGrad(const NoGrad&) = delete;
   NoGrad& operator=(const NoGrad&) = delete;
+
+  static bool active();
+};
+
+/// Within its scope, this thread takes no fast path: fused ops run as their parts, and the device's library does every
+/// convolution and product. Tests compare the two ways, and an observer sees only elementary ops.
+class PlainOps {
+ public:
+  PlainOps();
+  ~PlainOps();
+  PlainOps(const PlainOps&) = delete;
+  PlainOps& operator=(const PlainOps&) = delete;
 
   static bool active();
 };
@@ -44,10 +57,16 @@ class Grads {
   explicit Grads(Node& node) : node_(node) {}
   bool needs(size_t input) const;
   void add(size_t input, Tensor gradient);
+  /// Hands over what the input's other users have added so far, or an undefined tensor. The caller adds it back as part
+  /// of its own gradient, which saves a pass over memory.
+  Tensor take(size_t input);
 
  private:
   Node& node_;
 };
+
+/// For a gradient of dy's shape that is computed element by element: dy itself, if nothing else will read it.
+Tensor overwrite_or_allocate(const Tensor& dy);
 
 using Backward = std::function<void(const Tensor& dy, Grads& grads)>;
 
@@ -75,6 +94,7 @@ class Op {
  private:
   const char* name_;
   ContextScope scope_;
+  TimedWork timed_{Phase::Forward};
   std::vector<Tensor> inputs_;
   std::vector<Attribute> attributes_;
 };

@@ -24,9 +24,9 @@ BatchNorm2d::BatchNorm2d(int64_t channels)
     : tensors_{add_parameter("weight", {channels}, {1}), add_parameter("bias", {channels}, {0}),
                add_buffer("_mean", {channels}, {0}), add_buffer("_variance", {channels}, {1})} {}
 
-Tensor BatchNorm2d::operator()(const Tensor& x) const {
+Tensor BatchNorm2d::operator()(const Tensor& x, const NormTail& tail) const {
   const auto scope = enter();
-  return batch_norm(x, tensors_, {.use_batch_statistics = training() && !frozen_});
+  return batch_norm(x, tensors_, options(), tail);
 }
 
 void BatchNorm2d::set_frozen(bool frozen) {
@@ -47,9 +47,18 @@ ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation
 
 Tensor ConvBn::operator()(const Tensor& x, const Tensor& shortcut) const {
   const auto scope = enter();
-  Tensor y = norm_(conv_(x));
-  if (shortcut.defined()) y = y + shortcut;
-  return activation_ == Activation::Relu ? relu(y) : y;
+  const NormTail tail{shortcut, activation_ == Activation::Relu};
+  if (norm_.options().use_batch_statistics) return norm_(conv_(x), tail);
+  return conv2d_and_norm(x, conv_.weight_, conv_.bias_, conv_.options_, norm_.tensors_, norm_.options().epsilon, tail);
+}
+
+Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners) const {
+  const auto scope = conv_.enter();
+  const ConvOptions& options = conv_.options_;
+  DYSEG_CHECK(options.stride == 1 && options.padding == 1 && options.dilation == 1 && options.groups == 1,
+              "a pyramid needs a 3 x 3 convolution without stride, dilation or groups");
+  return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners),
+               {.relu = activation_ == Activation::Relu});
 }
 
 }  // namespace dyseg

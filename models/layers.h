@@ -21,6 +21,8 @@ class Conv2d : public Module {
   Tensor operator()(const Tensor& x) const;
 
  private:
+  friend class ConvBn;
+
   ConvOptions options_;
   Tensor weight_, bias_;
 };
@@ -28,12 +30,16 @@ class Conv2d : public Module {
 class BatchNorm2d : public Module {
  public:
   explicit BatchNorm2d(int64_t channels);
-  Tensor operator()(const Tensor& x) const;
+  Tensor operator()(const Tensor& x, const NormTail& tail = {}) const;
 
   /// A frozen layer uses its running statistics in training too, and does not train its scale and bias.
   void set_frozen(bool frozen);
 
  private:
+  friend class ConvBn;
+
+  BatchNormOptions options() const { return {.use_batch_statistics = training() && !frozen_}; }
+
   BatchNormTensors tensors_;
   bool frozen_ = false;
 };
@@ -54,6 +60,8 @@ class ConvBn : public Module {
  public:
   ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation = Activation::Relu);
   Tensor operator()(const Tensor& x, const Tensor& shortcut = {}) const;
+  /// On x and its enlarged levels, as pyramid_conv2d() joins them. The layer must be a plain 3 x 3.
+  Tensor on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners) const;
 
  private:
   Conv2d& conv_;

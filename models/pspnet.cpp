@@ -22,11 +22,9 @@ class PyramidPooling : public Module {
 
   Tensor operator()(const Tensor& x) const {
     const auto scope = enter();
-    std::vector<Tensor> parts{x};
-    for (const auto& [bins, reduce] : levels_) {
-      parts.push_back(resize_like((*reduce)(adaptive_avg_pool2d(x, bins)), x, align_corners_));
-    }
-    return (*fuse_)(concat(parts));
+    std::vector<Tensor> pooled;
+    for (const auto& [bins, reduce] : levels_) pooled.push_back((*reduce)(adaptive_avg_pool2d(x, bins)));
+    return fuse_->on_pyramid(x, pooled, align_corners_);
   }
 
  private:

@@ -18,6 +18,15 @@ inline void check_channel_vector(const char* name, const Tensor& vector, int64_t
   DYSEG_CHECK(vector.shape() == Shape{channels}, "{} is {}, but there are {} channels", name, vector.shape(), channels);
 }
 
+inline void check_norm(const Shape& x, const BatchNormTensors& tensors, const NormTail& tail) {
+  check_channel_vector("scale", tensors.scale, x[1]);
+  check_channel_vector("bias", tensors.bias, x[1]);
+  check_channel_vector("mean", tensors.mean, x[1]);
+  check_channel_vector("variance", tensors.variance, x[1]);
+  DYSEG_CHECK(!tail.shortcut.defined() || tail.shortcut.shape() == x,
+              "the shortcut is {}, but what it is added to is {}", tail.shortcut.shape(), x);
+}
+
 inline Shape with_plane(const Shape& shape, Size2 plane) { return {shape[0], shape[1], plane.height, plane.width}; }
 
 /// The plane that pooling `x` gives.

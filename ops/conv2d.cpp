@@ -1,26 +1,20 @@
 #include <dyseg/framework/backend.h>
-#include <dyseg/framework/launch.h>
 #include <dyseg/ops/checks.h>
+#include <dyseg/ops/fused_norm.h>
 
 namespace dyseg {
 namespace {
 
 using Pass = Convolution::Pass;
 
-struct AddBias {
-  float* y;
-  const float* bias;
-  int64_t channels;
-  DYSEG_HD void operator()(int64_t p, int64_t c) const { y[p * channels + c] += bias[c]; }
-};
-
-Convolution describe(const Tensor& x, const Tensor& w, const ConvOptions& options) {
+Convolution describe(const Tensor& x, const Tensor& w, const Tensor& bias, const ConvOptions& options) {
   check_feature_map(x);
   DYSEG_CHECK(w.rank() == 4 && w.count() > 0, "expected a weight [K, C / groups, R, S], got {}", w.shape());
   DYSEG_CHECK(options.groups > 0 && w.size(0) % options.groups == 0, "weight {} does not divide into {} groups",
               w.shape(), options.groups);
   DYSEG_CHECK(x.size(1) == w.size(1) * options.groups, "input {} has {} channels, but weight {} needs {}", x.shape(),
               x.size(1), w.shape(), w.size(1) * options.groups);
+  if (bias.defined()) check_channel_vector("bias", bias, w.size(0));
   const auto along = [&](int axis, int64_t stride, int64_t padding, int64_t dilation) {
     DYSEG_CHECK(stride > 0 && dilation > 0 && padding >= 0,
                 "stride {} and dilation {} must be positive, and padding {} not negative", stride, dilation, padding);
@@ -34,23 +28,23 @@ Convolution describe(const Tensor& x, const Tensor& w, const ConvOptions& option
   return {x.shape(), w.shape(), y, options.stride, options.padding, options.dilation, options.groups};
 }
 
+std::vector<Attribute> attributes_of(const ConvOptions& options) {
+  return {{"stride_h", options.stride.height},
+          {"stride_w", options.stride.width},
+          {"padding_h", options.padding.height},
+          {"padding_w", options.padding.width},
+          {"dilation_h", options.dilation.height},
+          {"dilation_w", options.dilation.width},
+          {"groups", options.groups}};
+}
+
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  const Op op("conv2d", {x, weight, bias},
-              {{"stride_h", options.stride.height},
-               {"stride_w", options.stride.width},
-               {"padding_h", options.padding.height},
-               {"padding_w", options.padding.width},
-               {"dilation_h", options.dilation.height},
-               {"dilation_w", options.dilation.width},
-               {"groups", options.groups}});
-  const Convolution convolution = describe(x, weight, options);
-  if (bias.defined()) check_channel_vector("bias", bias, weight.size(0));
-
+  const Op op("conv2d", {x, weight, bias}, attributes_of(options));
+  const Convolution convolution = describe(x, weight, bias, options);
   const Tensor y = empty(convolution.y, x.device());
-  backend(x.device()).convolve(convolution, Pass::Forward, x, weight, y);
-  if (bias.defined()) for_each(y.device(), pixels_and_channels(y), AddBias{y.mutable_data(), bias.data(), y.size(1)});
+  backend(x.device()).convolve(convolution, Pass::Forward, x, weight, y, {.shift = bias});
 
   // Each gradient reads only the other input, so a frozen weight keeps no activation alive.
   return op.record(y, [convolution, x = save_if(weight.requires_grad(), x),
@@ -59,15 +53,32 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
     if (grads.needs(2)) grads.add(2, sum(dy, {0, 2, 3}).view({dy.size(1)}));
     if (grads.needs(1)) {
       const Tensor dw = empty(convolution.w, dy.device());
-      device.convolve(convolution, Pass::WeightGradient, x.get(), dw, dy);
+      device.convolve(convolution, Pass::WeightGradient, x.get(), dw, dy, {});
       grads.add(1, dw);
     }
     if (grads.needs(0)) {
       Tensor dx = empty(convolution.x, dy.device());
-      device.convolve(convolution, Pass::DataGradient, dx, weight.get(), dy);
+      device.convolve(convolution, Pass::DataGradient, dx, weight.get(), dy, {.addend = grads.take(0)});
       grads.add(0, std::move(dx));
     }
   });
+}
+
+Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                       const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
+  if (PlainOps::active() || !NoGrad::active()) {
+    return batch_norm(conv2d(x, weight, bias, options), tensors, {.use_batch_statistics = false, .epsilon = epsilon},
+                      tail);
+  }
+  const Op op("conv2d_and_norm",
+              {x, weight, bias, tensors.scale, tensors.bias, tensors.mean, tensors.variance, tail.shortcut},
+              attributes_of(options));
+  const Convolution convolution = describe(x, weight, bias, options);
+  check_norm(convolution.y, tensors, tail);
+  const Tensor y = empty(convolution.y, x.device());
+  backend(x.device())
+      .convolve(convolution, Pass::Forward, x, weight, y, norm_as_epilogue(bias, tensors, epsilon, tail));
+  return op.record(y);
 }
 
 }  // namespace dyseg

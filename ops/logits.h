@@ -13,4 +13,9 @@ struct Logits {
   Tensor full_size() const { return resize_like(coarse, image, align_corners); }
 };
 
+/// As on logits.full_size(), which is never stored.
+Tensor cross_entropy(const Logits& logits, const Tensor& labels, const Tensor& class_weights = {},
+                     int32_t ignore_index = 255);
+Tensor argmax(const Logits& logits);
+
 }  // namespace dyseg

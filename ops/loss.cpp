@@ -23,7 +23,7 @@ class CrossEntropyLoss : public Loss {
     if (class_weights_.defined() && !(on_device_.defined() && on_device_.device() == labels.device())) {
       on_device_ = class_weights_.to(labels.device());
     }
-    return cross_entropy(logits.full_size(), labels, on_device_, ignore_index_);
+    return cross_entropy(logits, labels, on_device_, ignore_index_);
   }
 
  private:

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include <dyseg/ops/axis_map.h>
 #include <dyseg/ops/checks.h>
 
@@ -8,8 +10,8 @@ struct Windows {
   SlidingWindows vertical, horizontal;
   int64_t channels;
   /// Numbers the cells of the window (i, j).
-  DYSEG_HD int64_t cell(int64_t i, int64_t j, int64_t y, int64_t x) const {
-    return (y - vertical.sources(i).begin) * horizontal.kernel + x - horizontal.sources(j).begin;
+  DYSEG_HD uint8_t cell(int64_t i, int64_t j, int64_t y, int64_t x) const {
+    return static_cast<uint8_t>((y - vertical.sources(i).begin) * horizontal.kernel + x - horizontal.sources(j).begin);
   }
 };
 
@@ -18,25 +20,33 @@ struct FindMaximum {
   const float* in;
   float* out;
   uint8_t* winners;
-  DYSEG_HD void operator()(int64_t p, int64_t c) const {
-    const auto& [vertical, horizontal, channels] = windows;
+  DYSEG_HD void operator()(int64_t p, Range span) const {
+    const auto [vertical, horizontal, channels] = windows;
     const int64_t j = p % horizontal.out;
     const int64_t i = p / horizontal.out % vertical.out;
-    const float* image = in + p / horizontal.out / vertical.out * vertical.in * horizontal.in * channels + c;
+    const float* image = in + p / horizontal.out / vertical.out * vertical.in * horizontal.in * channels;
     const Range rows = vertical.sources(i);
     const Range columns = horizontal.sources(j);
-    float largest = image[(rows.begin * horizontal.in + columns.begin) * channels];
-    int64_t winner = 0;
+    float* __restrict largest = out + p * channels;
+    uint8_t* __restrict winner = winners + p * channels;
+    for (int64_t c = span.begin; c < span.end; ++c) {
+      largest[c] = -INFINITY;
+      winner[c] = 0;
+    }
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       for (int64_t x = columns.begin; x < columns.end; ++x) {
-        const float value = image[(y * horizontal.in + x) * channels];
-        const bool wins = value > largest || value != value;  // A NaN must show.
-        winner = wins ? windows.cell(i, j, y, x) : winner;
-        largest = wins ? value : largest;
+        const float* values = image + (y * horizontal.in + x) * channels;
+        const uint8_t cell = windows.cell(i, j, y, x);
+        for (int64_t c = span.begin; c < span.end; ++c) {
+          const float value = values[c];
+          const float before = largest[c];
+          const uint8_t leader = winner[c];
+          const bool wins = (value > before) | (value != value);  // A NaN must show.
+          winner[c] = wins ? cell : leader;
+          largest[c] = wins ? value : before;
+        }
       }
     }
-    out[p * channels + c] = largest;
-    winners[p * channels + c] = static_cast<uint8_t>(winner);
   }
 };
 
@@ -46,21 +56,25 @@ struct RouteGradient {
   const float* dy;
   const uint8_t* winners;
   float* dx;
-  DYSEG_HD void operator()(int64_t p, int64_t c) const {
-    const auto& [vertical, horizontal, channels] = windows;
+  DYSEG_HD void operator()(int64_t p, Range span) const {
+    const auto [vertical, horizontal, channels] = windows;
     const int64_t x = p % horizontal.in;
     const int64_t y = p / horizontal.in % vertical.in;
     const int64_t n = p / horizontal.in / vertical.in;
     const Range rows = vertical.readers(y);
     const Range columns = horizontal.readers(x);
-    float total = 0;
+    float* __restrict total = dx + p * channels;
+    for (int64_t c = span.begin; c < span.end; ++c) total[c] = 0;
     for (int64_t i = rows.begin; i < rows.end; ++i) {
       for (int64_t j = columns.begin; j < columns.end; ++j) {
-        const int64_t at = ((n * vertical.out + i) * horizontal.out + j) * channels + c;
-        total += winners[at] == windows.cell(i, j, y, x) ? dy[at] : 0;
+        const int64_t at = ((n * vertical.out + i) * horizontal.out + j) * channels;
+        const uint8_t cell = windows.cell(i, j, y, x);
+        for (int64_t c = span.begin; c < span.end; ++c) {
+          const float gradient = dy[at + c];
+          total[c] += winners[at + c] == cell ? gradient : 0;
+        }
       }
     }
-    dx[p * channels + c] = total;
   }
 };
 
@@ -76,13 +90,13 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
                         x.size(1)};
   const Tensor y = empty(with_plane(x.shape(), plane), x.device());
   const Tensor winners = empty(y.shape(), x.device(), DType::UInt8);
-  for_each(x.device(), pixels_and_channels(y),
-           FindMaximum{windows, x.data(), y.mutable_data(), winners.mutable_data<uint8_t>()});
+  for_each_span(x.device(), pixels_and_channels(y),
+                FindMaximum{windows, x.data(), y.mutable_data(), winners.mutable_data<uint8_t>()});
 
   return op.record(y, [windows, winners, shape = x.shape()](const Tensor& dy, Grads& grads) {
     Tensor dx = empty(shape, dy.device());
-    for_each(dy.device(), pixels_and_channels(dx),
-             RouteGradient{windows, dy.data(), winners.data<uint8_t>(), dx.mutable_data()});
+    for_each_span(dy.device(), pixels_and_channels(dx),
+                  RouteGradient{windows, dy.data(), winners.data<uint8_t>(), dx.mutable_data()});
     grads.add(0, std::move(dx));
   });
 }

@@ -16,6 +16,9 @@ struct ConvOptions {
 };
 /// weight is [K, C / groups, R, S]; bias is [K] or undefined.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options = {});
+/// A 3 x 3 convolution with padding 1 of concat({x, resize_like(levels[0], x), ...}), which enlarges no level.
+Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
+                      bool align_corners = false);
 
 /// Each is [C].
 struct BatchNormTensors {
@@ -28,7 +31,16 @@ struct BatchNormOptions {
   float momentum = 0.9F;  ///< The weight of the old running value.
   float epsilon = 1e-5F;
 };
-Tensor batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options = {});
+/// What follows a batch norm in the same pass over memory: first the shortcut is added, then comes ReLU.
+struct NormTail {
+  Tensor shortcut = {};
+  bool relu = false;
+};
+Tensor batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options = {},
+                  const NormTail& tail = {});
+/// batch_norm(conv2d(...)) with the running statistics. Under NoGrad, the convolution does it all.
+Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                       const BatchNormTensors& tensors, float epsilon, const NormTail& tail = {});
 
 Tensor relu(const Tensor& x);
 Tensor leaky_relu(const Tensor& x, float slope);

@@ -1,3 +1,4 @@
+#include <dyseg/framework/profiler.h>
 #include <dyseg/ops/optimizer.h>
 
 namespace dyseg {
@@ -6,6 +7,7 @@ void Optimizer::step(const NamedTensors& parameters, double learning_rate) {
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.grad().defined()) continue;
     const ContextScope scope({"optimizer", name});
+    const TimedWork timed(Phase::Update);
     History& history = histories_[name];
     while (history.slots.size() < slot_names_.size())
       history.slots.push_back(zeros(parameter.shape(), parameter.device()));

@@ -19,7 +19,7 @@ dyseg_add_test(framework core
   framework/allocator_test.cpp framework/autograd_test.cpp framework/launch_test.cpp framework/module_test.cpp
   framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
 dyseg_add_test(ops core
-  ops/op_cases.cpp ops/op_table_test.cpp ops/reference.cpp ops/special_cases_test.cpp ops/training_test.cpp)
+  ops/fast_path_test.cpp ops/op_cases.cpp ops/op_table_test.cpp ops/reference.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 dyseg_add_test(data core data/dataset_test.cpp data/image_file_test.cpp data/transform_test.cpp)
 target_link_libraries(data_test PRIVATE TIFF::TIFF)
 dyseg_add_test(models job models/pspnet_test.cpp)

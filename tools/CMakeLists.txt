@@ -1,5 +1,5 @@
 add_executable(dyseg_program
-  dyseg/command_line.cpp dyseg/demo.cpp dyseg/eval.cpp dyseg/infer.cpp dyseg/list.cpp dyseg/main.cpp
+  dyseg/bench.cpp dyseg/command_line.cpp dyseg/demo.cpp dyseg/eval.cpp dyseg/infer.cpp dyseg/list.cpp dyseg/main.cpp
   dyseg/shared_flags.cpp dyseg/train.cpp)
 set_target_properties(dyseg_program PROPERTIES OUTPUT_NAME dyseg)
 target_link_libraries(dyseg_program PRIVATE dyseg CLI11::CLI11 third_party::opencv_core)

@@ -3,6 +3,15 @@
 # Usage: tools/setup.sh [build|test|lint|python]...
 set -euo pipefail
 
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+
+installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2> /dev/null) =~ (^|$'\n')installed ]]; }
+
+offered() {
+  installed "$1" || { command -v apt-get > /dev/null && "${as_root[@]}" apt-get update -qq && apt-cache show "$1" &> /dev/null; }
+}
+
 packages=()
 for group in "${@:-build}"; do
   case $group in
@@ -10,7 +19,10 @@ for group in "${@:-build}"; do
       packages+=(g++ cmake ninja-build ccache libdnnl-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev
         libeigen3-dev libcli11-dev libopencv-core-dev libopencv-imgproc-dev libpng-dev libjpeg-dev libtiff-dev libstb-dev) ;;
     test) packages+=(libgtest-dev libgmock-dev) ;;
-    lint) packages+=(git clang-format clang-tidy libomp-dev shellcheck) ;;
+    lint)
+      packages+=(git clang-format shellcheck)
+      # Version 22 leaves system headers alone, which makes it three times as fast.
+      if offered clang-tidy-22; then packages+=(clang-tidy-22 libomp-22-dev); else packages+=(clang-tidy libomp-dev); fi ;;
     python) packages+=(python3 python3-venv libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.
     *) echo "setup.sh: unknown group '$group'; use build, test, lint or python" >&2 && exit 2 ;;
   esac
@@ -23,12 +35,10 @@ fi
 
 missing=()
 for package in "${packages[@]}"; do
-  [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2> /dev/null) =~ (^|$'\n')installed ]] || missing+=("$package")
+  installed "$package" || missing+=("$package")
 done
 ((${#missing[@]})) || exit 0
 
 echo "Installing: ${missing[*]}"
-as_root=()
-((EUID == 0)) || as_root=(sudo)
 "${as_root[@]}" apt-get update -qq
 "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"

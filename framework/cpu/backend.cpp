@@ -3,7 +3,9 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <dyseg/framework/cpu/backend.h>
+#include <dyseg/framework/cpu/gemm.h>
 #include <dyseg/framework/launch.h>
+#include <dyseg/framework/op.h>
 
 namespace dyseg {
 namespace cpu {
@@ -31,11 +33,11 @@ void CpuBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor& 
   });
 }
 
-void CpuBackend::gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) {
+void CpuBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) {
+  if (!PlainOps::active()) return blocked_gemm(a, b, product);
   const dnnl_status_t status =
-      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', product.size(0), product.size(1),
-                 a.values.size(a.transposed ? 0 : 1), 1, a.values.data(), a.values.size(1), b.values.data(),
-                 b.values.size(1), 0, product.mutable_data(), product.size(1));
+      dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', product.rows, product.columns, a.columns, 1,
+                 a.data(), a.pitch, b.data(), b.pitch, 0, product.mutable_data(), product.pitch);
   DYSEG_CHECK(status == dnnl_success, "oneDNN's sgemm failed with status {}", static_cast<int>(status));
 }
 

@@ -12,14 +12,14 @@ class CpuBackend : public Backend {
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
-                const Tensor& y) override;
+                const Tensor& y, const Epilogue& epilogue) override;
   void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
                           const Tensor& y) override;
   void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx, const Tensor& dscale,
                            const Tensor& dbias) override;
   void relu_forward(const Tensor& x, const Tensor& y) override;
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
-  void gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) override;
+  void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override;
 
  private:
   CachingAllocator allocator_{"cpu", std::make_unique<HostMemory>()};

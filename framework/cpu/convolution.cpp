@@ -1,9 +1,13 @@
-// Convolution through oneDNN. Activations stay channels-last; weights are repacked as each primitive prefers.
+// A 1 x 1 convolution is a matrix product, and most 3 x 3s suit Winograd. oneDNN does the rest: activations stay
+// channels-last, and weights are repacked as each primitive prefers.
 #include <optional>
 
 #include <dyseg/framework/cpu/backend.h>
+#include <dyseg/framework/cpu/gemm.h>
 #include <dyseg/framework/cpu/onednn.h>
+#include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/lru_cache.h>
+#include <dyseg/framework/op.h>
 
 namespace dyseg::cpu {
 namespace {
@@ -79,16 +83,32 @@ void run(const ConvolutionPlan& plan, Pass pass, const Tensor& x, const Tensor& 
                      {DNNL_ARG_WEIGHTS, packed}});
 }
 
+bool is_pointwise(const Convolution& c) {
+  return c.w[2] == 1 && c.w[3] == 1 && c.stride == 1 && c.padding == 0 && c.groups == 1;
+}
+
+void convolve_pointwise(Pass pass, const Matrix& x, const Matrix& w, const Matrix& y, const Epilogue& epilogue) {
+  if (pass == Pass::Forward) return blocked_gemm(x, w.transpose(), y, epilogue);
+  if (pass == Pass::DataGradient) return blocked_gemm(y, w, x, epilogue);
+  blocked_gemm(y.transpose(), x, w);
+}
+
 }  // namespace
 
-void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w,
-                          const Tensor& y) {
+void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,
+                          const Epilogue& epilogue) {
+  if (!PlainOps::active()) {
+    if (suits_winograd(convolution)) return convolve_by_winograd(convolution, pass, x, w, y, epilogue);
+    if (is_pointwise(convolution))
+      return convolve_pointwise(pass, Matrix::over(x), Matrix::over(w), Matrix::over(y), epilogue);
+  }
   // A primitive divides its work among the threads when it is made.
   static LruCache<std::pair<Convolution::Key, int>, ConvolutionPlan> plans(kPlanCacheSize);
   guarded([&] {
     run(*plans.get({convolution.key(pass), thread_count()}, [&] { return make_plan(convolution, pass); }), pass, x, w,
         y);
   });
+  epilogue.apply(pass == Pass::Forward ? y : x);
 }
 
 }  // namespace dyseg::cpu

@@ -81,8 +81,10 @@ void CudaBackend::copy(void* destination, const void* source, size_t bytes, Tran
   if (transfer == Transfer::FromHost) kind = cudaMemcpyHostToDevice;
   if (transfer == Transfer::ToHost) kind = cudaMemcpyDeviceToHost;
   DYSEG_CUDA(cudaMemcpyAsync, destination, source, bytes, kind, activate());
-  if (transfer != Transfer::WithinDevice) DYSEG_CUDA(cudaStreamSynchronize, stream_);
+  if (transfer != Transfer::WithinDevice) synchronize();
 }
+
+void CudaBackend::synchronize() { DYSEG_CUDA(cudaStreamSynchronize, activate()); }
 
 cudaStream_t activate(Device device) { return static_cast<CudaBackend&>(backend(device)).activate(); }
 

@@ -18,16 +18,18 @@ class CudaBackend : public Backend {
   std::string describe() const override { return description_; }
   CachingAllocator& allocator() override { return allocator_; }
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
+  void synchronize() override;
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
-                const Tensor& y) override;
+                const Tensor& y, const Epilogue& epilogue) override;
+  bool fuses_batch_norm() const override { return false; }
   void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
                           const Tensor& y) override;
   void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx, const Tensor& dscale,
                            const Tensor& dbias) override;
   void relu_forward(const Tensor& x, const Tensor& y) override;
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
-  void gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) override;
+  void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override;
 
  private:
   /// A library handle serves one thread at a time, on the current device.

@@ -48,9 +48,10 @@ void for_each_relu_piece(int64_t count, const Run& run) {
 }  // namespace
 
 void CudaBackend::convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
-                           const Tensor& y) {
+                           const Tensor& y, const Epilogue& epilogue) {
   const auto lock = use_libraries();
   plans_.get(convolution.key(pass), [&] { return ConvolutionPlan(convolution, pass, {cudnn_}); })->run(cudnn_, x, w, y);
+  epilogue.apply(pass == Convolution::Pass::Forward ? y : x);
 }
 
 void CudaBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias,
@@ -92,10 +93,10 @@ void CudaBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor&
   });
 }
 
-void CudaBackend::gemm(const MatrixOperand& a, const MatrixOperand& b, const Tensor& product) {
+void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) {
   const auto lock = use_libraries();
   if (cublas_ == nullptr) {
-    cublas_workspace_ = empty({32 << 20}, product.device(), DType::UInt8);
+    cublas_workspace_ = empty({32 << 20}, product.values.device(), DType::UInt8);
     cublasHandle_t handle = nullptr;
     DYSEG_CUBLAS(cublasCreate_v2, &handle);
     DYSEG_CUBLAS(cublasSetStream_v2, handle, stream_);  // Resets the workspace, so it comes first.
@@ -103,10 +104,10 @@ void CudaBackend::gemm(const MatrixOperand& a, const MatrixOperand& b, const Ten
     cublas_ = handle;
   }
   // cuBLAS is column-major, and reads a row-major matrix as its transpose: so it computes (a b)' = b' a'.
-  const auto operation = [](const MatrixOperand& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  DYSEG_CUBLAS(cublasSgemm_v2, cublas_, operation(b), operation(a), narrow(product.size(1)), narrow(product.size(0)),
-               narrow(a.values.size(a.transposed ? 0 : 1)), &kOne, b.values.data(), narrow(b.values.size(1)),
-               a.values.data(), narrow(a.values.size(1)), &kZero, product.mutable_data(), narrow(product.size(1)));
+  const auto operation = [](const Matrix& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  DYSEG_CUBLAS(cublasSgemm_v2, cublas_, operation(b), operation(a), narrow(product.columns), narrow(product.rows),
+               narrow(a.columns), &kOne, b.data(), narrow(b.pitch), a.data(), narrow(a.pitch), &kZero,
+               product.mutable_data(), narrow(product.pitch));
 }
 
 }  // namespace dyseg::cuda

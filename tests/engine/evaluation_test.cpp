@@ -28,7 +28,7 @@ Tensor probe(const std::string& test_config, const cv::Mat& image, const std::st
   model.network->set_training(false);
   Sample sample{image};
   Transforms(yaml(transforms)).apply(sample, RandomKey(0));
-  return predict_logits(model, sample, InferenceOptions(yaml(test_config)));
+  return predict_logits(model, sample, InferenceOptions(yaml(test_config))).full_size();
 }
 
 TEST(SlidingWindow, TheLastWindowShiftsBack) {

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include <dyseg/ops/logits.h>
+
 namespace dyseg::test {
 namespace {
 
@@ -35,6 +37,57 @@ void add_convolutions(Cases& cases) {
   add("depthwise", {1, 16, 7, 5}, {16, 1, 3, 3}, true, {.stride = 2, .padding = 1, .groups = 16});
   add("4x4", {2, 11, 9, 10}, {8, 11, 4, 4}, true, {.stride = 2, .padding = 1});
   add("unequal_axes", {1, 3, 11, 8}, {4, 3, 3, 2}, false, {.stride = {2, 1}, .padding = {0, 2}, .dilation = {1, 3}});
+}
+
+void add_fused(Cases& cases, const std::string& suffix, const Shape& x) {
+  const Shape c{x[1]};
+  const auto rectified = [](const ref::Array& y) { return ref::map(y, [](double v) { return std::max(v, 0.0); }); };
+  const std::vector<Input> norm{Input(x), Input(c), Input(c), Input(c, Fixed), Input(c, Fixed)};
+  cases.push_back({"batch_norm_relu_" + suffix, norm,
+                   [](T t) {
+                     return batch_norm(t[0], {t[1], t[2], t[3], t[4]}, {}, {.relu = true});
+                   },
+                   [=](A a) { return rectified(ref::batch_norm(a[0], a[1], a[2])); }});
+  std::vector<Input> with_shortcut = norm;
+  with_shortcut.emplace_back(x);
+  cases.push_back({"batch_norm_add_relu_" + suffix, with_shortcut,
+                   [](T t) {
+                     return batch_norm(t[0], {t[1], t[2], t[3], t[4]}, {}, {t[5], true});
+                   },
+                   [=](A a) { return rectified(ref::zip(ref::batch_norm(a[0], a[1], a[2]), a[5], std::plus())); }});
+
+  for (const bool corners : {false, true}) {
+    const std::string name = fmt::format("_corners_{}_{}", corners, suffix);
+    const Size2 plane{x[2], x[3]};
+    cases.push_back({"pyramid_conv2d" + name,
+                     {Input(x), {x[0], 2, 2, 3}, {x[0], 3, 1, 1}, {4, x[1] + 5, 3, 3}, {4}},
+                     [=](T t) {
+                       return pyramid_conv2d(t[0], {t[1], t[2]}, t[3], t[4], corners);
+                     },
+                     [=](A a) {
+                       const auto all =
+                           ref::concat({a[0], ref::resize(a[1], plane, corners), ref::resize(a[2], plane, corners)}, 1);
+                       return ref::conv2d(all, a[3], &a[4], {.padding = 1});
+                     }});
+    const Input labels({x[0], 19, 21}, Labels, static_cast<int>(x[1]));
+    cases.push_back({"enlarged_cross_entropy" + name,
+                     {Input(x), labels, Input(c, Fixed)},
+                     [=](T t) {
+                       return cross_entropy(Logits{t[0], t[1], corners}, t[1], t[2]);
+                     },
+                     [=](A a) {
+                       return ref::cross_entropy(ref::resize(a[0], {19, 21}, corners), a[1], &a[2], 255);
+                     }});
+    cases.push_back({"enlarged_argmax" + name,
+                     {Input(x), labels},
+                     [=](T t) {
+                       return argmax(Logits{t[0], t[1], corners});
+                     },
+                     [=](A a) {
+                       return ref::argmax(ref::resize(a[0], {19, 21}, corners));
+                     },
+                     false});
+  }
 }
 
 void add_batch_norms(Cases& cases, const std::string& name, const Shape& x) {
@@ -245,8 +298,8 @@ Cases all_cases() {
   Cases cases;
   add_convolutions(cases);
   for (const auto& [name, shape] : kMaps) {
-    for (const auto add :
-         {add_batch_norms, add_pointwise, add_pools, add_resizes, add_along_axes, add_on_feature_maps, add_on_labels}) {
+    for (const auto add : {add_batch_norms, add_fused, add_pointwise, add_pools, add_resizes, add_along_axes,
+                           add_on_feature_maps, add_on_labels}) {
       add(cases, name, shape);
     }
     add_binary(cases, name, shape, shape);

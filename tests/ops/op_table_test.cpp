@@ -143,6 +143,13 @@ void check_table(void (*check)(const OpCase&, Device), Device device) {
 
 TEST(OpTable, ValuesOnCpu) { check_table(check_values, Device::cpu()); }
 TEST(OpTable, GradientsOnCpu) { check_table(check_gradients, Device::cpu()); }
+
+TEST(OpTable, ValuesAndGradientsWithoutFastPaths) {
+  const PlainOps plain;
+  check_table(check_values, Device::cpu());
+  check_table(check_gradients, Device::cpu());
+}
+
 TEST(OpTable, ValuesOnCuda) { check_table(check_values, Device::cuda()); }
 TEST(OpTable, GradientsOnCuda) { check_table(check_gradients, Device::cuda()); }
 TEST(OpTable, ShapesOnMeta) { check_table(check_shapes, Device::meta()); }

@@ -29,7 +29,8 @@ TEST_F(Infer, NeedsOnlyAnImageAndItsOutputsAgree) {
   ASSERT_EQ(npy.size(), 128 + 4 * logits.size());
   std::memcpy(logits.data(), npy.data() + 128, 4 * logits.size());
   const std::string mask = dir / "output/result/pseudo_color_prediction/photo.png";
-  EXPECT_EQ(samples_of(read_label(mask)), samples_of(to_class_ids(from_vector({1, 6, 33, 47}, logits))));
+  const Tensor stored = from_vector({1, 6, 33, 47}, logits);
+  EXPECT_EQ(samples_of(read_label(mask)), samples_of(to_class_ids({stored, stored})));
 
   const cv::Mat blend = 0.6 * read_image(dir / "photo.png") + 0.4 * read_image(mask);
   EXPECT_EQ(samples_of(read_image(dir / "output/result/added_prediction/photo.png")), samples_of(blend));

@@ -1,10 +1,9 @@
-"""Times PyTorch on one job, and prints the seconds of each repeat as JSON."""
+"""Times PyTorch on one job. Its training steps load no data."""
 
 import argparse
-import json
-import time
 from collections.abc import Callable
 
+import timing
 import torch
 from torch.nn import functional
 from torch_pspnet import PSPNet
@@ -12,6 +11,7 @@ from torch_pspnet import PSPNet
 # Depth, output stride, head channels; then batch, height, width.
 JOBS = {"reference": ((50, 8, 1024), (2, 512, 512)), "small": ((18, 16, 128), (4, 192, 256))}
 CLASSES = 11
+SGEMM_SIDE = 3072
 
 
 def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
@@ -39,18 +39,15 @@ def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=JOBS)
-    parser.add_argument("work", choices=["train", "infer"])
+    parser.add_argument("work", choices=["train", "infer", "sgemm"])
     parser.add_argument("variant", choices=["nchw", "channels_last", "compile"])
     parser.add_argument("repeats", type=int)
     arguments = parser.parse_args()
-    step = make_step(arguments.job, arguments.work, arguments.variant)
-    step()
-    seconds = []
-    for _ in range(arguments.repeats):
-        start = time.perf_counter()
-        step()
-        seconds.append(time.perf_counter() - start)
-    print(json.dumps(seconds))
+    if arguments.work == "sgemm":
+        matrix = torch.randn(SGEMM_SIDE, SGEMM_SIDE)
+        timing.report(lambda: matrix @ matrix, arguments.repeats)
+    else:
+        timing.report(make_step(arguments.job, arguments.work, arguments.variant), arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from pathlib import Path
 ROOT = Path.cwd()
 # The host build comes first, because clang cannot read nvcc's flags. The other adds the CUDA back end's .cpp files.
 BUILD_FOLDERS = ["build-cpu", "build"]
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
 ONE_PUSH_SECONDS = 4 * 3600
 
 
@@ -78,7 +80,7 @@ def passes(source: Path, build_folder: str, passed: Path, version: bytes) -> boo
     stamp = passed / digest.hexdigest()
     if stamp.exists():
         return True
-    command = ["clang-tidy", "--quiet", "-p", build_folder, "--extra-arg=-Wno-unknown-warning-option", str(source)]
+    command = [CLANG_TIDY, "--quiet", "-p", build_folder, "--extra-arg=-Wno-unknown-warning-option", str(source)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -93,7 +95,7 @@ def main() -> int:
     parser.add_argument("--cache", type=Path, required=True)
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
-    version = subprocess.run(["clang-tidy", "--version"], capture_output=True, check=True).stdout
+    version = subprocess.run([CLANG_TIDY, "--version"], capture_output=True, check=True).stdout
     changed = None if arguments.all else changed_files()
     sources = compiled_sources()
     chosen = [source for source in sources if changed is None or inputs_of(source) & changed]

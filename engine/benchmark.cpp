@@ -1,0 +1,126 @@
+#include <algorithm>
+#include <map>
+
+#include <dyseg/engine/benchmark.h>
+#include <dyseg/engine/progress.h>
+#include <dyseg/engine/train_step.h>
+#include <dyseg/framework/log.h>
+#include <dyseg/framework/text.h>
+
+namespace dyseg {
+namespace {
+
+using TimesByName = std::map<std::string, LayerTime>;
+
+std::vector<LayerTime> slowest_first(const TimesByName& times) {
+  std::vector<LayerTime> sorted;
+  for (const auto& [name, time] : times) sorted.push_back({name, time.forward, time.backward});
+  std::sort(sorted.begin(), sorted.end(), [](const auto& a, const auto& b) { return a.total() > b.total(); });
+  return sorted;
+}
+
+/// Calls `work` with 0 up to repeats + 1.
+BenchmarkResult measure(const BenchmarkOptions& options, int64_t images, const std::function<void(int64_t)>& work) {
+  BenchmarkResult result;
+  result.images = images;
+  for (int64_t i = 0; i <= options.repeats; ++i) {
+    const Stopwatch clock;
+    work(i);
+    synchronize(options.device);
+    if (i > 0) result.seconds.push_back(clock.seconds());
+  }
+  result.peak_tensor_bytes = memory_stats(options.device).peak_allocated;
+
+  TimesByName layers;
+  TimesByName ops;
+  const Profiler profiler(options.device, [&](const Context& where, Phase phase, double seconds) {
+    for (LayerTime* time : {&layers[phase == Phase::Update ? where.op : where.describe()], &ops[where.op]}) {
+      (phase == Phase::Forward ? time->forward : time->backward) += seconds;
+    }
+  });
+  work(options.repeats + 1);
+  result.layers = slowest_first(layers);
+  result.ops = slowest_first(ops);
+  return result;
+}
+
+double count_multiply_adds(const ModelCard& card, const Shape& images, bool training) {
+  const Model model(card, Device::meta());
+  model.network->set_training(training);
+  double total = 0;
+  const PlainOps plain;
+  const OpObserver observer([&](const Op& op, const Tensor& output) {
+    if (std::string_view(op.name()) != "conv2d") return;
+    const int passes = !training ? 1 : op.inputs()[0].requires_grad() ? 3 : 2;
+    total += static_cast<double>(passes * output.count() * op.inputs()[1].shape().stride(0));
+  });
+  (*model.network)(empty(images, Device::meta()));
+  return total;
+}
+
+void log_table(const char* heading, const std::vector<LayerTime>& rows) {
+  double total = 0;
+  for (const LayerTime& row : rows) total += row.total();
+  std::string table = fmt::format("\n  {:>6}  {:>10}  {:>11}", "share", "forward ms", "backward ms");
+  for (const LayerTime& row : rows) {
+    table += fmt::format("\n  {:>5.1f}%  {:>10.2f}  {:>11.2f}  {}", 100 * row.total() / total, 1000 * row.forward,
+                         1000 * row.backward, row.name);
+  }
+  if (!rows.empty()) log_info("{}:{}", heading, table);
+}
+
+}  // namespace
+
+BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& options) {
+  const std::string& work = options.work;
+  if (work != "train" && work != "infer" && work != "load") {
+    throw InputError("--work must be train, infer or load, found '{}'", work);
+  }
+  const RandomKey key(0);
+  const Model model(ModelCard::from_config(config), options.device);
+  SupervisedStep step(config, model);
+  const Batches batches(build_dataset(config.require("train_dataset")), step.batch_size(), key);
+  if (work == "load") return measure(options, step.batch_size(), [&](int64_t i) { batches.at(i); });
+
+  const bool training = work == "train";
+  const Shape shape = batches.at(0).images.shape().with(0, training ? step.batch_size() : 1);
+  model.network->initialize(options.device, key);
+  model.network->set_training(training);
+  BenchmarkResult result;
+  if (training) {
+    step.start(0, options.repeats + 2, key, options.workers);
+    result = measure(options, shape[0], [&](int64_t i) { step.run(i); });
+  } else {
+    const NoGrad no_grad;
+    const Tensor image = full(shape, 0.5, options.device);
+    result = measure(options, 1, [&](int64_t /*i*/) { argmax((*model.network)(image).front()); });
+  }
+  result.multiply_adds = count_multiply_adds(model.card, shape, training);
+  return result;
+}
+
+void BenchmarkResult::log() const {
+  log_table("By layer", layers);
+  log_table("By op", ops);
+  std::vector<double> sorted = seconds;
+  std::sort(sorted.begin(), sorted.end());
+  const double median = (sorted[sorted.size() / 2] + sorted[(sorted.size() - 1) / 2]) / 2;
+  log_info("Median {:.4f} s of {} repeats ({:.4f} to {:.4f}): {:.2f} images/s. Tensors peaked at {}.", median,
+           sorted.size(), sorted.front(), sorted.back(), static_cast<double>(images) / median,
+           format_bytes(peak_tensor_bytes));
+  if (multiply_adds > 0)
+    log_info("Direct convolutions would need {:.0f} GFLOP/s for that.", 2e-9 * multiply_adds / median);
+}
+
+std::string BenchmarkResult::to_json() const {
+  std::vector<std::string> rows;
+  rows.reserve(layers.size());
+  for (const LayerTime& layer : layers) {
+    rows.push_back(fmt::format(R"({{"name":{},"forward":{},"backward":{}}})", json_quoted(layer.name), layer.forward,
+                               layer.backward));
+  }
+  return fmt::format(R"({{"seconds":{},"images":{},"multiply_adds":{},"peak_tensor_bytes":{},"layers":[{}]}})",
+                     Value::numbers(seconds).to_json(), images, multiply_adds, peak_tensor_bytes, join(rows));
+}
+
+}  // namespace dyseg

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <dyseg/engine/config.h>
+#include <dyseg/framework/device.h>
+
+namespace dyseg {
+
+struct BenchmarkOptions {
+  std::string work = "train";  ///< Or "infer", or "load".
+  int64_t repeats = 5;
+  int workers = 1;
+  Device device = {};
+};
+
+struct LayerTime {
+  std::string name;  ///< The op and its layer.
+  double forward = 0, backward = 0;
+  double total() const { return forward + backward; }
+};
+
+struct BenchmarkResult {
+  std::vector<double> seconds;  ///< Of each repeat, after one to warm up.
+  int64_t images = 0;           ///< In a repeat.
+  double multiply_adds = 0;     ///< That a repeat's convolutions would take without any fast path.
+  size_t peak_tensor_bytes = 0;
+  std::vector<LayerTime> layers, ops;  ///< Of one more repeat, slowest first.
+
+  void log() const;
+  std::string to_json() const;
+};
+
+/// Times a config's job on random weights: a training step with loading, the inference of one training crop, or the
+/// making of a batch on one thread. It writes no file.
+BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& options);
+
+}  // namespace dyseg

@@ -1,0 +1,172 @@
+// A block of b is packed to stay in the L2 cache while the rows of a stream past it.
+#include <cstring>
+
+#include <dyseg/framework/cpu/blocks.h>
+#include <dyseg/framework/cpu/gemm.h>
+#include <dyseg/framework/cpu/simd.h>
+
+namespace dyseg::cpu {
+namespace {
+
+constexpr int64_t kBlockDepth = 256;
+constexpr int64_t kBlockColumns = 256;
+constexpr int64_t kTaskRows = 1024;
+
+/// An operand as depth by width: b itself, or the transpose of a.
+struct Operand {
+  explicit Operand(const Matrix& m)
+      : values(m.data()), depth_step(m.transposed ? 1 : m.pitch), width_step(m.transposed ? m.pitch : 1) {}
+  const float* at(int64_t depth, int64_t width) const { return values + depth * depth_step + width * width_step; }
+
+  const float* values;
+  int64_t depth_step, width_step;
+};
+
+/// An odd number of cache lines, so that the panels do not compete for cache sets.
+int64_t panel_pitch(int64_t depth) { return (depth | 1) * kPanel; }
+
+/// Into panels. The last one is filled up with zeros.
+void pack(const Operand& from, Span depth, Span width, float* to) {
+  const int64_t pitch = panel_pitch(depth.count);
+  const int64_t full_width = width.count / kPanel * kPanel;
+  int64_t fast_depth = depth.count;
+  if (from.width_step == 1) {
+    constexpr int64_t kRowsAhead = 4;
+    for (int64_t k = 0; k < depth.count; ++k) {
+      const float* row = from.at(depth.first + k, width.first);
+      const float* ahead = k + kRowsAhead < depth.count ? row + kRowsAhead * from.depth_step : row;
+      for (int64_t j = 0; j < full_width; j += kPanel) {
+        __builtin_prefetch(ahead + j);
+        std::memcpy(to + j / kPanel * pitch + k * kPanel, row + j, kPanel * sizeof(float));
+      }
+    }
+  } else {
+    fast_depth = depth.count / kLanes * kLanes;
+    for (int64_t j = 0; j < full_width; j += kLanes) {
+      for (int64_t k = 0; k < fast_depth; k += kLanes) {
+        transpose_block(from.at(depth.first + k, width.first + j), from.width_step,
+                        to + j / kPanel * pitch + k * kPanel + j % kPanel, kPanel);
+      }
+    }
+  }
+  for (int64_t k = 0; k < depth.count; ++k) {
+    for (int64_t j = k < fast_depth ? full_width : 0; j < whole_panels(width.count); ++j) {
+      to[j / kPanel * pitch + k * kPanel + j % kPanel] =
+          j < width.count ? *from.at(depth.first + k, width.first + j) : 0;
+    }
+  }
+}
+
+/// As multiply(), where c has only `columns` and so may end inside a panel.
+void multiply_ragged(Strip strip, int64_t columns) {
+  strip.panels = columns / kPanel;
+  multiply(strip);
+  const size_t rest = columns % kPanel * sizeof(float);
+  if (rest == 0) return;
+  float edge[kPanel * kPanel] = {};
+  float* const c = strip.c + strip.panels * kPanel;
+  for (int64_t i = 0; i < strip.rows && strip.accumulate; ++i)
+    std::memcpy(edge + i * kPanel, c + i * strip.c_pitch, rest);
+  multiply({strip.a, strip.a_pitch, strip.b + strip.panels * strip.b_pitch, 0, edge, kPanel, strip.rows, 1, strip.depth,
+            strip.accumulate});
+  for (int64_t i = 0; i < strip.rows; ++i) std::memcpy(c + i * strip.c_pitch, edge + i * kPanel, rest);
+}
+
+class Product {
+ public:
+  Product(const Matrix& a, const Matrix& b, const Matrix& c, const Epilogue& epilogue, const Tensor& partial)
+      : a_(a.transpose()),
+        b_(b),
+        packs_a_(a.transposed),
+        c_(c.mutable_data()),
+        pitch_(c.pitch),
+        partial_(partial.mutable_data()),
+        chunk_floats_(partial.size(1)),
+        finishes_(!epilogue.empty()),
+        finish_(epilogue, c.columns) {}
+
+  void run(const Task& task, float* packed_a, float* packed_b) const {
+    const Pieces depths(task.depth, kBlockDepth);
+    const Pieces columns(task.columns, kBlockColumns);
+    for (int64_t k = 0; k < depths.size(); ++k) {
+      if (packs_a_) pack(a_, depths[k], task.rows, packed_a);
+      for (int64_t j = 0; j < columns.size(); ++j) {
+        pack(b_, depths[k], columns[j], packed_b);
+        run_block(task, depths[k], columns[j], packed_a, packed_b);
+      }
+    }
+  }
+
+ private:
+  void run_block(const Task& task, Span depth, Span columns, const float* packed_a, const float* packed_b) const {
+    float* const c = task.chunk == 0 ? c_ : partial_ + (task.chunk - 1) * chunk_floats_;
+    const int64_t pitch = panel_pitch(depth.count);
+    const bool finishes = finishes_ && depth.end() == task.depth.end();
+    for (int64_t row = task.rows.first; row < task.rows.end(); row += kPanel) {
+      const Span rows{row, std::min(kPanel, task.rows.end() - row)};
+      const bool fetches = !packs_a_ && row + 2 * kPanel <= task.rows.end();
+      if (finishes) fetch_addend(rows, columns);
+      multiply_ragged({.a = packs_a_ ? packed_a + (row - task.rows.first) / kPanel * pitch : a_.at(depth.first, row),
+                       .a_pitch = packs_a_ ? Strip::kPacked : a_.width_step,
+                       .b = packed_b,
+                       .b_pitch = pitch,
+                       .c = c + row * pitch_ + columns.first,
+                       .c_pitch = pitch_,
+                       .rows = rows.count,
+                       .panels = 0,
+                       .depth = depth.count,
+                       .accumulate = depth.first != task.depth.first,
+                       .next_a = fetches ? a_.at(depth.first, row + kPanel) : nullptr},
+                      columns.count);
+      if (finishes) finish(rows, columns);
+    }
+  }
+
+  void fetch_addend(Span rows, Span columns) const {
+    for (int64_t i = rows.first; i < rows.end() && finish_.addend != nullptr; ++i) {
+      for (int64_t j = columns.first; j < columns.end(); j += kPanel) {
+        __builtin_prefetch(finish_.addend + i * finish_.channels + j, 0, 2);
+      }
+    }
+  }
+
+  void finish(Span rows, Span columns) const {
+    const EpilogueKernel kernel = finish_;
+    for (int64_t i = rows.first; i < rows.end(); ++i) {
+      float* row = c_ + i * pitch_;
+      int64_t j = columns.first;
+      for (; j + kLanes <= columns.end(); j += kLanes) store(row + j, kernel(load(row + j), i, j));
+      for (; j < columns.end(); ++j) row[j] = kernel(row[j], i, j);
+    }
+  }
+
+  Operand a_, b_;
+  bool packs_a_;
+  float* c_;
+  int64_t pitch_;
+  float* partial_;
+  int64_t chunk_floats_;
+  bool finishes_;
+  EpilogueKernel finish_;
+};
+
+}  // namespace
+
+void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
+  const ProductShape shape{product.rows, product.columns, a.columns};
+  const int64_t floats = shape.rows * shape.columns;
+  const bool in_chunks = a.transposed && epilogue.empty() && product.pitch == product.columns;
+  const Tasks tasks(shape, {kTaskRows, shape.columns, in_chunks ? chunk_depth(floats, shape.depth) : shape.depth});
+  const Tensor partial = empty({tasks.chunks() - 1, floats}, Device::cpu());
+  const Product work(a, b, product, epilogue, partial);
+
+  const int64_t per_column = panel_pitch(std::min<int64_t>(shape.depth, kBlockDepth)) / kPanel;
+  const int64_t a_floats = a.transposed ? tasks.largest().rows * per_column : 0;
+  tasks.run(a_floats + std::min<int64_t>(tasks.largest().columns, kBlockColumns) * per_column,
+            [&](float* scratch, const Tasks::Next& next) {
+              for (Task task{}; next(task);) work.run(task, scratch, scratch + a_floats);
+            });
+  add_chunks(partial, product.mutable_data());
+}
+
+}  // namespace dyseg::cpu

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <dyseg/framework/epilogue.h>
+#include <dyseg/framework/matrix.h>
+
+namespace dyseg::cpu {
+
+/// product = epilogue(a b). The result does not depend on the number of threads.
+void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue = {});
+
+}  // namespace dyseg::cpu

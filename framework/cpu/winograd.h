@@ -1,0 +1,15 @@
+#pragma once
+
+#include <dyseg/framework/backend.h>
+
+namespace dyseg::cpu {
+
+/// True of the 3 x 3 convolutions that keep the size, have whole panels of channels, and fill their tiles well enough
+/// to gain. It depends on the shapes alone.
+bool suits_winograd(const Convolution& convolution);
+
+/// As Backend::convolve. The result does not depend on the number of threads.
+void convolve_by_winograd(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
+                          const Tensor& y, const Epilogue& epilogue);
+
+}  // namespace dyseg::cpu

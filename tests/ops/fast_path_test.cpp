@@ -1,0 +1,138 @@
+// Each fast path against the plain one, at sizes that cross its blocks.
+#include <dyseg/framework/cpu/strip_kernel.h>
+#include <dyseg/framework/cpu/winograd.h>
+#include <dyseg/ops/logits.h>
+
+#include "support/support.h"
+
+namespace dyseg::test {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using Function = std::function<Tensor(const Tensors&)>;
+
+/// The output, then the gradient of each input.
+Tensors results_of(const Function& function, const std::vector<Shape>& shapes, int threads) {
+  const int before = thread_count();
+  set_thread_count(threads);
+  Tensors inputs;
+  for (const Shape& shape : shapes) inputs.push_back(trainable(random_tensor(shape, inputs.size())));
+  const Tensor output = function(inputs);
+  output.backward(random_tensor(output.shape(), 99));
+  Tensors results{output.detach()};
+  for (const Tensor& input : inputs) results.push_back(input.grad());
+  set_thread_count(before);
+  return results;
+}
+
+void expect_as_plain(const Function& function, const std::vector<Shape>& shapes) {
+  SCOPED_TRACE(shapes[0].to_string() + shapes[1].to_string());
+  const Tensors fast = results_of(function, shapes, 1);
+  const Tensors threaded = results_of(function, shapes, 3);
+  const PlainOps plain;
+  const Tensors expected = results_of(function, shapes, 2);
+  for (size_t i = 0; i < fast.size(); ++i) {
+    EXPECT_LT(relative_error(fast[i], expected[i]), 5e-6) << "result " << i;
+    EXPECT_EQ(relative_error(fast[i], threaded[i]), 0) << "result " << i;
+  }
+}
+
+TEST(FastPath, Winograd) {
+  struct Case {
+    Shape x;
+    int64_t outputs, dilation;
+  };
+  for (const Case& c : {Case{{2, 16, 45, 51}, 32, 1}, Case{{1, 272, 13, 18}, 144, 1}, Case{{2, 48, 17, 23}, 528, 2},
+                        Case{{1, 144, 70, 67}, 16, 4}, Case{{3, 16, 4, 4}, 16, 1}}) {
+    const Shape w{c.outputs, c.x[1], 3, 3};
+    ASSERT_TRUE(cpu::suits_winograd({c.x, w, c.x.with(1, c.outputs), 1, c.dilation, c.dilation, 1}));
+    const ConvOptions options{.padding = c.dilation, .dilation = c.dilation};
+    expect_as_plain([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], options); }, {c.x, w, {c.outputs}});
+  }
+}
+
+TEST(FastPath, PointwiseConvolution) {
+  for (const auto& [x, outputs] : {std::pair{Shape{2, 531, 7, 9}, 277}, {{2, 24, 61, 59}, 11}, {{1, 3, 1, 1}, 600}}) {
+    expect_as_plain([](const Tensors& t) { return conv2d(t[0], t[1], t[2]); }, {x, {outputs, x[1], 1, 1}, {outputs}});
+  }
+}
+
+TEST(FastPath, Matmul) {
+  expect_as_plain([](const Tensors& t) { return matmul(t[0], t[1]); }, {{1043, 301}, {301, 270}});
+}
+
+TEST(FastPath, GradientsOfTwoUsersAreAddedInTheConvolution) {
+  const auto twice = [](const Tensors& t) {
+    return conv2d(t[0], t[1], {}, {.padding = 1}) + conv2d(t[0], t[2], {}) + t[0];
+  };
+  expect_as_plain(twice, {{2, 32, 9, 11}, {32, 32, 3, 3}, {32, 32, 1, 1}});
+}
+
+TEST(FastPath, FoldedPyramid) {
+  for (const bool corners : {false, true}) {
+    expect_as_plain(
+        [&](const Tensors& t) {
+          return pyramid_conv2d(t[0], {t[1], t[2], t[3]}, t[4], t[5], corners);
+        },
+        {{2, 32, 13, 17}, {2, 8, 6, 6}, {2, 5, 3, 3}, {2, 3, 1, 1}, {48, 48, 3, 3}, {48}});
+  }
+}
+
+TEST(FastPath, NormShortcutAndRelu) {
+  for (const bool adds : {false, true}) {
+    const auto unit = [&](const Tensors& t) {
+      const BatchNormTensors norm{t[1], t[2], zeros({19}, Device::cpu()), full({19}, 1, Device::cpu())};
+      return batch_norm(t[0], norm, {}, {adds ? t[3] : Tensor(), true}) + t[3];
+    };
+    expect_as_plain(unit, {{2, 19, 31, 33}, {19}, {19}, {2, 19, 31, 33}});
+  }
+}
+
+TEST(FastPath, NormFoldedIntoTheConvolution) {
+  const NoGrad no_grad;
+  const Tensor x = random_tensor({2, 32, 9, 11}, 1);
+  const BatchNormTensors norm{random_tensor({32}, 2), random_tensor({32}, 3), random_tensor({32}, 4),
+                              sigmoid(random_tensor({32}, 5))};
+  for (const int64_t kernel : {1, 3, 5}) {
+    const auto run = [&] {
+      return conv2d_and_norm(x, random_tensor({32, 32, kernel, kernel}, 6), random_tensor({32}, 7),
+                             {.padding = kernel / 2}, norm, 1e-5F, {x, true});
+    };
+    const Tensor fast = run();
+    const PlainOps plain;
+    EXPECT_LT(relative_error(fast, run()), 5e-6) << kernel;
+  }
+}
+
+TEST(FastPath, LossWithoutFullSizeLogits) {
+  const Tensor labels = argmax(random_tensor({2, 11, 97, 131}, 7));
+  expect_as_plain(
+      [&](const Tensors& t) {
+        return cross_entropy(Logits{t[0] * t[1], labels}, labels);
+      },
+      {{2, 11, 13, 17}, {1, 11, 1, 1}});
+}
+
+// Compiled here for the baseline instruction set, so that a machine without AVX-512 checks its tiling too.
+TEST(FastPath, WideVectorsGiveTheSameProduct) {
+  using Wide [[gnu::vector_size(64)]] = float;
+  constexpr int64_t kDepth = 9;
+  constexpr int64_t kPanels = 3;
+  constexpr int64_t kColumns = kPanels * cpu::kPanel;
+  const Tensor a = random_tensor({cpu::kPanel, kDepth}, 1);
+  const Tensor b = random_tensor({kPanels, kDepth, cpu::kPanel}, 2);
+  for (const int64_t a_pitch : {kDepth, cpu::Strip::kPacked}) {
+    for (int64_t rows = 1; rows <= cpu::kPanel; ++rows) {
+      const auto product = [&](void (*multiply)(const cpu::Strip&)) {
+        Tensor c = random_tensor({rows, kColumns}, 3);
+        multiply({a.data(), a_pitch, b.data(), kDepth * cpu::kPanel, c.mutable_data(), kColumns, rows, kPanels, kDepth,
+                  true});
+        return c;
+      };
+      EXPECT_LT(relative_error(product(cpu::StripKernel<Wide>::run), product(cpu::multiply)), 1e-6) << rows;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace dyseg::test

@@ -1,0 +1,44 @@
+#include <dyseg/engine/benchmark.h>
+#include <dyseg/framework/files.h>
+
+#include "shared_flags.h"
+
+namespace dyseg::cli {
+namespace {
+
+class Bench : public Command {
+ public:
+  About about() const override {
+    return {"bench", "", "Time a config's job, layer by layer", "dyseg bench --config configs/demo.yml --work infer"};
+  }
+
+  std::vector<Flag> flags() override {
+    std::vector<Flag> flags{
+        {"--work", &options_.work, "train (a step), infer (one crop) or load (a batch, on one thread)"},
+        {"--repeats", &options_.repeats, "Timed runs, after one to warm up", 1},
+        {"--json", &json_path_, "Also write the times to this file"},
+        job_.workers_flag()};
+    job_.declare(flags, true);
+    return flags;
+  }
+
+  void run() override {
+    const Config config = job_.config();
+    options_.device = job_.start_device();
+    options_.workers = job_.workers();
+    const BenchmarkResult result = run_benchmark(config, options_);
+    result.log();
+    if (!json_path_.empty()) write_file(json_path_, result.to_json() + "\n");
+  }
+
+ private:
+  JobFlags job_;
+  BenchmarkOptions options_;
+  std::string json_path_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench_command() { return std::make_unique<Bench>(); }
+
+}  // namespace dyseg::cli
