@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include <opencv2/imgproc.hpp>
 
@@ -9,14 +10,14 @@
 namespace dyseg {
 namespace {
 
-uint8_t to_byte(float value) { return static_cast<uint8_t>(static_cast<int>(std::min(std::max(value, 0.0F), 255.0F))); }
+uint8_t to_byte(float value) { return static_cast<uint8_t>(std::min(std::max(static_cast<int>(value), 0), 255)); }
 
 /// Moves `value` away from `base` by `factor`.
 uint8_t blend(int base, int value, float factor) {
   return to_byte(static_cast<float>(base) + factor * static_cast<float>(value - base));
 }
 
-int luma(const uint8_t* rgb) { return (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 32768) >> 16; }
+int luma(int red, int green, int blue) { return (19595 * red + 38470 * green + 7471 * blue + 32768) >> 16; }
 
 size_t sample_count(const cv::Mat& image) { return image.total() * image.channels(); }
 
@@ -26,32 +27,78 @@ void blend_with_constant(cv::Mat& image, int base, double factor) {
   for (size_t i = 0; i < count; ++i) values[i] = blend(base, values[i], static_cast<float>(factor));
 }
 
-/// Hue and saturation from 0 to 255.
-std::array<int, 2> hue_and_saturation(const uint8_t* rgb, int largest) {
-  const int spread = largest - std::min({rgb[0], rgb[1], rgb[2]});
-  if (spread == 0) return {0, 0};
-  const auto lack = [&](int c) { return static_cast<float>(largest - rgb[c]) / static_cast<float>(spread); };
-  auto sixths = static_cast<float>(4.0 + lack(1) - lack(0));
-  if (rgb[1] == largest) sixths = static_cast<float>(2.0 + lack(0) - lack(2));
-  if (rgb[0] == largest) sixths = lack(2) - lack(1);
-  const double turns = sixths / 6.0 + 1.0;
-  const auto hue = static_cast<float>(turns >= 1 ? turns - 1 : turns);
-  const float saturation = static_cast<float>(spread) / static_cast<float>(largest);
-  return {static_cast<int>(hue * 255.0), static_cast<int>(saturation * 255.0)};
+/// A run of pixels with a plane for each channel, on which the loops vectorise.
+struct Planes {
+  static constexpr size_t kLength = 256;
+  int red[kLength], green[kLength], blue[kLength];
+};
+
+template <class Change>
+void change_in_planes(cv::Mat& image, const Change& change) {
+  Planes planes{};
+  for (size_t first = 0; first < image.total(); first += Planes::kLength) {
+    uint8_t* rgb = image.data + 3 * first;
+    const size_t count = std::min(Planes::kLength, image.total() - first);
+    for (size_t p = 0; p < count; ++p) {
+      planes.red[p] = rgb[3 * p];
+      planes.green[p] = rgb[3 * p + 1];
+      planes.blue[p] = rgb[3 * p + 2];
+    }
+    change(planes);
+    for (size_t p = 0; p < count; ++p) {
+      rgb[3 * p] = static_cast<uint8_t>(planes.red[p]);
+      rgb[3 * p + 1] = static_cast<uint8_t>(planes.green[p]);
+      rgb[3 * p + 2] = static_cast<uint8_t>(planes.blue[p]);
+    }
+  }
 }
 
-void set_from_hsv(uint8_t* rgb, int hue, int saturation, int value) {
-  const double sixths = hue * 6.0 / 255.0;
-  const int sector = static_cast<int>(sixths);
-  const auto fraction = static_cast<float>(sixths - sector);
-  const auto strength = static_cast<float>(saturation / 255.0);
-  const auto dimmed = [&](double share) { return static_cast<uint8_t>(std::floor(value * (1.0 - share) + 0.5)); };
-  // Within a sector one channel is at the top, one at the bottom, and the third rises or falls.
-  const int top = (sector + 1) / 2 % 3;
-  const int bottom = (sector / 2 + 2) % 3;
-  rgb[top] = static_cast<uint8_t>(value);
-  rgb[bottom] = dimmed(strength);
-  rgb[3 - top - bottom] = dimmed(sector % 2 == 0 ? strength * (1.0 - fraction) : strength * fraction);
+/// Red, green and blue become hue, saturation and value, each from 0 to 255.
+void to_hsv(Planes& planes) {
+  for (size_t p = 0; p < Planes::kLength; ++p) {
+    const int red = planes.red[p];
+    const int green = planes.green[p];
+    const int blue = planes.blue[p];
+    const int largest = std::max(std::max(red, green), blue);
+    const int spread = largest - std::min(std::min(red, green), blue);
+    // The channels after and before the largest one, around the colour circle.
+    const int after = red == largest ? green : green == largest ? blue : red;
+    const int before = red == largest ? blue : green == largest ? red : green;
+    const int start = red == largest ? 0 : green == largest ? 2 : 4;
+    const auto lack = [&](int value) {
+      return static_cast<float>(largest - value) / static_cast<float>(std::max(spread, 1));
+    };
+    const auto sixths = static_cast<float>(static_cast<double>(start) + lack(before) - lack(after));
+    const double turns = sixths / 6.0 + 1.0;
+    const auto hue = static_cast<float>(turns - static_cast<int>(turns));
+    const float saturation = static_cast<float>(spread) / static_cast<float>(std::max(largest, 1));
+    planes.red[p] = static_cast<int>(hue * 255.0);
+    planes.green[p] = static_cast<int>(saturation * 255.0);
+    planes.blue[p] = largest;
+  }
+}
+
+void from_hsv(Planes& planes, double hue_shift) {
+  for (size_t p = 0; p < Planes::kLength; ++p) {
+    const double sixths = (static_cast<int>(planes.red[p] + hue_shift) & 255) * 6.0 / 255.0;
+    const int sector = static_cast<int>(sixths);
+    const auto fraction = static_cast<float>(sixths - sector);
+    const auto strength = static_cast<float>(planes.green[p] / 255.0);
+    const int top = planes.blue[p];
+    const auto dimmed = [&](double share) { return static_cast<int>(std::floor(top * (1.0 - share) + 0.5)); };
+    // Within a sector one channel is at the top, one at the bottom, and the third rises or falls.
+    const int bottom = dimmed(strength);
+    const int rising = dimmed(strength * (1.0 - fraction));
+    const int falling = dimmed(strength * fraction);
+    const auto channel = [&](int top_from) {
+      const int since = sector - top_from + (sector < top_from ? 6 : 0);
+      const int settled = since < 2 ? top : bottom;
+      return since == 2 ? falling : since == 5 ? rising : settled;
+    };
+    planes.red[p] = channel(5);
+    planes.green[p] = channel(1);
+    planes.blue[p] = channel(3);
+  }
 }
 
 }  // namespace
@@ -61,26 +108,35 @@ cv::Mat truncate_to_bytes(const cv::Mat& image) {
   cv::Mat bytes(image.size(), CV_8UC(image.channels()));
   const int length = image.cols * image.channels();
   for (int y = 0; y < image.rows; ++y)
-    std::transform(image.ptr<float>(y), image.ptr<float>(y) + length, bytes.ptr(y), to_byte);
+    std::transform(image.ptr<float>(y), image.ptr<float>(y) + length, bytes.ptr(y), [](float v) { return to_byte(v); });
   return bytes;
 }
 
 void scale_brightness(cv::Mat& image, double factor) { blend_with_constant(image, 0, factor); }
 
 void scale_contrast(cv::Mat& image, double factor) {
-  const size_t pixels = image.total();
+  const bool colored = image.channels() == 3;
+  const size_t count = colored ? image.total() : sample_count(image);
+  const uint8_t* values = image.data;
   size_t total = 0;
-  for (size_t p = 0; p < pixels; ++p) total += image.channels() == 3 ? luma(image.data + 3 * p) : image.data[p];
-  blend_with_constant(image, static_cast<int>((2 * total + pixels) / (2 * pixels)), factor);
+  if (colored) {
+    for (size_t p = 0; p < count; ++p) total += luma(values[3 * p], values[3 * p + 1], values[3 * p + 2]);
+  } else {
+    total = std::accumulate(values, values + count, total);
+  }
+  blend_with_constant(image, static_cast<int>((2 * total + count) / (2 * count)), factor);
 }
 
 void scale_saturation(cv::Mat& image, double factor) {
   if (image.channels() != 3) return;
-  uint8_t* end = image.data + sample_count(image);
-  for (uint8_t* rgb = image.data; rgb != end; rgb += 3) {
-    const int grey = luma(rgb);
-    for (int c = 0; c < 3; ++c) rgb[c] = blend(grey, rgb[c], static_cast<float>(factor));
-  }
+  change_in_planes(image, [gain = static_cast<float>(factor)](Planes& planes) {
+    for (size_t p = 0; p < Planes::kLength; ++p) {
+      const int grey = luma(planes.red[p], planes.green[p], planes.blue[p]);
+      planes.red[p] = blend(grey, planes.red[p], gain);
+      planes.green[p] = blend(grey, planes.green[p], gain);
+      planes.blue[p] = blend(grey, planes.blue[p], gain);
+    }
+  });
 }
 
 void scale_sharpness(cv::Mat& image, double factor) {
@@ -96,12 +152,10 @@ void scale_sharpness(cv::Mat& image, double factor) {
 
 void shift_hue(cv::Mat& image, double shift) {
   if (image.channels() != 3) return;
-  uint8_t* end = image.data + sample_count(image);
-  for (uint8_t* rgb = image.data; rgb != end; rgb += 3) {
-    const int value = std::max({rgb[0], rgb[1], rgb[2]});
-    const auto [hue, saturation] = hue_and_saturation(rgb, value);
-    set_from_hsv(rgb, static_cast<int>(hue + shift) & 255, saturation, value);
-  }
+  change_in_planes(image, [&](Planes& planes) {
+    to_hsv(planes);
+    from_hsv(planes, shift);
+  });
 }
 
 }  // namespace dyseg

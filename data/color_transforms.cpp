@@ -16,28 +16,26 @@ class Normalize : public Transform {
       : config_(options.all()), mean_(options.numbers("mean")), deviation_(options.numbers("std")) {}
 
   void apply(Sample& sample, RandomStream& /*random*/) const override {
-    const int channels = sample.image.channels();
-    const size_t length = static_cast<size_t>(sample.image.cols) * channels;
-    const std::vector<float> mean = along_row(mean_, "mean", channels, length);
-    const std::vector<float> deviation = along_row(deviation_, "std", channels, length);
+    const Normalization by = per_channel(sample.image.channels());
     cv::Mat result;
     sample.image.convertTo(result, CV_32F);
-    for (int y = 0; y < result.rows; ++y) {
-      auto* row = result.ptr<float>(y);
-      for (size_t i = 0; i < length; ++i) row[i] = (row[i] / 255 - mean[i]) / deviation[i];
+    auto* value = result.ptr<float>();
+    for (size_t p = 0; p < result.total(); ++p) {
+      for (size_t c = 0; c < by.mean.size(); ++c, ++value) *value = (*value / 255 - by.mean[c]) / by.deviation[c];
     }
     sample.image = result;
   }
 
+  std::optional<Normalization> as_normalization(int64_t channels) const override { return per_channel(channels); }
+
  private:
-  /// The per-channel values repeated along a row, so that the loop over a row vectorises.
-  std::vector<float> along_row(const std::vector<double>& values, const char* name, int channels, size_t length) const {
-    if (values.size() != 1 && std::ssize(values) != channels) {
+  Normalization per_channel(int64_t channels) const {
+    const auto spread = [&](const std::vector<double>& values, const char* name) {
+      if (std::ssize(values) == channels) return std::vector<float>(values.begin(), values.end());
+      if (values.size() == 1) return std::vector<float>(channels, static_cast<float>(values[0]));
       config_[name].fail("{} values for an image of {} channels. Give one, or one for each.", values.size(), channels);
-    }
-    std::vector<float> row(length);
-    for (size_t i = 0; i < length; ++i) row[i] = static_cast<float>(values[i % values.size()]);
-    return row;
+    };
+    return {spread(mean_, "mean"), spread(deviation_, "std")};
   }
 
   Value config_;
@@ -88,6 +86,7 @@ class RandomDistort : public Transform {
     }
   }
   bool training_only() const override { return true; }
+  Reads reads() const override { return Reads::WholeNumbers; }
 
  private:
   struct Step {

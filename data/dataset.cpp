@@ -103,7 +103,7 @@ Sample Dataset::read(int64_t index) const {
 
 void Dataset::transform(Sample& sample, int64_t index, RandomKey key) const {
   try {
-    transforms_.apply(sample, key);
+    transforms_.apply_before_normalization(sample, key);
   } catch (const InputError& error) {
     throw InputError("{}: {}", files(index).image, error.what());
   }

@@ -31,8 +31,10 @@ class Dataset {
   int64_t size() const { return std::ssize(files_); }
   const FilePair& files(int64_t index) const { return files_.at(index); }
   const DatasetFacts& facts() const { return facts_; }
+  const Transforms& transforms() const { return transforms_; }
 
   // Both are thread-safe, and return only labels that are a class or the ignore_index.
+  // A final normalization is left to PixelFeed.
   Sample load_for_training(int64_t index, RandomKey key) const;
   /// The label keeps the file's size.
   Sample load_for_evaluation(int64_t index) const;

@@ -5,6 +5,7 @@
 
 #include <opencv2/imgproc.hpp>
 
+#include <dyseg/data/color.h>
 #include <dyseg/data/transform.h>
 #include <dyseg/framework/registry.h>
 
@@ -48,14 +49,18 @@ class Padder {
   }
 
   void pad(Sample& sample, cv::Size size) const {
+    if (!sample.fractions_matter && sample.image.depth() != CV_8U) sample.image = truncate_to_bytes(sample.image);
     if (size == sample.image.size()) return;
     const auto padded = [&](const cv::Mat& pixels, const cv::Scalar& value) {
-      cv::Mat canvas(size, pixels.type(), value);
-      pixels.copyTo(canvas(cv::Rect({0, 0}, pixels.size())));
+      cv::Mat canvas;
+      cv::copyMakeBorder(pixels, canvas, 0, size.height - pixels.rows, 0, size.width - pixels.cols,
+                         cv::BORDER_CONSTANT | cv::BORDER_ISOLATED, value);
       return canvas;
     };
     const auto& v = image_values_;
-    sample.image = padded(as_float(sample.image), v.size() == 1 ? cv::Scalar::all(v[0]) : cv::Scalar(v[0], v[1], v[2]));
+    cv::Scalar value = v.size() == 1 ? cv::Scalar::all(v[0]) : cv::Scalar(v[0], v[1], v[2]);
+    for (double& part : value.val) part = sample.fractions_matter ? part : std::floor(part);
+    sample.image = padded(sample.fractions_matter ? as_float(sample.image) : sample.image, value);
     if (!sample.label.empty()) sample.label = padded(sample.label, label_value_);
   }
 
@@ -103,6 +108,7 @@ class RandomPaddingCrop : public Transform {
     if (!sample.label.empty()) sample.label = sample.label(window);
     padder_.pad(sample, size_);
   }
+  Reads reads() const override { return Reads::Nothing; }
   bool training_only() const override { return true; }
 
  private:
@@ -122,6 +128,7 @@ class RandomHorizontalFlip : public Transform {
       *pixels = mirrored;
     }
   }
+  Reads reads() const override { return Reads::Nothing; }
   bool training_only() const override { return true; }
 
  private:

@@ -10,7 +10,7 @@ namespace dyseg {
 
 /// On the CPU.
 struct Batch {
-  Tensor images;  ///< Float [N, C, H, W].
+  Tensor images;  ///< [N, C, H, W], for PixelFeed.
   Tensor labels;  ///< int32 [N, H, W].
   std::vector<std::string> files;
 };

@@ -79,8 +79,13 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
   const RandomKey key(0);
   const Model model(ModelCard::from_config(config), options.device);
   SupervisedStep step(config, model);
-  const Batches batches(build_dataset(config.require("train_dataset")), step.batch_size(), key);
-  if (work == "load") return measure(options, step.batch_size(), [&](int64_t i) { batches.at(i); });
+  const auto dataset = build_dataset(config.require("train_dataset"));
+  const Batches batches(dataset, step.batch_size(), key);
+  if (work == "load") {
+    set_thread_count(1);
+    const PixelFeed feed(dataset->transforms(), dataset->facts().channels, options.device);
+    return measure(options, step.batch_size(), [&](int64_t i) { feed(batches.at(i).images); });
+  }
 
   const bool training = work == "train";
   const Shape shape = batches.at(0).images.shape().with(0, training ? step.batch_size() : 1);

@@ -46,7 +46,7 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
   const auto segment = [&](const InferInput& input) {
     const cv::Mat image = read_image(input.path, model.network->in_channels());
     Sample sample{image};
-    transforms.apply(sample, RandomKey(0));
+    transforms.apply_before_normalization(sample, RandomKey(0));
     const Logits logits = predict_logits(model, sample, options);
     const cv::Mat ids = to_class_ids(logits);
     write_label(fmt::format("{}/{}/{}.png", outputs.save_dir, kMaskFolder, input.mask_stem), ids, palette);

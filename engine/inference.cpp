@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <dyseg/data/pixel_feed.h>
 #include <dyseg/engine/inference.h>
 #include <dyseg/framework/options.h>
 
@@ -107,7 +108,8 @@ std::vector<int64_t> window_starts(int64_t extent, int64_t crop, int64_t stride)
 Logits predict_logits(const Model& model, const Sample& sample, const InferenceOptions& options) {
   DYSEG_CHECK(!model.network->training(), "predict_logits needs the network in evaluation mode");
   const NoGrad no_grad;
-  const Tensor image = stack_images({sample.image}).to(model.device);
+  const Tensor image =
+      PixelFeed(Transforms(model.card.transforms), sample.image.channels(), model.device)(stack_images({sample.image}));
   const bool one_view = options.scales == std::vector{1.0} && !options.flip_horizontal && !options.flip_vertical;
   if (one_view && !options.is_slide && sample.changes.empty()) return (*model.network)(image).front();
   Tensor logits = run_augmented(model, image, options);

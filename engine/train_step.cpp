@@ -18,6 +18,7 @@ SupervisedStep::SupervisedStep(const Config& config, const Model& model)
       parameters_(model.network->parameters()),
       batch_size_(config["batch_size"].is_null() ? 1 : config.count("batch_size")),
       dataset_(build_dataset(config.require("train_dataset"))),
+      feed_(dataset_->transforms(), dataset_->facts().channels, model.device),
       criterion_(config.require("loss"), model.network->output_count(), dataset_->facts().num_classes,
                  dataset_->facts().ignore_index),
       optimizer_(build<Optimizer>(config.require("optimizer"))),
@@ -36,7 +37,7 @@ StepResult SupervisedStep::run(int64_t step) {
 
   seed_layers({layer_key_.derive(step)});
   const Tensor labels = batch.labels.to(model_.device);
-  const Tensor loss = criterion_((*model_.network)(batch.images.to(model_.device)), labels);
+  const Tensor loss = criterion_((*model_.network)(feed_(batch.images)), labels);
   loss.backward();
   const double rate = schedule_->rate(step);
   optimizer_->step(parameters_, rate);

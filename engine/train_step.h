@@ -4,6 +4,7 @@
 #include <optional>
 
 #include <dyseg/data/loader.h>
+#include <dyseg/data/pixel_feed.h>
 #include <dyseg/engine/model_file.h>
 #include <dyseg/ops/loss.h>
 #include <dyseg/ops/optimizer.h>
@@ -37,6 +38,7 @@ class SupervisedStep {
   NamedTensors parameters_;
   int64_t batch_size_;
   std::shared_ptr<const Dataset> dataset_;
+  PixelFeed feed_;
   Criterion criterion_;
   std::shared_ptr<Optimizer> optimizer_;
   std::shared_ptr<Schedule> schedule_;

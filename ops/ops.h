@@ -110,6 +110,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& c
 
 // The rest have no gradient.
 
+/// (pixels / 255 - mean) / deviation, from uint8 or float32 pixels. The other two are [C].
+Tensor normalize_pixels(const Tensor& pixels, const Tensor& mean, const Tensor& deviation);
 /// The first largest channel, as labels.
 Tensor argmax(const Tensor& x);
 /// Float [N, classes, H, W]; all zero where a label is out of range, as an ignored one is.

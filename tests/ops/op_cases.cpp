@@ -56,6 +56,14 @@ void add_fused(Cases& cases, const std::string& suffix, const Shape& x) {
                    },
                    [=](A a) { return rectified(ref::zip(ref::batch_norm(a[0], a[1], a[2]), a[5], std::plus())); }});
 
+  const Shape by_channel{1, x[1], 1, 1};
+  cases.push_back(
+      {"normalize_pixels_" + suffix,
+       {Input(x, Classes, 256), Input(by_channel, Fixed), Input(by_channel, Fixed)},
+       [=](T t) { return normalize_pixels(cast(t[0], DType::UInt8), t[1].view(c), t[2].view(c)); },
+       [=](A a) { return ref::generate(x, [&](auto& i) { return (a[0].at(i) / 255 - a[1].at(i)) / a[2].at(i); }); },
+       false});
+
   for (const bool corners : {false, true}) {
     const std::string name = fmt::format("_corners_{}_{}", corners, suffix);
     const Size2 plane{x[2], x[3]};
