@@ -17,7 +17,9 @@ endfunction()
 # gives each kernel a host and a device version.
 function(dyseg_add_ops target)
   target_sources(${target} PRIVATE ${ARGN})
-  if(DYSEG_HAS_CUDA)
+  if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
+    target_link_libraries(${target} PRIVATE third_party::cuda)
+  elseif(DYSEG_HAS_CUDA)
     set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CUDA)
     # Under nvcc, fmt 9 turns off its constexpr functions and then calls them at compile time.
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;-DFMT_USE_CONSTEXPR=1>")

@@ -69,7 +69,7 @@ void to_hsv(Planes& planes) {
       return static_cast<float>(largest - value) / static_cast<float>(std::max(spread, 1));
     };
     const auto sixths = static_cast<float>(static_cast<double>(start) + lack(before) - lack(after));
-    const double turns = sixths / 6.0 + 1.0;
+    const double turns = sixths * (1.0 / 6) + 1.0;
     const auto hue = static_cast<float>(turns - static_cast<int>(turns));
     const float saturation = static_cast<float>(spread) / static_cast<float>(std::max(largest, 1));
     planes.red[p] = static_cast<int>(hue * 255.0);
@@ -80,12 +80,13 @@ void to_hsv(Planes& planes) {
 
 void from_hsv(Planes& planes, double hue_shift) {
   for (size_t p = 0; p < Planes::kLength; ++p) {
-    const double sixths = (static_cast<int>(planes.red[p] + hue_shift) & 255) * 6.0 / 255.0;
+    const double sixths =
+        (static_cast<int>(planes.red[p] + hue_shift) & 255) * (6.0 / 255) + 1e-12;  // Not just below a whole number.
     const int sector = static_cast<int>(sixths);
     const auto fraction = static_cast<float>(sixths - sector);
-    const auto strength = static_cast<float>(planes.green[p] / 255.0);
+    const auto strength = static_cast<float>(planes.green[p] * (1.0 / 255));
     const int top = planes.blue[p];
-    const auto dimmed = [&](double share) { return static_cast<int>(std::floor(top * (1.0 - share) + 0.5)); };
+    const auto dimmed = [&](double share) { return static_cast<int>(top * (1.0 - share) + 0.5); };
     // Within a sector one channel is at the top, one at the bottom, and the third rises or falls.
     const int bottom = dimmed(strength);
     const int rising = dimmed(strength * (1.0 - fraction));
@@ -103,12 +104,15 @@ void from_hsv(Planes& planes, double hue_shift) {
 
 }  // namespace
 
+void truncate_to_bytes(const float* values, size_t count, uint8_t* bytes) {
+  for (size_t i = 0; i < count; ++i) bytes[i] = to_byte(values[i]);
+}
+
 cv::Mat truncate_to_bytes(const cv::Mat& image) {
   if (image.depth() == CV_8U) return image.clone();
   cv::Mat bytes(image.size(), CV_8UC(image.channels()));
-  const int length = image.cols * image.channels();
   for (int y = 0; y < image.rows; ++y)
-    std::transform(image.ptr<float>(y), image.ptr<float>(y) + length, bytes.ptr(y), [](float v) { return to_byte(v); });
+    truncate_to_bytes(image.ptr<float>(y), sample_count(image) / image.rows, bytes.ptr(y));
   return bytes;
 }
 

@@ -7,8 +7,10 @@ namespace dyseg {
 
 /// A dense 8-bit copy, rounded toward zero.
 cv::Mat truncate_to_bytes(const cv::Mat& image);
+void truncate_to_bytes(const float* values, size_t count, uint8_t* bytes);
 
-// These change a dense 8-bit RGB or grey image in place. A factor of 1 changes nothing.
+// These change a dense 8-bit image in place. Saturation and hue need RGB, and leave others alone. A factor of 1 changes
+// nothing.
 void scale_brightness(cv::Mat& image, double factor);
 void scale_contrast(cv::Mat& image, double factor);
 void scale_saturation(cv::Mat& image, double factor);

@@ -6,6 +6,7 @@
 #include <dyseg/data/paths.h>
 #include <dyseg/data/text_file.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/framework/text.h>
 
 namespace dyseg {
 namespace {
@@ -45,10 +46,12 @@ std::vector<std::string> read_class_names(const Options& options) {
 
 std::optional<cv::Point> find_stray_label(const cv::Mat& label, const DatasetFacts& facts) {
   const auto strays = [classes = static_cast<int>(facts.num_classes), ignored = static_cast<int>(facts.ignore_index)](
-                          int id) { return id >= classes && id != ignored; };
+                          int id) { return (id >= classes) & (id != ignored); };
   for (int y = 0; y < label.rows; ++y) {
     const auto* row = label.ptr<uint16_t>(y);
-    if (std::count_if(row, row + label.cols, strays) == 0) continue;  // Unlike a search, a count vectorises.
+    int count = 0;  // Unlike a search, a count vectorises.
+    for (int x = 0; x < label.cols; ++x) count += strays(row[x]) ? 1 : 0;
+    if (count == 0) continue;
     return cv::Point(static_cast<int>(std::find_if(row, row + label.cols, strays) - row), y);
   }
   return std::nullopt;
@@ -60,58 +63,66 @@ DatasetFacts::DatasetFacts(const Options& options)
     : num_classes(options.integer("num_classes")),
       ignore_index(options.integer("ignore_index")),
       channels(options.integer("img_channels")),
-      class_names(read_class_names(options)) {}
+      coding{num_classes, ignore_index},
+      class_names(read_class_names(options)) {
+  if (options.has("label_map")) coding.set_map(options["label_map"]);
+}
 
 DatasetFacts DatasetFacts::of(const Value& config) {
   return DatasetFacts(resolve_options(find_component(Dataset::kKind, config), config, implied_by_key(config)));
 }
 
-std::vector<Option> Dataset::with_common_options(std::vector<Option> own) {
+std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::optional<int> num_classes) {
   using enum Option::Type;
-  own.insert(own.begin(),
-             {Option("dataset_root", Text, "the folder that holds the data"),
-              Option("num_classes", Integer, "labels run from 0 to one less than this").within(1, 4096),
-              Option("transforms", Any, "a list of transforms"),
-              Option("mode", Text, "train, val or test; by default what the config uses it for"),
-              Option("ignore_index", Integer, "the label that is neither trained nor scored")
-                  .by_default(255)
-                  .within(INT32_MIN, INT32_MAX),
-              Option("img_channels", Integer, "grey or RGB").by_default(3).one_of({"1", "3"}),
-              Option("class_names", Any, "a list, or a file of one name a line; by default class_names.txt in the root")
-                  .optional()});
-  return own;
+  Option classes = Option("num_classes", Integer, "labels run from 0 to one less than this").within(1, 4096);
+  if (num_classes) classes.by_default(*num_classes);
+  std::vector<Option> all{
+      Option("dataset_root", Text, "the folder that holds the data"),
+      classes,
+      Option("transforms", Any, "a list of transforms"),
+      Option("mode", Text, "train, val or test; by default what the config uses it for"),
+      Option("ignore_index", Integer, "the label that is neither trained nor scored")
+          .by_default(255)
+          .within(INT32_MIN, INT32_MAX),
+      Option("img_channels", Integer, "1 for grey, 3 for RGB, or the bands of a TIFF").by_default(3).within(1, 512),
+      Option("class_names", Any, "a list, or a file of one name a line; by default class_names.txt in the root")
+          .optional(),
+      Option("label_map", Any, R"(from a stored value or "#rrggbb" to a class; values that it leaves out stay)")
+          .optional(),
+      Option("edge", Boolean, "PaddleSeg's edge labels; only false works").by_default(false)};
+  for (Option& option : own) {
+    std::erase_if(all, [&](const Option& common) { return common.name() == option.name(); });
+    all.push_back(std::move(option));
+  }
+  return all;
 }
 
-Dataset::Dataset(const Options& options, std::vector<FilePair> files)
-    : facts_(options), transforms_(options["transforms"]), files_(std::move(files)) {}
-
-Sample Dataset::read(int64_t index) const {
-  const auto& [image_path, label_path] = files(index);
-  Sample sample{read_image(image_path, facts_.channels), read_label(label_path)};
-  if (sample.image.size() != sample.label.size()) {
-    throw InputError("{} is {} x {}, but its label {} is {} x {}. Make them the same size.", image_path,
-                     sample.image.cols, sample.image.rows, label_path, sample.label.cols, sample.label.rows);
-  }
-  if (const auto at = find_stray_label(sample.label, facts_)) {
-    throw InputError(
-        "{}: label {} at x={}, y={} is neither a class from 0 to {} nor ignore_index {}. "
-        "Correct the file, or the config's num_classes or ignore_index.",
-        label_path, sample.label.at<uint16_t>(*at), at->x, at->y, facts_.num_classes - 1, facts_.ignore_index);
-  }
-  return sample;
+Dataset::Dataset(const Options& options, Listing listing)
+    : facts_(options), transforms_(options["transforms"], facts_.ignore_index), listing_(std::move(listing)) {
+  if (options.boolean("edge")) options["edge"].fail("no dyseg loss uses edge labels. Set it to false.");
+  transforms_.final_normalization(facts_.channels);  // Checks its lengths.
 }
 
-void Dataset::transform(Sample& sample, int64_t index, RandomKey key) const {
+LabelReader Dataset::open_label(int64_t index, Size2 image) const {
+  LabelReader label(files(index).label, facts_.coding);
+  if (label.size() == image) return label;
+  throw DataFault(fault::kSizes,
+                  fmt::format("{} is {} x {}, but its label {} is {} x {}", files(index).image, image.width,
+                              image.height, files(index).label, label.size().width, label.size().height));
+}
+
+Sample Dataset::load_for_training(int64_t index, RandomKey key) const {
+  Sample sample{read_image(files(index).image, facts_.channels)};
+  if (!files(index).label.empty()) {
+    LabelReader label = open_label(index, sample.size());
+    sample.label = label.next(sample.size().height);
+    label.require_valid();
+  }
   try {
     transforms_.apply_before_normalization(sample, key);
   } catch (const InputError& error) {
     throw InputError("{}: {}", files(index).image, error.what());
   }
-}
-
-Sample Dataset::load_for_training(int64_t index, RandomKey key) const {
-  Sample sample = read(index);
-  transform(sample, index, key);
   if (const auto at = find_stray_label(sample.label, facts_)) {
     throw InputError(
         "{}: a transform padded the label with {}, but ignore_index is {}. Set its label_padding_value to match.",
@@ -120,15 +131,19 @@ Sample Dataset::load_for_training(int64_t index, RandomKey key) const {
   return sample;
 }
 
-Sample Dataset::load_for_evaluation(int64_t index) const {
-  transforms_.require_fit_for_evaluation();
-  Sample sample = read(index);
-  const cv::Mat label = std::exchange(sample.label, cv::Mat());
-  transform(sample, index, RandomKey(0));
-  sample.label = label;
-  return sample;
+std::shared_ptr<Dataset> list_dataset(const Value& config) { return build<Dataset>(config, implied_by_key(config)); }
+
+std::shared_ptr<Dataset> build_dataset(const Value& config) {
+  auto dataset = list_dataset(config);
+  dataset->listing().require_complete();
+  return dataset;
 }
 
-std::shared_ptr<Dataset> build_dataset(const Value& config) { return build<Dataset>(config, implied_by_key(config)); }
+std::string dataset_mode(const Options& options, const std::vector<std::string>& known) {
+  std::string mode = lower_case(options.text("mode"));
+  if (std::find(known.begin(), known.end(), mode) == known.end())
+    options["mode"].fail("must be one of {}, found '{}'", join(known), mode);
+  return mode;
+}
 
 }  // namespace dyseg

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/data/label_file.h>
 #include <dyseg/data/list_file.h>
 #include <dyseg/data/transform.h>
 #include <dyseg/framework/options.h>
@@ -16,6 +17,7 @@ struct DatasetFacts {
   static DatasetFacts of(const Value& config);
 
   int64_t num_classes, ignore_index, channels;
+  LabelCoding coding;
   std::vector<std::string> class_names;  ///< Empty if none are given or found.
 };
 
@@ -25,33 +27,35 @@ class Dataset {
   static constexpr const char* kKind = "dataset";
 
   virtual ~Dataset() = default;
-  /// `own` plus the options that every data set has.
-  static std::vector<Option> with_common_options(std::vector<Option> own);
+  /// `own` plus the options that every data set has. A well-known data set gives its class count.
+  static std::vector<Option> with_common_options(std::vector<Option> own, std::optional<int> num_classes = {});
 
-  int64_t size() const { return std::ssize(files_); }
-  const FilePair& files(int64_t index) const { return files_.at(index); }
+  int64_t size() const { return std::ssize(listing_.pairs); }
+  const FilePair& files(int64_t index) const { return listing_.pairs.at(index); }
+  const Listing& listing() const { return listing_; }
   const DatasetFacts& facts() const { return facts_; }
   const Transforms& transforms() const { return transforms_; }
 
-  // Both are thread-safe, and return only labels that are a class or the ignore_index.
-  // A final normalization is left to PixelFeed.
+  /// Throws DataFault unless the label has the size `image`.
+  LabelReader open_label(int64_t index, Size2 image) const;
+  /// Thread-safe. Each label is a class or the ignore_index. A final normalization is left to PixelFeed.
   Sample load_for_training(int64_t index, RandomKey key) const;
-  /// The label keeps the file's size.
-  Sample load_for_evaluation(int64_t index) const;
 
  protected:
-  Dataset(const Options& options, std::vector<FilePair> files);
+  Dataset(const Options& options, Listing listing);
 
  private:
-  Sample read(int64_t index) const;
-  void transform(Sample& sample, int64_t index, RandomKey key) const;
-
   DatasetFacts facts_;
   Transforms transforms_;
-  std::vector<FilePair> files_;
+  Listing listing_;
 };
 
-/// Builds a config's `train_dataset` or `val_dataset`.
+/// Builds a config's `train_dataset` or `val_dataset`. Entries that cannot be used are noted in its listing.
+std::shared_ptr<Dataset> list_dataset(const Value& config);
+/// The same, but such entries are an InputError.
 std::shared_ptr<Dataset> build_dataset(const Value& config);
+
+/// A config's `mode`, in lower case. It must be one of `known`.
+std::string dataset_mode(const Options& options, const std::vector<std::string>& known);
 
 }  // namespace dyseg

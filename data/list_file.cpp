@@ -4,6 +4,7 @@
 #include <set>
 
 #include <dyseg/data/list_file.h>
+#include <dyseg/data/raster_file.h>
 #include <dyseg/data/text_file.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/text.h>
@@ -29,10 +30,12 @@ std::string to_path(const std::string& root, std::string_view field) {
 
 /// Every way to cut the line in two, those at `separator` first.
 std::vector<FilePair> readings(std::string_view line, const std::string& root, const std::string& separator) {
+  constexpr size_t kMostReadings = 256;
   std::vector<FilePair> pairs;
   std::set<std::pair<std::string, std::string>> seen;
   for (const std::string_view cut : {separator.c_str(), " ", "\t", ",", ";"}) {
-    for (size_t at = line.find(cut); !cut.empty() && at != std::string::npos; at = line.find(cut, at + 1)) {
+    for (size_t at = line.find(cut); !cut.empty() && at != std::string::npos && pairs.size() < kMostReadings;
+         at = line.find(cut, at + 1)) {
       FilePair pair{to_path(root, line.substr(0, at)), to_path(root, line.substr(at + cut.size()))};
       if (seen.emplace(pair.image, pair.label).second) pairs.push_back(std::move(pair));
     }
@@ -67,26 +70,43 @@ FilePair read_image_only(std::string_view line, const std::string& root, const s
 
 }  // namespace
 
-std::vector<FilePair> read_list_file(const std::string& path, const std::string& root, Labels labels,
-                                     const std::string& separator) {
-  constexpr int kMostFaultsShown = 10;
-  std::vector<FilePair> pairs;
+void Listing::require_complete() const {
+  constexpr size_t kMostShown = 10;
+  if (faults.empty()) return;
   std::string report;
-  int64_t faults = 0;
+  for (size_t i = 0; i < std::min(faults.size(), kMostShown); ++i) report += "\n  " + faults[i];
+  throw InputError("{} of {} entries cannot be used. {}{}{}", faults.size(), faults.size() + pairs.size(),
+                   fault::kListing.fix, report, faults.size() > kMostShown ? "\n  ..." : "");
+}
+
+Listing read_list_file(const std::string& path, const std::string& root, Labels labels, const std::string& separator) {
+  constexpr size_t kLongestLine = 8192;
+  Listing listing;
   for (const TextLine& line : read_lines(path)) {
     try {
-      pairs.push_back((labels == Labels::Required ? read_pair : read_image_only)(line.text, root, separator));
+      if (line.text.size() > kLongestLine)
+        throw Error("the line has {} bytes; the limit is {}", line.text.size(), kLongestLine);
+      listing.pairs.push_back((labels == Labels::Required ? read_pair : read_image_only)(line.text, root, separator));
     } catch (const Error& error) {
-      if (++faults <= kMostFaultsShown) report += fmt::format("\n  {}:{}: {}", path, line.number, error.what());
+      listing.faults.push_back(fmt::format("{}:{}: {}", path, line.number, error.what()));
     }
   }
-  if (faults > 0) {
-    throw InputError("{}: {} of {} lines cannot be used. Their paths are taken from '{}'.{}{}", path, faults,
-                     faults + std::ssize(pairs), root.empty() ? "." : root, report,
-                     faults > kMostFaultsShown ? "\n  ..." : "");
+  if (listing.pairs.empty() && listing.faults.empty()) listing.faults.push_back(path + ": the list is empty");
+  return listing;
+}
+
+std::vector<std::string> images_under(const std::string& folder, const std::vector<std::string>& skipped) {
+  std::vector<std::string> images;
+  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
+    const std::string name = entry->path().filename();
+    if (name.starts_with('.') || std::find(skipped.begin(), skipped.end(), name) != skipped.end()) {
+      entry.disable_recursion_pending();
+    } else if (!entry->is_directory() && has_image_extension(name)) {
+      images.push_back(entry->path());
+    }
   }
-  if (pairs.empty()) throw InputError("{}: the list is empty", path);
-  return pairs;
+  std::sort(images.begin(), images.end());
+  return images;
 }
 
 }  // namespace dyseg

@@ -2,40 +2,56 @@
 
 #include <dyseg/data/loader.h>
 #include <dyseg/data/prefetcher.h>
+#include <dyseg/framework/ranks.h>
 
 namespace dyseg {
 
 Batches::Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key)
     : dataset_(std::move(dataset)), batch_size_(batch_size), key_(key) {
-  if (batch_size < 1 || batch_size > dataset_->size()) {
-    throw InputError("batch_size is {}, but the training set has {} images. Lower it.", batch_size, dataset_->size());
+  if (batch_size < 1 || per_epoch() == 0) {
+    throw DataFault(
+        fault::kTooFew,
+        fmt::format("batch_size is {}{}, but the training set has {} images", batch_size,
+                    rank_count() == 1 ? "" : fmt::format(" on each of {} ranks", rank_count()), dataset_->size()));
   }
 }
 
-Batch Batches::at(int64_t step) const {
+int64_t Batches::per_epoch() const { return dataset_->size() / (batch_size_ * rank_count()); }
+
+std::vector<int64_t> Batches::indices_at(int64_t step) const {
   std::vector<int64_t> order(dataset_->size());
   std::iota(order.begin(), order.end(), 0);
   RandomStream(key_.derive("order").derive(step / per_epoch())).shuffle(order);
+  const auto first = order.begin() + step % per_epoch() * batch_size_ * rank_count();
+  return {first, first + batch_size_ * rank_count()};
+}
 
-  Batch batch;
+std::vector<std::string> Batches::files_at(int64_t step) const {
+  std::vector<std::string> files;
+  for (const int64_t index : indices_at(step)) files.push_back(dataset_->files(index).image);
+  return files;
+}
+
+Batch Batches::at(int64_t step) const {
+  const std::vector<int64_t> indices = indices_at(step);
+  std::vector<std::string> files;
   std::vector<cv::Mat> images;
-  for (int64_t position = 0; position < batch_size_; ++position) {
-    const int64_t index = order[step % per_epoch() * batch_size_ + position];
-    const Sample sample = dataset_->load_for_training(index, key_.derive("sample").derive(step).derive(position));
-    const cv::Size size = sample.image.size();
-    batch.files.push_back(dataset_->files(index).image);
-    images.push_back(sample.image);
-    if (size != images[0].size()) {
+  std::vector<cv::Mat> labels;
+  for (int64_t position = rank() * batch_size_; position < (rank() + 1) * batch_size_; ++position) {
+    const Sample sample =
+        dataset_->load_for_training(indices[position], key_.derive("sample").derive(step).derive(position));
+    // A window on a larger image would keep all of that alive.
+    const auto own = [](const cv::Mat& pixels) { return pixels.isSubmatrix() ? pixels.clone() : pixels; };
+    files.push_back(dataset_->files(indices[position]).image);
+    images.push_back(own(sample.image));
+    labels.push_back(own(sample.label));
+    if (sample.image.size() != images[0].size()) {
       throw InputError(
           "one batch holds {} at {} x {} and {} at {} x {}. Add RandomPaddingCrop or Resize to the transforms.",
-          batch.files[0], images[0].cols, images[0].rows, batch.files.back(), size.width, size.height);
+          files[0], images[0].cols, images[0].rows, files.back(), sample.image.cols, sample.image.rows);
     }
-    if (position == 0) batch.labels = empty({batch_size_, size.height, size.width}, Device::cpu(), DType::Int32);
-    int32_t* labels = batch.labels.mutable_data<int32_t>() + position * batch.labels.shape().stride(0);
-    sample.label.convertTo(cv::Mat(size, CV_32S, labels), CV_32S);
   }
-  batch.images = stack_images(images);
-  return batch;
+  return {stack_images(images), labels[0].empty() ? Tensor() : stack_labels(labels), files};
 }
 
 Loader::Loader(const Batches& batches, int64_t begin, int64_t end, int workers)

@@ -19,13 +19,18 @@ struct Batch {
 /// key and the step, so any thread can make any batch, and a run resumes without saved state.
 class Batches {
  public:
+  /// The ranks share each global batch of `batch_size` times their count.
   Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key);
 
-  int64_t per_epoch() const { return dataset_->size() / batch_size_; }
-  /// `step` counts from 0.
+  int64_t per_epoch() const;
+  /// This rank's share. `step` counts from 0.
   Batch at(int64_t step) const;
+  /// The images of the whole global batch.
+  std::vector<std::string> files_at(int64_t step) const;
 
  private:
+  std::vector<int64_t> indices_at(int64_t step) const;
+
   std::shared_ptr<const Dataset> dataset_;
   int64_t batch_size_;
   RandomKey key_;

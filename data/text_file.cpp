@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <optional>
+
 #include <iconv.h>
 
 #include <dyseg/data/text_file.h>
@@ -8,10 +11,10 @@
 namespace dyseg {
 namespace {
 
-std::string from_utf16(const std::string& path, std::string bytes) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<intptr_t>(converter) == -1)
-    throw InputError("{}: cannot convert UTF-16. Save it as UTF-8.", path);
+/// As UTF-8. Empty unless the bytes are valid in `encoding`.
+std::optional<std::string> decoded(std::string bytes, const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
   std::string text(2 * bytes.size(), '\0');
   char* in = bytes.data();
   char* out = text.data();
@@ -19,17 +22,34 @@ std::string from_utf16(const std::string& path, std::string bytes) {
   size_t out_left = text.size();
   iconv(converter, &in, &in_left, &out, &out_left);
   iconv_close(converter);
-  if (in_left != 0)
-    throw InputError("{}: the UTF-16 text is damaged at byte {}. Save it as UTF-8.", path, bytes.size() - in_left);
   text.resize(text.size() - out_left);
-  return text;
+  return in_left == 0 ? std::optional(text) : std::nullopt;
+}
+
+std::vector<const char*> likely_encodings(std::string_view bytes) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return {"UTF-16"};
+  if (bytes.size() >= 4 && bytes[0] != 0 && bytes[1] == 0 && bytes[3] == 0) return {"UTF-16LE"};
+  if (bytes.size() >= 4 && bytes[0] == 0 && bytes[1] != 0 && bytes[2] == 0) return {"UTF-16BE"};
+  return {"UTF-8", "GB18030"};
+}
+
+/// Bytes in no known encoding stay as they are, which is how Linux names files.
+std::string as_utf8(std::string bytes) {
+  if (std::all_of(bytes.begin(), bytes.end(), [](unsigned char byte) { return byte > 0 && byte < 128; })) return bytes;
+  for (const char* encoding : likely_encodings(bytes)) {
+    if (auto text = decoded(bytes, encoding)) return std::move(*text);
+  }
+  return bytes;
 }
 
 }  // namespace
 
-std::string read_text(const std::string& path) {
-  std::string bytes = read_file(path);
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) bytes = from_utf16(path, std::move(bytes));
+std::string read_text(const std::string& path, uint64_t most_bytes) {
+  constexpr uint64_t kMostBytes = uint64_t{1} << 30;
+  const InputFile file(path);
+  const uint64_t limit = std::min(most_bytes, kMostBytes);
+  if (file.size() > limit) throw InputError("{}: it has {} bytes; the limit is {}", path, file.size(), limit);
+  std::string bytes = as_utf8(file.head(limit));
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
   if (bytes.find('\0') != std::string::npos)
     throw InputError("{}: expected a text file in UTF-8, found binary data", path);

@@ -5,8 +5,8 @@
 
 namespace dyseg {
 
-/// UTF-8 text with "\n" line ends, from a file in UTF-8 or, by its byte order mark, UTF-16.
-std::string read_text(const std::string& path);
+/// UTF-8 text with "\n" line ends, from a file in UTF-8, UTF-16 or GBK.
+std::string read_text(const std::string& path, uint64_t most_bytes = UINT64_MAX);
 
 struct TextLine {
   std::string text;  ///< Without the space around it.

@@ -7,34 +7,14 @@
 
 namespace dyseg {
 
-cv::Mat as_float(const cv::Mat& image) {
-  if (image.depth() == CV_32F) return image;
-  cv::Mat converted;
-  image.convertTo(converted, CV_32F);
-  return converted;
-}
-
-Tensor stack_images(const std::vector<cv::Mat>& images) {
-  const cv::Mat& first = images.at(0);
-  const bool bytes = std::all_of(images.begin(), images.end(), [](const cv::Mat& m) { return m.depth() == CV_8U; });
-  const int depth = bytes ? CV_8U : CV_32F;
-  Tensor batch = empty({std::ssize(images), first.channels(), first.rows, first.cols}, Device::cpu(),
-                       bytes ? DType::UInt8 : DType::Float32);
-  auto* out = static_cast<uint8_t*>(batch.mutable_raw());
-  for (const cv::Mat& image : images) {
-    DYSEG_CHECK(image.size() == first.size() && image.channels() == first.channels(), "the images differ in size");
-    // OpenCV's layout is ours, so a matrix can stand on the tensor's memory.
-    image.convertTo(cv::Mat(image.size(), CV_MAKETYPE(depth, image.channels()), out), depth);
-    out += batch.bytes() / images.size();
-  }
-  return batch;
-}
-
-Transforms::Transforms(const Value& list) : config_(list) {
+Transforms::Transforms(const Value& list, int64_t ignore_index) : config_(list) {
   // Samples are the unit of parallel work. A pool inside OpenCV would only compete with the model's threads.
   static std::once_flag once;
   std::call_once(once, [] { cv::setNumThreads(0); });
-  for (const Value& config : list.as_list()) steps_.push_back(build<Transform>(config));
+  Value implied = Value::map();
+  implied.set("ignore_index", Value::integer(ignore_index));
+  if (ignore_index >= 0 && ignore_index <= UINT16_MAX) implied.set("label_padding_value", Value::integer(ignore_index));
+  for (const Value& config : list.as_list()) steps_.push_back(build<Transform>(config, implied));
 }
 
 void Transforms::require_fit_for_evaluation() const {
@@ -59,10 +39,12 @@ void Transforms::apply_first(size_t count, Sample& sample, RandomKey key) const 
   using enum Transform::Reads;
   for (auto step = steps_.begin(); step != steps_.begin() + static_cast<int64_t>(count); ++step) {
     const auto reader = std::find_if(step, steps_.end(), [](const auto& later) { return later->reads() != Nothing; });
+    if (sample.pending_size && !(*step)->crops()) sample.settle();
     sample.fractions_matter = reader == steps_.end() || (*reader)->reads() == Fractions;
     RandomStream random(key.derive(step - steps_.begin()));
     (*step)->apply(sample, random);
   }
+  if (sample.pending_size) sample.settle();
 }
 
 void Transforms::apply(Sample& sample, RandomKey key) const { apply_first(steps_.size(), sample, key); }
@@ -73,6 +55,28 @@ void Transforms::apply_before_normalization(Sample& sample, RandomKey key) const
 
 std::optional<Normalization> Transforms::final_normalization(int64_t channels) const {
   return steps_.empty() ? std::nullopt : steps_.back()->as_normalization(channels);
+}
+
+std::optional<Field> Transforms::apply_lazily(Field image, std::vector<SizeChange>& changes) const {
+  for (const auto& step : steps_) {
+    const auto next = step->apply_lazily(image, changes);
+    if (!next) return std::nullopt;
+    image = *next;
+  }
+  return image;
+}
+
+Transforms::Bounds Transforms::bounds(Size2 image, int64_t channels) const {
+  Bounds bounds{image, 0};
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    bounds.size = steps_[i]->largest_size(bounds.size);
+    const bool put_off = steps_[i]->puts_off_resizing() && i + 1 < steps_.size() && steps_[i + 1]->crops();
+    const size_t before_and_after = 2 * bounds.size.area() * (channels * sizeof(float) + sizeof(uint16_t));
+    if (!put_off) bounds.bytes = std::max(bounds.bytes, before_and_after);
+    if (i + 1 == steps_.size() && final_normalization(channels)) break;
+    bounds.sample_bytes = steps_[i]->reads() == Transform::Reads::WholeNumbers ? 1 : sizeof(float);
+  }
+  return bounds;
 }
 
 }  // namespace dyseg

@@ -6,30 +6,13 @@
 
 #include <opencv2/core/mat.hpp>
 
+#include <dyseg/data/field.h>
+#include <dyseg/data/sample.h>
 #include <dyseg/framework/random.h>
 #include <dyseg/framework/tensor.h>
 #include <dyseg/framework/value.h>
 
 namespace dyseg {
-
-/// A change of geometry that evaluation takes back, on the logits.
-struct SizeChange {
-  enum class Kind { Resized, Padded };
-  Kind kind;
-  Size2 before;
-};
-
-struct Sample {
-  cv::Mat image;       ///< RGB or grey: 8-bit, or float once a transform needs fractions.
-  cv::Mat label = {};  ///< 16-bit class ids, or empty.
-  std::vector<SizeChange> changes = {};
-  bool fractions_matter = true;  ///< False while the next transform that reads values would truncate them anyway.
-};
-
-inline Size2 plane_of(const cv::Mat& pixels) { return {pixels.rows, pixels.cols}; }
-cv::Mat as_float(const cv::Mat& image);
-/// [N, C, H, W] on the CPU, from images of one size: uint8 if they all are, else float.
-Tensor stack_images(const std::vector<cv::Mat>& images);
 
 /// (x / 255 - mean) / deviation, with a value for each channel.
 struct Normalization {
@@ -49,14 +32,24 @@ class Transform {
   enum class Reads { Nothing, WholeNumbers, Fractions };
   /// How much of a pixel's value it looks at. One that only moves pixels reads nothing.
   virtual Reads reads() const { return Reads::Fractions; }
+  /// True if it only sets a sample's pending size.
+  virtual bool puts_off_resizing() const { return false; }
+  /// True if it deals with a sample's pending resize.
+  virtual bool crops() const { return false; }
   /// If that is all it does.
   virtual std::optional<Normalization> as_normalization(int64_t /*channels*/) const { return std::nullopt; }
+  /// The largest size that it can make of an image of this size. Memory plans rest on it.
+  virtual Size2 largest_size(Size2 before) const { return before; }
+  /// As apply(), for an image that is too large to hold. Empty if it needs the whole image.
+  virtual std::optional<Field> apply_lazily(const Field& /*image*/, std::vector<SizeChange>& /*changes*/) const {
+    return std::nullopt;
+  }
 };
 
 /// A config's list of transforms.
 class Transforms {
  public:
-  explicit Transforms(const Value& list);
+  explicit Transforms(const Value& list, int64_t ignore_index = 255);
   /// Throws InputError if one of them is for training only.
   void require_fit_for_evaluation() const;
   /// The config of those that are not for training only.
@@ -65,6 +58,14 @@ class Transforms {
   /// As apply(), but a normalization at the end is left to the caller, who can send 8-bit pixels to the device.
   void apply_before_normalization(Sample& sample, RandomKey key) const;
   std::optional<Normalization> final_normalization(int64_t channels) const;
+  std::optional<Field> apply_lazily(Field image, std::vector<SizeChange>& changes) const;
+
+  struct Bounds {
+    Size2 size;                           ///< Of the result.
+    size_t bytes;                         ///< Held on the way, besides the input.
+    size_t sample_bytes = sizeof(float);  ///< Of the result before a final normalization.
+  };
+  Bounds bounds(Size2 image, int64_t channels) const;
 
  private:
   void apply_first(size_t count, Sample& sample, RandomKey key) const;

@@ -3,6 +3,7 @@
 
 #include <dyseg/engine/benchmark.h>
 #include <dyseg/engine/progress.h>
+#include <dyseg/engine/train_plan.h>
 #include <dyseg/engine/train_step.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/text.h>
@@ -78,23 +79,30 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
   }
   const RandomKey key(0);
   const Model model(ModelCard::from_config(config), options.device);
-  SupervisedStep step(config, model);
-  const auto dataset = build_dataset(config.require("train_dataset"));
-  const Batches batches(dataset, step.batch_size(), key);
+  const int64_t batch_size = batch_size_of(config);
+  const DataCheck check(config, {config.require("train_dataset").key()}, true);
+  check.require_sound();
+  const CheckedSet& data = check["train_dataset"];
+  const auto& dataset = data.dataset;
+  const Batches batches(dataset, batch_size, key);
   if (work == "load") {
     set_thread_count(1);
     const PixelFeed feed(dataset->transforms(), dataset->facts().channels, options.device);
-    return measure(options, step.batch_size(), [&](int64_t i) { feed(batches.at(i).images); });
+    return measure(options, batch_size, [&](int64_t i) { feed(batches.at(i).images); });
   }
 
   const bool training = work == "train";
-  const Shape shape = batches.at(0).images.shape().with(0, training ? step.batch_size() : 1);
+  const Shape shape = batches.at(0).images.shape().with(0, training ? batch_size : 1);
+  const auto recomputed = training ? plan_training(config, model.card, data, options.device, options.workers).recomputed
+                                   : std::set<std::string>();
   model.network->initialize(options.device, key);
   model.network->set_training(training);
   BenchmarkResult result;
   if (training) {
-    step.start(0, options.repeats + 2, key, options.workers);
-    result = measure(options, shape[0], [&](int64_t i) { step.run(i); });
+    SupervisedStep step(config, model, *dataset, data.survey.class_weights());
+    const Recompute recompute(recomputed);
+    Loader loader(batches, 0, options.repeats + 2, options.workers);
+    result = measure(options, shape[0], [&](int64_t i) { step.run(loader.next(), i, key); });
   } else {
     const NoGrad no_grad;
     const Tensor image = full(shape, 0.5, options.device);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <string>
 
 #include <dyseg/engine/model_file.h>
@@ -17,26 +16,15 @@ struct TrainState {
   int64_t batch_size = 0;
   double best_miou = -1;
   int64_t best_iteration = 0;
-  NamedTensors tensors = {};  ///< The optimiser's.
+  int64_t evaluations_since_best = 0;
+  bool evaluation_pending = false;  ///< It was due at this iteration, but was cut short.
+  NamedTensors tensors = {};        ///< The optimiser's.
 };
 
 /// Reads a checkpoint folder into `model` and returns the rest.
 TrainState load_checkpoint(const std::string& folder, Model& model);
 
-/// Writes a run's folders. Each appears whole or not at all.
-class CheckpointWriter {
- public:
-  /// Of the checkpoints that it writes, the last `keep` stay; all, if `keep` is not positive.
-  CheckpointWriter(std::string save_dir, int64_t keep);
-
-  /// Returns the folder.
-  std::string save(const Model& model, const TrainState& state);
-  void save_best(const Model& model) const;
-
- private:
-  std::string save_dir_;
-  int64_t keep_;
-  std::deque<std::string> written_;
-};
+/// Writes the model's file and the state's into a new folder.
+void write_checkpoint(const std::string& folder, const Model& model, const TrainState& state);
 
 }  // namespace dyseg

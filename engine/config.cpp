@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <filesystem>
+#include <map>
 
 #include <dyseg/data/text_file.h>
 #include <dyseg/engine/config.h>
@@ -14,6 +15,9 @@ namespace {
 
 const std::vector<std::string> kTopLevelKeys{"batch_size", "iters",     "train_dataset", "val_dataset", "model",
                                              "loss",       "optimizer", "lr_scheduler",  "test_config"};
+
+constexpr uint64_t kMostFileBytes = 1 << 20;
+constexpr int kMostFiles = 64;
 
 /// Mappings merge key by key, and anything else is replaced whole.
 Value merged(const Value& base, const Value& child) {
@@ -31,8 +35,10 @@ void remove_markers(Value& value) {
 }
 
 /// `chain` holds the files that led here.
-Value load_with_bases(const fs::path& path, std::vector<fs::path> chain) {
-  Value own = parse_yaml(read_text(path), {path, path.parent_path()}, LineNumbers::Shown);
+Value load_with_bases(const fs::path& path, std::vector<fs::path> chain, int& files_read) {
+  if (++files_read > kMostFiles)
+    throw InputError("{}: the config is made of more than {} files", chain.at(0).string(), kMostFiles);
+  Value own = parse_yaml(read_text(path, kMostFileBytes), {path, path.parent_path()}, LineNumbers::Shown);
   own.as_map();
   chain.push_back(path);
   const Value bases = own["_base_"];
@@ -46,9 +52,27 @@ Value load_with_bases(const fs::path& path, std::vector<fs::path> chain) {
                     [&](const fs::path& earlier) { return fs::equivalent(earlier, base); })) {
       name.fail("'{}' is its own base, through {}", base.string(), join({chain.begin(), chain.end()}));
     }
-    own = merged(load_with_bases(base, chain), own);
+    own = merged(load_with_bases(base, chain, files_read), own);
   }
   return own;
+}
+
+/// PaddleSeg 2.4 reads `learning_rate: 0.01` or `{value, decay: {type, ...}}` where there is no lr_scheduler.
+void modernize_learning_rate(Value& root) {
+  const Value old = root["learning_rate"];
+  if (old.is_null() || root.contains("lr_scheduler")) return;
+  const bool constant = old.kind() == Value::Kind::Scalar;
+  Value schedule = old["decay"].is_null() ? Value::map() : old["decay"];
+  schedule.set_origin(old.origin());
+  const std::map<std::string, std::string> types{
+      {"poly", "PolynomialDecay"}, {"piecewise", "PiecewiseDecay"}, {"stepdecay", "StepDecay"}};
+  const std::string type = schedule["type"].is_null() ? "poly" : schedule["type"].as_text();
+  if (!types.contains(type)) schedule["type"].fail("must be poly, piecewise or stepdecay, found '{}'", type);
+  schedule.set("type", Value::text(types.at(type)));
+  schedule.set(type == "piecewise" ? "values" : "learning_rate", constant ? old : old["value"]);
+  if (constant) schedule.set("end_lr", old);
+  root.erase("learning_rate");
+  root.set("lr_scheduler", schedule);
 }
 
 void read_none_as_null(Value& value) {
@@ -92,8 +116,11 @@ void apply(Value& root, const Override& change, const std::string& folder) {
 
 }  // namespace
 
-Config::Config(const std::string& path, const std::vector<Override>& overrides) : root_(load_with_bases(path, {})) {
+Config::Config(const std::string& path, const std::vector<Override>& overrides) {
+  int files_read = 0;
+  root_ = load_with_bases(path, {}, files_read);
   remove_markers(root_);
+  modernize_learning_rate(root_);
   if (root_["test_config"].is_null()) root_.set("test_config", Value::map());
   for (const Override& change : overrides) apply(root_, change, fs::path(path).parent_path());
   for (const Value& value : root_.as_map()) {

@@ -1,9 +1,8 @@
-#include <algorithm>
-
 #include <dyseg/data/prefetcher.h>
 #include <dyseg/engine/evaluator.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/ranks.h>
 
 namespace dyseg {
 namespace {
@@ -22,27 +21,97 @@ class EvaluationMode {
   bool was_training_;
 };
 
-std::span<const uint16_t> pixels_of(const cv::Mat& ids) { return {ids.ptr<uint16_t>(), ids.total()}; }
+bool is_small(const ImageFacts& image) { return image.size.area() * CV_ELEM_SIZE(image.type) <= 8 << 20; }
+
+/// Counts on the device, so that only the counts of an image come back from it.
+class Scorer : public Receiver {
+ public:
+  /// `whole_label` is empty unless it has been read already.
+  Scorer(const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label, Device device,
+         ConfusionMatrix& confusion)
+      : whole_label_(std::move(whole_label)),
+        counts_(zeros({dataset.facts().num_classes, dataset.facts().num_classes}, device, DType::Int64)),
+        confusion_(confusion) {
+    if (whole_label_.empty()) reader_.emplace(dataset.open_label(index, size));
+  }
+
+  void start_band(const Box& band) override {
+    band_ = reader_ ? reader_->next(band.height) : whole_label_(to_cv(band));
+  }
+
+  void take(const Box& box, const Tensor& labels, const Tensor& /*logits*/) override {
+    count_confusion(counts_, stack_labels({band_(to_cv({0, box.left, box.height, box.width}))}).to(counts_.device()),
+                    labels);
+  }
+
+  void finish() override {
+    if (reader_) reader_->require_valid();
+    confusion_.add(counts_.to_vector<int64_t>(), 1);
+  }
+
+ private:
+  cv::Mat whole_label_, band_;
+  std::optional<LabelReader> reader_;
+  Tensor counts_;
+  ConfusionMatrix& confusion_;
+};
 
 }  // namespace
 
-Metrics evaluate(const Model& model, const Dataset& dataset, const InferenceOptions& options, int workers) {
-  constexpr int kMostWorkers = 2;  // Each holds a whole image, and validation images can be large.
-  log_info("Start evaluating (total_samples: {0}, total_iters: {0})...", dataset.size());
-  const EvaluationMode mode(*model.network);
-  ConfusionMatrix confusion(model.card.class_names, dataset.facts().ignore_index);
-  Prefetcher<Sample> samples(0, dataset.size(), std::min(workers, kMostWorkers),
-                             [&](int64_t i) { return dataset.load_for_evaluation(i); });
-  Progress progress("eval", dataset.size());
-  for (int64_t i = 0; i < dataset.size(); ++i) {
-    const Sample sample = samples.next();
-    try {
-      confusion.add_image(pixels_of(sample.label), pixels_of(to_class_ids(predict_logits(model, sample, options))));
-    } catch (const OutOfMemory& error) {
-      throw OutOfMemory("{} ({} x {}): {}", dataset.files(i).image, sample.label.cols, sample.label.rows, error.what());
-    }
+Evaluator::Evaluator(const Model& model, std::shared_ptr<const Dataset> dataset, const InferenceOptions& options,
+                     int workers)
+    : model_(model), dataset_(std::move(dataset)), workers_(std::min(workers, 2)), segmenter_(model, options) {
+  for (int64_t i = 0; i < dataset_->size(); ++i) {
+    ImageFacts facts(ImageReader(dataset_->files(i).image, dataset_->facts().channels));
+    facts.decoder_bytes += dataset_->open_label(i, facts.size).raster().working_bytes();
+    images_.push_back({dataset_->files(i).image, facts});
+  }
+}
+
+size_t Evaluator::prefetch_bytes(MemoryNeed held) const {
+  size_t largest = 0;
+  for (const auto& [path, facts, pixels] : images_) {
+    if (is_small(facts))
+      largest = std::max(largest, facts.decoder_bytes + facts.size.area() * (CV_ELEM_SIZE(facts.type) + 4));
+  }
+  const size_t bytes = workers_ == 0 ? 0 : (workers_ + 2) * largest;
+  return 16 * bytes <= MemoryOutlook(model_.device, held).spare().host ? bytes : 0;
+}
+
+void Evaluator::announce(MemoryNeed held) {
+  segmenter_.announce(images_, {held.tensors, held.host + prefetch_bytes(held)});
+}
+
+ConfusionMatrix Evaluator::count_own_share() {
+  const int64_t share = (dataset_->size() - rank() + rank_count() - 1) / rank_count();
+  const auto index_of = [](int64_t i) { return i * rank_count() + rank(); };
+  log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
+  const EvaluationMode mode(*model_.network);
+  const size_t ahead_bytes = prefetch_bytes({});
+  const HostReservation reservation(ahead_bytes);
+  Prefetcher<Sample> decoded(0, share, workers_, [&](int64_t i) -> Sample {
+    if (ahead_bytes == 0 || !is_small(images_[index_of(i)].facts)) return {};
+    const FilePair& files = dataset_->files(index_of(i));
+    return {read_image(files.image, dataset_->facts().channels), read_label(files.label, dataset_->facts().coding)};
+  });
+
+  ConfusionMatrix confusion(model_.card.class_names, dataset_->facts().ignore_index);
+  Progress progress("eval", share);
+  for (int64_t i = 0; i < share; ++i) {
+    const Sample sample = decoded.next();
+    ImageJob image = images_[index_of(i)];
+    image.pixels = sample.image;
+    segmenter_.segment(image, [&] {
+      return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device, confusion);
+    });
     progress.update(i + 1);
   }
+  return confusion;
+}
+
+Metrics Evaluator::run() {
+  ConfusionMatrix confusion = count_own_share();
+  confusion.sum_over_ranks();
   return confusion.metrics();
 }
 

@@ -1,12 +1,33 @@
 #pragma once
 
 #include <dyseg/data/dataset.h>
-#include <dyseg/engine/inference.h>
 #include <dyseg/engine/metrics.h>
+#include <dyseg/engine/segmenter.h>
 
 namespace dyseg {
 
-/// Scores the model one image at a time, and leaves it in the mode that it was in.
-Metrics evaluate(const Model& model, const Dataset& dataset, const InferenceOptions& options, int workers);
+/// Scores a model one image at a time, and leaves it in the mode that it was in.
+class Evaluator {
+ public:
+  /// Reads the files' headers.
+  Evaluator(const Model& model, std::shared_ptr<const Dataset> dataset, const InferenceOptions& options, int workers);
+
+  /// See Segmenter::announce().
+  void announce(MemoryNeed held = {});
+  /// This rank's share of the images. It waits for no other rank.
+  ConfusionMatrix count_own_share();
+  /// Of all ranks' shares.
+  Metrics run();
+
+ private:
+  /// What it takes to decode small images ahead; zero if memory is too short for that.
+  size_t prefetch_bytes(MemoryNeed held) const;
+
+  const Model& model_;
+  std::shared_ptr<const Dataset> dataset_;
+  int workers_;
+  Segmenter segmenter_;
+  std::vector<ImageJob> images_;
+};
 
 }  // namespace dyseg

@@ -21,29 +21,18 @@ InferInput named_from(const fs::path& path, const fs::path& base) {
   return {path, name, fs::path(name).replace_extension()};
 }
 
-std::vector<fs::path> images_under(const fs::path& folder) {
-  std::vector<fs::path> images;
-  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
-    const std::string name = entry->path().filename();
-    if (name.starts_with('.') || name == kMaskFolder || name == kOverlayFolder) {
-      entry.disable_recursion_pending();
-    } else if (!entry->is_directory() && has_image_extension(name)) {
-      images.push_back(entry->path());
-    }
-  }
-  if (images.empty()) throw InputError("{}: the folder holds no PNG, JPEG, BMP or TIFF image", folder.string());
-  std::sort(images.begin(), images.end());
-  return images;
-}
-
 void expand(const fs::path& source, std::vector<InferInput>& inputs) {
   if (!fs::exists(source)) throw InputError("{}: there is no such image, folder or list", source.string());
   if (fs::is_directory(source)) {
-    for (const fs::path& image : images_under(source)) inputs.push_back(named_from(image, source));
+    const auto images = images_under(source, {kMaskFolder, kOverlayFolder});
+    if (images.empty()) throw InputError("{}: the folder holds no PNG, JPEG, BMP or TIFF image", source.string());
+    for (const std::string& image : images) inputs.push_back(named_from(image, source));
   } else if (has_image_extension(source) || has_image_signature(source)) {
     inputs.push_back(named_from(source, source.parent_path()));
   } else {
-    for (const FilePair& files : read_list_file(source, source.parent_path(), Labels::Ignored)) {
+    const Listing listing = read_list_file(source, source.parent_path(), Labels::Ignored);
+    listing.require_complete();
+    for (const FilePair& files : listing.pairs) {
       inputs.push_back(named_from(files.image, source.parent_path()));
     }
   }

@@ -1,78 +1,143 @@
-#include <dyseg/data/image_file.h>
 #include <dyseg/engine/infer_job.h>
 #include <dyseg/engine/progress.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/engine/segmenter.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
 namespace dyseg {
 namespace {
 
-/// 0.6 of the image and 0.4 of the class colour.
-cv::Mat overlay(const cv::Mat& image, const cv::Mat& ids, const Palette& palette) {
-  cv::Mat blended(image.size(), CV_8UC3);
-  const size_t channels = image.channels();
-  const auto* id = ids.ptr<uint16_t>();
-  const size_t pixels = image.total();
-  for (size_t p = 0; p < pixels; ++p) {
-    for (size_t c = 0; c < 3; ++c) {
-      const int own = image.data[p * channels + (channels == 1 ? 0 : c)];
-      blended.data[3 * p + c] = static_cast<uint8_t>((6 * own + 4 * palette[id[p]][c] + 5) / 10);
+/// A .npy file of float32 [classes, height, width], which is filled in boxes.
+class LogitsFile {
+ public:
+  // NumPy's format, version 1: a signature, a 16-bit header length, then a header padded so that the data is aligned.
+  LogitsFile(const std::string& path, int64_t classes, Size2 size) : file_(path), size_(size) {
+    constexpr std::string_view kSignature("\x93NUMPY\x01\x00", 8);
+    constexpr uint16_t kHeaderBytes = kDataStart - kSignature.size() - sizeof(uint16_t);
+    const std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}, {}), }}",
+                                           classes, size.height, size.width);
+    file_.write(kSignature);
+    file_.write(&kHeaderBytes, sizeof kHeaderBytes);
+    file_.write(fmt::format("{:<{}}\n", header, kHeaderBytes - 1));
+  }
+
+  void write(const Box& box, const Tensor& logits) {
+    const std::vector<float> values = logits.to_vector();
+    for (int64_t row = 0; row < logits.size(1) * box.height; ++row) {
+      file_.seek(kDataStart +
+                 sizeof(float) *
+                     ((row / box.height * size_.height + box.top + row % box.height) * size_.width + box.left));
+      file_.write(&values[row * box.width], sizeof(float) * box.width);
     }
   }
-  return blended;
-}
 
-/// NumPy's format, version 1: a signature, a 16-bit header length, then a header padded so that the data is aligned.
-void write_logits(const std::string& path, const Tensor& logits) {
-  constexpr std::string_view kSignature("\x93NUMPY\x01\x00", 8);
-  constexpr uint16_t kHeaderBytes = 128 - kSignature.size() - sizeof(uint16_t);
-  const std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}, {}), }}",
-                                         logits.size(1), logits.size(2), logits.size(3));
-  OutputFile file(path);
-  file.write(kSignature);
-  file.write(&kHeaderBytes, sizeof kHeaderBytes);
-  file.write(fmt::format("{:<{}}\n", header, kHeaderBytes - 1));
-  file.write(logits.to_vector().data(), logits.bytes());
-  file.commit();
-}
+  void finish() { file_.commit(); }
+
+ private:
+  static constexpr size_t kDataStart = 128;
+
+  OutputFile file_;
+  Size2 size_;
+};
+
+class ResultWriter : public Receiver {
+ public:
+  ResultWriter(const InferInput& input, const InferOutputs& outputs, int64_t classes)
+      : palette_(class_palette(classes)) {
+    const RasterReader original(input.path);
+    const cv::Size size = to_cv(original.size());
+    // The tags describe the pixels as they are stored.
+    const Georeference place =
+        original.stored().orientation == 1 ? original.stored().header.georeference : Georeference();
+    const std::string mask_stem = fmt::format("{}/{}/{}", outputs.save_dir, kMaskFolder, input.mask_stem);
+    RasterHeader mask = label_header(size, palette_);
+    mask.georeference = place;
+    masks_.emplace_back(mask_stem + ".png", mask);
+    if (!place.empty()) masks_.emplace_back(mask_stem + ".tif", mask);
+    overlay_.emplace(fmt::format("{}/{}/{}", outputs.save_dir, kOverlayFolder, input.overlay_name),
+                     RasterHeader{size, CV_8UC3, {}, place});
+    if (outputs.save_logits)
+      logits_.emplace(fmt::format("{}/logits/{}.npy", outputs.save_dir, input.mask_stem), classes, original.size());
+  }
+
+  bool wants_logits() const override { return logits_.has_value(); }
+
+  void start_band(const Box& band) override { ids_.create(to_cv(band.size()), CV_16U); }
+
+  void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
+    const Tensor on_host = labels.to(Device::cpu());
+    cv::Mat(to_cv(box.size()), CV_32S, on_host.mutable_raw())
+        .convertTo(ids_(to_cv({0, box.left, box.height, box.width})), CV_16U);
+    if (logits_) logits_->write(box, logits);
+  }
+
+  void finish_band(const Box& band, PixelSource& pixels) override {
+    for (RasterWriter& mask : masks_) mask.write(ids_);
+    if (overlay_) overlay_->write(overlay(pixels.read(band), ids_, palette_));
+  }
+
+  void finish() override {
+    for (RasterWriter& mask : masks_) mask.finish();
+    if (overlay_) overlay_->finish();
+    if (logits_) logits_->finish();
+  }
+
+ private:
+  Palette palette_;
+  std::deque<RasterWriter> masks_;
+  std::optional<RasterWriter> overlay_;
+  std::optional<LogitsFile> logits_;
+  cv::Mat ids_;
+};
 
 }  // namespace
 
 void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
                  const InferOutputs& outputs) {
-  const Transforms transforms(model.card.transforms);
-  const Palette palette = class_palette(model.network->num_classes());
-  const auto segment = [&](const InferInput& input) {
-    const cv::Mat image = read_image(input.path, model.network->in_channels());
-    Sample sample{image};
-    transforms.apply_before_normalization(sample, RandomKey(0));
-    const Logits logits = predict_logits(model, sample, options);
-    const cv::Mat ids = to_class_ids(logits);
-    write_label(fmt::format("{}/{}/{}.png", outputs.save_dir, kMaskFolder, input.mask_stem), ids, palette);
-    write_image(fmt::format("{}/{}/{}", outputs.save_dir, kOverlayFolder, input.overlay_name),
-                overlay(image, ids, palette));
-    if (outputs.save_logits)
-      write_logits(fmt::format("{}/logits/{}.npy", outputs.save_dir, input.mask_stem), logits.full_size());
-  };
-
-  std::vector<std::string> failed;
-  Progress progress("infer", std::ssize(inputs));
-  for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+  std::vector<int64_t> failed(inputs.size());
+  const auto attempt = [&](size_t index, const std::function<void()>& action) {
     try {
-      segment(inputs[i]);
+      action();
     } catch (const InputError& error) {
       if (inputs.size() == 1) throw;
-      log_warning("{}", error.what());
-      failed.push_back(inputs[i].path);
-    } catch (const OutOfMemory& error) {
-      throw OutOfMemory("{}: {}", inputs[i].path, error.what());
+      log_line(LogLevel::OwnWarning, error.what());
+      failed[index] = 1;
     }
-    progress.update(i + 1);
+  };
+
+  std::vector<ImageJob> images;
+  std::vector<size_t> indices;
+  for (size_t i = rank(); i < inputs.size(); i += rank_count()) {
+    attempt(i, [&] {
+      images.push_back({inputs[i].path, ImageFacts(ImageReader(inputs[i].path, model.network->in_channels()))});
+      indices.push_back(i);
+    });
   }
-  log_info("Segmented {0} of {1} images. Masks are in {2}/{3}, overlays in {2}/{4}.", inputs.size() - failed.size(),
+  Segmenter segmenter(model, options);
+  try {
+    segmenter.announce(images);
+  } catch (const InputError& error) {
+    if (inputs.size() == 1) throw;
+    log_line(LogLevel::OwnWarning, fmt::format("Not every image will run. {}", error.what()));
+  }
+  Progress progress("infer", std::ssize(images));
+  for (size_t i = 0; i < images.size(); ++i) {
+    const auto make_writer = [&] {
+      return std::make_unique<ResultWriter>(inputs[indices[i]], outputs, model.network->num_classes());
+    };
+    attempt(indices[i], [&] { segmenter.segment(images[i], make_writer); });
+    progress.update(static_cast<int64_t>(i) + 1);
+  }
+
+  failed = sum_over_ranks(failed);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (failed[i] != 0) names.push_back(inputs[i].path);
+  }
+  log_info("Segmented {0} of {1} images. Masks are in {2}/{3}, overlays in {2}/{4}.", inputs.size() - names.size(),
            inputs.size(), outputs.save_dir, kMaskFolder, kOverlayFolder);
-  if (!failed.empty()) throw InputError("these images could not be used, for the reasons above: {}", join(failed, 20));
+  if (!names.empty()) throw InputError("these images could not be used, for the reasons above: {}", join(names, 20));
 }
 
 }  // namespace dyseg

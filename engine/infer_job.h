@@ -5,6 +5,7 @@
 
 #include <dyseg/engine/infer_inputs.h>
 #include <dyseg/engine/inference.h>
+#include <dyseg/engine/model_file.h>
 
 namespace dyseg {
 
@@ -16,7 +17,8 @@ struct InferOutputs {
   bool save_logits = false;
 };
 
-/// Writes a mask and an overlay for each input. It goes on past files that cannot be read, then throws InputError.
+/// Writes a mask and an overlay for each input, which the ranks share out. It goes on past files that cannot be read,
+/// then throws InputError.
 void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
                  const InferOutputs& outputs);
 

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include <dyseg/data/transform.h>
-#include <dyseg/engine/model_file.h>
+#include <dyseg/framework/shape.h>
+#include <dyseg/framework/value.h>
 
 namespace dyseg {
 
@@ -17,16 +17,7 @@ struct InferenceOptions {
   std::vector<double> scales{1.0};
   bool flip_horizontal = false;
   bool flip_vertical = false;
+  std::string spill_dir;  ///< For temporary files; see find_spill_folder().
 };
-
-/// Where the windows along one axis start. The last one is shifted back, never padded.
-std::vector<int64_t> window_starts(int64_t extent, int64_t crop, int64_t stride);
-
-/// Logits [1, classes, H, W] at the size that the sample had before its transforms. The network must be in evaluation
-/// mode.
-Logits predict_logits(const Model& model, const Sample& sample, const InferenceOptions& options);
-
-/// 16-bit class ids, from logits [1, classes, H, W].
-cv::Mat to_class_ids(const Logits& logits);
 
 }  // namespace dyseg

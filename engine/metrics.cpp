@@ -2,6 +2,7 @@
 
 #include <dyseg/engine/metrics.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/ranks.h>
 
 namespace dyseg {
 namespace {
@@ -13,16 +14,16 @@ double ratio_or_zero(double part, double whole) { return whole == 0 ? 0 : part /
 ConfusionMatrix::ConfusionMatrix(std::vector<std::string> class_names, int64_t ignore_index)
     : names_(std::move(class_names)), ignore_index_(ignore_index), counts_(names_.size() * names_.size()) {}
 
-void ConfusionMatrix::add_image(std::span<const uint16_t> labels, std::span<const uint16_t> predictions) {
-  DYSEG_CHECK(labels.size() == predictions.size(), "{} labels for {} predictions", labels.size(), predictions.size());
-  const size_t classes = names_.size();
-  for (size_t p = 0; p < labels.size(); ++p) {
-    if (labels[p] == ignore_index_) continue;
-    DYSEG_CHECK(labels[p] < classes && predictions[p] < classes, "label {} or prediction {} is not one of {} classes",
-                labels[p], predictions[p], classes);
-    ++counts_[labels[p] * classes + predictions[p]];
-  }
-  ++images_;
+void ConfusionMatrix::add(std::span<const int64_t> counts, int64_t images) {
+  DYSEG_CHECK(counts.size() == counts_.size(), "{} counts for {} classes", counts.size(), names_.size());
+  for (int64_t i = 0; i < std::ssize(counts); ++i)
+    counts_[i] += i / std::ssize(names_) == ignore_index_ ? 0 : counts[i];
+  images_ += images;
+}
+
+void ConfusionMatrix::sum_over_ranks() {
+  counts_ = dyseg::sum_over_ranks(counts_);
+  images_ = dyseg::sum_over_ranks({images_})[0];
 }
 
 Metrics ConfusionMatrix::metrics() const {

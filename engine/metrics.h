@@ -29,7 +29,10 @@ class ConfusionMatrix {
  public:
   ConfusionMatrix(std::vector<std::string> class_names, int64_t ignore_index);
 
-  void add_image(std::span<const uint16_t> labels, std::span<const uint16_t> predictions);
+  /// `counts` has a row for each label and a column for each prediction.
+  void add(std::span<const int64_t> counts, int64_t images);
+  /// Every rank must call it.
+  void sum_over_ranks();
   /// Throws InputError if no pixel counts.
   Metrics metrics() const;
 

@@ -4,7 +4,9 @@
 
 #include <dyseg/engine/model_file.h>
 #include <dyseg/engine/weight_loading.h>
+#include <dyseg/framework/files.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/memory.h>
 #include <dyseg/framework/registry.h>
 
 namespace dyseg {
@@ -40,9 +42,9 @@ std::optional<fs::path> model_of_run(const fs::path& save_dir) {
   return newest_among(save_dir, model_in);
 }
 
-void load_file_content(Model& model, const WeightFile& file, const std::string& path) {
+void load_file_content(Model& model, WeightFile file, const std::string& path) {
   const bool describes_model = ModelCard::is_in(file.metadata, path);
-  load_strictly(*model.network, file.tensors, model.device, path);
+  load_strictly(*model.network, std::move(file.tensors), model.device, path);
   if (!describes_model) return;
   const std::string trained_as = ModelCard::from_metadata(file.metadata, path).model.to_json();
   if (trained_as != model.card.model.to_json())
@@ -70,12 +72,17 @@ void save_model(const Model& model, const std::string& path) {
 void load_weights(Model& model, const std::string& path) { load_file_content(model, read_weights(path), path); }
 
 Model load_model(const std::string& path, const Config* config, Device device) {
-  const WeightFile file = read_weights(path);
+  const size_t bytes = InputFile(path).size();
+  if (const MemoryOutlook outlook(device, {bytes, device == Device::cpu() ? 0 : bytes}); !outlook.fits()) {
+    throw InputError("{}: its weights alone would take {}. It needs more than {}.", path, outlook.describe(),
+                     outlook.least_limits());
+  }
+  WeightFile file = read_weights(path);
   Model model(config == nullptr ? ModelCard::from_metadata(file.metadata, path) : ModelCard::from_config(*config),
               device);
-  load_file_content(model, file, path);
+  load_file_content(model, std::move(file), path);
   model.network->set_training(false);
-  log_info("There are {0}/{0} variables loaded into {1}, from {2}.", file.tensors.size(),
+  log_info("There are {0}/{0} variables loaded into {1}, from {2}.", model.network->state().size(),
            model.card.model["type"].as_text(), path);
   return model;
 }

@@ -6,6 +6,8 @@
 #include <dyseg/engine/train_log.h>
 #include <dyseg/framework/files.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/ranks.h>
+#include <dyseg/framework/system_memory.h>
 #include <dyseg/framework/text.h>
 
 namespace dyseg {
@@ -29,31 +31,21 @@ std::string records_up_to(const std::string& path, int64_t iteration) {
 
 TrainLog::TrainLog(const std::string& save_dir, const Run& run, int64_t resumed_at)
     : path_(std::filesystem::path(save_dir) / "metrics.jsonl"), run_(run) {
-  write_file(path_, records_up_to(path_, resumed_at));
+  if (rank() == 0) write_file(path_, records_up_to(path_, resumed_at));
 }
 
-void TrainLog::add_step(const StepResult& result, double seconds) {
+void TrainLog::add_step(const StepResult& result, double seconds, double reader_seconds) {
   interval_.loss_sum = interval_.steps++ == 0 ? result.loss : interval_.loss_sum + result.loss;
   interval_.seconds += seconds;
-  interval_.reader_seconds += result.reader_seconds;
+  interval_.reader_seconds += reader_seconds;
   interval_.learning_rate = result.learning_rate;
 }
 
-void TrainLog::require_finite_loss(int64_t iteration) const {
-  if (interval_.steps == 0 || std::isfinite(interval_.loss_sum.item())) return;
-  throw Error(
-      "the loss stopped being finite between iterations {} and {}. Earlier checkpoints are intact. Try a lower "
-      "learning_rate, or warmup_iters.",
-      iteration - interval_.steps + 1, iteration);
-}
-
 void TrainLog::report_steps(int64_t iteration) {
-  const Stopwatch waiting;  // A GPU may still be working on these steps.
-  require_finite_loss(iteration);
   const Interval done = std::exchange(interval_, {});
   const auto steps = static_cast<double>(done.steps);
   const double loss = done.loss_sum.item() / steps;
-  const double batch_cost = (done.seconds + waiting.seconds()) / steps;
+  const double batch_cost = done.seconds / steps;
   const double reader_cost = done.reader_seconds / steps;
   const int64_t epoch = (iteration - 1) / run_.batches_per_epoch + 1;
   log_info(
@@ -63,9 +55,9 @@ void TrainLog::report_steps(int64_t iteration) {
       static_cast<double>(run_.batch_size) / batch_cost,
       format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
   append(fmt::format(
-      R"({}{},"kind":"train","epoch":{},"loss":{},"lr":{},"batch_cost":{:.6f},"reader_cost":{:.6f},"peak_tensor_bytes":{}}})",
+      R"({}{},"kind":"train","epoch":{},"loss":{},"lr":{},"batch_cost":{:.6f},"reader_cost":{:.6f},"peak_tensor_bytes":{},"resident_bytes":{}}})",
       kRecordStart, iteration, epoch, loss, done.learning_rate, batch_cost, reader_cost,
-      memory_stats(done.loss_sum.device()).peak_allocated));
+      memory_stats(done.loss_sum.device()).peak_allocated, resident_bytes()));
 }
 
 void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) const {
@@ -74,6 +66,7 @@ void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) cons
 }
 
 void TrainLog::append(const std::string& record) const {
+  if (rank() != 0) return;
   std::ofstream file(path_, std::ios::app);
   if (!(file << record << '\n' << std::flush)) throw Error("{}: cannot write the file. Is the disk full?", path_);
 }

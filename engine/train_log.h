@@ -7,7 +7,7 @@
 
 namespace dyseg {
 
-/// A run's [TRAIN] lines and its metrics.jsonl.
+/// A run's [TRAIN] lines and its metrics.jsonl, which the first rank writes.
 class TrainLog {
  public:
   struct Run {
@@ -17,9 +17,7 @@ class TrainLog {
   /// Keeps the file's records up to iteration `resumed_at`, and drops any later ones.
   TrainLog(const std::string& save_dir, const Run& run, int64_t resumed_at);
 
-  void add_step(const StepResult& result, double seconds);
-  /// Waits for the device. Throws Error if a loss since the last report was not finite.
-  void require_finite_loss(int64_t iteration) const;
+  void add_step(const StepResult& result, double seconds, double reader_seconds);
   /// Reports the steps since the last report.
   void report_steps(int64_t iteration);
   void report_evaluation(int64_t iteration, const Metrics& metrics) const;

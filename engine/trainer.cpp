@@ -1,15 +1,28 @@
-#include <filesystem>
+#include <cmath>
 
-#include <dyseg/engine/checkpoint.h>
 #include <dyseg/engine/evaluator.h>
+#include <dyseg/engine/interrupt.h>
 #include <dyseg/engine/progress.h>
+#include <dyseg/engine/run_folder.h>
 #include <dyseg/engine/train_log.h>
+#include <dyseg/engine/train_plan.h>
 #include <dyseg/engine/trainer.h>
 #include <dyseg/engine/weight_loading.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/ranks.h>
+#include <dyseg/framework/text.h>
 
 namespace dyseg {
 namespace {
+
+DataCheck checked_data(const Config& config, const TrainOptions& options) {
+  std::vector<std::string> keys{config.require("train_dataset").key()};
+  if (options.do_eval) keys.push_back(config.require("val_dataset").key());
+  DataCheck check(config, keys, true);
+  check.require_sound();
+  for (const std::string& warning : check.warnings()) log_warning("{}", warning);
+  return check;
+}
 
 class Trainer {
  public:
@@ -17,24 +30,36 @@ class Trainer {
       : options_(options),
         iterations_(config.count("iters")),
         model_(ModelCard::from_config(config), options.device),
-        step_(config, model_),
-        validation_(options.do_eval ? build_dataset(config.require("val_dataset")) : nullptr),
-        inference_(config["test_config"]),
-        checkpoints_(options.save_dir, options.keep_checkpoint_max),
-        state_(options.resume_model.empty() ? start_afresh(config) : resume()) {}
+        resumed_(take_folder()),
+        data_(checked_data(config, options)),
+        train_(data_["train_dataset"]),
+        plan_(plan_training(config, model_.card, train_, options.device, options.workers)),
+        step_(config, model_, *train_.dataset, train_.survey.class_weights()),
+        batch_size_(batch_size_of(config)) {
+    if (options.do_eval) {
+      InferenceOptions inference(config["test_config"]);
+      inference.spill_dir = options.spill_dir;
+      evaluator_.emplace(model_, data_["val_dataset"].dataset, inference, options.workers)
+          .announce(plan_.between_steps);
+    }
+    resumed_.empty() ? start_afresh(config) : resume();
+  }
 
   void run() {
-    step_.start(state_.iteration, iterations_, RandomKey(state_.seed), options_.workers);
-    log_info("Training {} on {} images of {} classes: {} iterations at batch size {}, seed {}.",
-             model_.card.model["type"].as_text(), step_.dataset_size(), model_.card.class_names.size(), iterations_,
+    const RandomKey key(state_.seed);
+    const Batches batches(train_.dataset, batch_size_, key.derive("data"));
+    log_info("Training {} on {} images of {} classes: {} iterations at a global batch of {}, seed {}.",
+             model_.card.model["type"].as_text(), train_.dataset->size(), model_.card.class_names.size(), iterations_,
              state_.batch_size, state_.seed);
-    TrainLog log(options_.save_dir, {iterations_, step_.dataset_size() / state_.batch_size, state_.batch_size},
-                 state_.iteration);
+    TrainLog log(options_.save_dir, {iterations_, batches.per_epoch(), batch_size_}, state_.iteration);
+    const InterruptScope interrupts;
+    const HostReservation reservation(plan_.reserved_bytes);
+    const Recompute recompute(plan_.recomputed);
+    Loader loader(batches, state_.iteration, iterations_, options_.workers);
     Progress progress("train", iterations_, Progress::Elsewhere::Silent, state_.iteration);
-    while (state_.iteration < iterations_) {
-      const Stopwatch clock;
-      const StepResult result = step_.run(state_.iteration++);
-      log.add_step(result, clock.seconds());
+    if (state_.evaluation_pending) evaluate_and_save(log);
+    while (state_.iteration < iterations_ && !stops_early()) {
+      take_step(loader, batches, log);
       if (is_due(options_.log_iters)) log.report_steps(state_.iteration);
       if (is_due(options_.save_interval)) evaluate_and_save(log);
       progress.update(state_.iteration);
@@ -44,83 +69,167 @@ class Trainer {
  private:
   bool is_due(int64_t interval) const { return state_.iteration % interval == 0 || state_.iteration == iterations_; }
 
-  TrainState start_afresh(const Config& config) {
-    const int64_t seed = options_.seed.value_or(0);
-    model_.network->initialize(model_.device, RandomKey(seed).derive("weights"));
-    load_pretrained(*model_.network, config["model"], model_.device);
-    if (std::filesystem::exists(options_.save_dir + "/metrics.jsonl")) {
-      log_warning(
-          "{} holds an earlier run. Its log is replaced now, and its models when this run saves under their names.",
-          options_.save_dir);
+  /// Returns the checkpoint to resume from, or "".
+  std::string take_folder() {
+    std::string resumed = options_.resume_model;
+    if (rank() == 0) {
+      RunFolder& folder = folder_.emplace(options_.save_dir, options_.keep_checkpoint_max);
+      const bool automatic = resumed == "auto";
+      if (automatic) resumed = folder.latest_checkpoint();
+      folder.claim(resumed, options_.overwrite || automatic);
     }
-    return {.seed = seed, .batch_size = step_.batch_size()};
+    return from_first_rank(resumed);
   }
 
-  TrainState resume() {
-    TrainState state = load_checkpoint(options_.resume_model, model_);
-    if (state.iteration >= iterations_) {
-      throw InputError("{} has finished {} iterations, and the job has {}. Raise --iters to train on.",
-                       options_.resume_model, state.iteration, iterations_);
+  void start_afresh(const Config& config) {
+    state_ = {.seed = options_.seed.value_or(0), .batch_size = batch_size_ * rank_count()};
+    model_.network->initialize(model_.device, RandomKey(state_.seed).derive("weights"));
+    load_pretrained(*model_.network, config["model"], model_.device);
+  }
+
+  void resume() {
+    state_ = load_checkpoint(resumed_, model_);
+    saved_iteration_ = state_.iteration;
+    if (state_.iteration >= iterations_ && options_.resume_model != "auto" && !state_.evaluation_pending) {
+      throw InputError("{} has finished {} iterations, and the job has {}. Raise --iters to train on.", resumed_,
+                       state_.iteration, iterations_);
     }
     try {
-      step_.load_state(std::exchange(state.tensors, {}));
+      step_.load_state(std::exchange(state_.tensors, {}));
     } catch (const InputError& error) {
-      throw InputError("{}: {}", options_.resume_model, error.what());
+      throw InputError("{}: {}", resumed_, error.what());
     }
-    if (options_.seed.value_or(state.seed) != state.seed || step_.batch_size() != state.batch_size) {
-      log_warning("The checkpoint had seed {} and batch size {}. With others, the data order changes.", state.seed,
-                  state.batch_size);
+    if (options_.seed.value_or(state_.seed) != state_.seed || batch_size_ * rank_count() != state_.batch_size) {
+      log_warning("The checkpoint had seed {} and a global batch of {}. With others, the data order changes.",
+                  state_.seed, state_.batch_size);
     }
-    state.seed = options_.seed.value_or(state.seed);
-    state.batch_size = step_.batch_size();
-    log_info("Resuming from {}, after iteration {}.", options_.resume_model, state.iteration);
-    return state;
+    state_.seed = options_.seed.value_or(state_.seed);
+    state_.batch_size = batch_size_ * rank_count();
+    log_info("Resuming from {}, after iteration {} of {}.", resumed_, state_.iteration, iterations_);
+  }
+
+  bool stops_early() const {
+    if (state_.evaluations_since_best < options_.early_stop_intervals.value_or(INT64_MAX)) return false;
+    log_info("Stopping early: mIoU has not risen in {} evaluations.", state_.evaluations_since_best);
+    return true;
+  }
+
+  void take_step(Loader& loader, const Batches& batches, TrainLog& log) {
+    const Stopwatch clock;
+    StepResult result;
+    double reader_seconds = 0;
+    try {
+      const Batch batch = loader.next();
+      reader_seconds = clock.seconds();
+      // After loading, so that a rank that hangs on a file is the one that the time-out names.
+      if (on_any_rank(interrupted())) throw Error("interrupted");
+      result = step_.run(batch, state_.iteration, RandomKey(state_.seed));
+    } catch (const Error& error) {
+      rescue(error, batches);
+      throw;
+    }
+    ++state_.iteration;
+    if (is_due(options_.log_iters) || is_due(options_.save_interval)) require_finite_loss(batches);
+    log.add_step(result, clock.seconds(), reader_seconds);
+  }
+
+  /// Saves the finished steps before `cause` ends the run.
+  void rescue(const Error& cause, const Batches& batches) {
+    if (state_.iteration == saved_iteration_ || rank() != 0) return;
+    try {
+      require_finite_loss(batches);
+      require_finite_weights();
+      save();
+      log_info("To go on, add --resume_model auto.");
+    } catch (const Error& error) {
+      log_warning("After \"{}\", no checkpoint could be saved: {}", cause.what(), error.what());
+    }
+  }
+
+  /// Waits for the device.
+  void require_finite_loss(const Batches& batches) const {
+    const auto step = step_.guard().first_bad_step();
+    if (!step) return;
+    throw Error(
+        "the loss stopped being finite at iteration {}, on {}. Earlier checkpoints are intact. Try a lower "
+        "learning_rate, or warmup_iters.",
+        *step + 1, join(batches.files_at(*step), 16));
+  }
+
+  /// The last update can spoil the weights before any loss shows it.
+  void require_finite_weights() const {
+    const NoGrad no_grad;
+    for (const auto& [name, tensor] : model_.network->state()) {
+      if (std::isfinite(sum(tensor).item())) continue;
+      throw Error(
+          "{} stopped being finite by iteration {}. Earlier checkpoints are intact. Try a lower learning_rate, or "
+          "warmup_iters.",
+          name, state_.iteration);
+    }
   }
 
   void evaluate_and_save(const TrainLog& log) {
-    log.require_finite_loss(state_.iteration);
-    try {
-      if (validation_) evaluate_and_keep_best(log);
-    } catch (...) {
-      save();  // A bad validation image must not cost the steps since the last checkpoint.
-      throw;
-    }
-    save();
-    if (validation_) {
+    require_finite_weights();
+    const auto metrics = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
+    state_.evaluation_pending = evaluator_ && !metrics && on_any_rank(interrupted());
+    if (metrics) keep_if_best(*metrics, log);
+    if (rank() == 0) save();
+    if (on_any_rank(state_.evaluation_pending)) throw Error("interrupted. To go on, add --resume_model auto.");
+    if (metrics)
       log_info("[EVAL] The model with the best validation mIoU ({:.4f}) was saved at iter {}.", state_.best_miou,
                state_.best_iteration);
-    }
   }
 
-  void evaluate_and_keep_best(const TrainLog& log) {
-    const Metrics metrics = evaluate(model_, *validation_, inference_, options_.workers);
+  static std::optional<Metrics> try_to_evaluate(Evaluator& evaluator) {
+    std::optional<ConfusionMatrix> confusion;
+    try {
+      confusion = evaluator.count_own_share();
+    } catch (const std::exception& error) {
+      if (!interrupted())
+        log_line(LogLevel::OwnWarning, fmt::format("The evaluation failed, and training goes on: {}", error.what()));
+    }
+    if (on_any_rank(!confusion) || !confusion) return std::nullopt;
+    confusion->sum_over_ranks();
+    return confusion->metrics();
+  }
+
+  void keep_if_best(const Metrics& metrics, const TrainLog& log) {
     log.report_evaluation(state_.iteration, metrics);
+    ++state_.evaluations_since_best;
     if (metrics.miou <= state_.best_miou) return;
-    checkpoints_.save_best(model_);
+    if (folder_) folder_->save_best(model_);
     state_.best_miou = metrics.miou;
     state_.best_iteration = state_.iteration;
+    state_.evaluations_since_best = 0;
   }
 
   void save() {
     TrainState state = state_;
     state.tensors = step_.state();
-    log_info("Saved {}.", checkpoints_.save(model_, state));
+    if (folder_) log_info("Saved {}.", folder_->save(model_, state));
+    saved_iteration_ = state_.iteration;
   }
 
   const TrainOptions& options_;
   int64_t iterations_;
   Model model_;
+  std::optional<RunFolder> folder_;  // The first rank's.
+  std::string resumed_;
+  DataCheck data_;
+  const CheckedSet& train_;
+  TrainPlan plan_;
   SupervisedStep step_;
-  std::shared_ptr<const Dataset> validation_;
-  InferenceOptions inference_;
-  CheckpointWriter checkpoints_;
+  int64_t batch_size_;
+  std::optional<Evaluator> evaluator_;
   TrainState state_;
+  int64_t saved_iteration_ = 0;
 };
 
 }  // namespace
 
 void train(const Config& config, const TrainOptions& options) {
   DYSEG_CHECK(options.log_iters > 0 && options.save_interval > 0, "log_iters and save_interval must be at least 1");
+  if (options.early_stop_intervals && !options.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
   Trainer(config, options).run();
 }
 

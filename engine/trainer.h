@@ -14,7 +14,10 @@ struct TrainOptions {
   int64_t log_iters = 10;
   int64_t keep_checkpoint_max = 5;
   bool do_eval = false;
-  std::string resume_model = {};
+  std::string resume_model = {};  ///< A checkpoint, or "auto" for the latest in save_dir if there is one.
+  bool overwrite = false;
+  std::optional<int64_t> early_stop_intervals = {};
+  std::string spill_dir = {};
   int workers = 1;
   std::optional<int64_t> seed = {};  ///< By default 0, or the resumed run's.
   Device device = {};

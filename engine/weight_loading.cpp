@@ -62,8 +62,8 @@ void load_backbone(SegmentationModel& model, const Value& config, Device device)
     stored.emplace(name.starts_with(prefix) ? name : prefix + name, tensor);
   }
   require_fit(own, stored, path);
-  model.load(stored, device);
-  log_loaded(stored.size(), own.size(), config);
+  model.load(std::move(stored), device);
+  log_loaded(own.size(), own.size(), config);
 }
 
 void load_whole_model(SegmentationModel& model, const Value& config, Device device) {
@@ -83,16 +83,16 @@ void load_whole_model(SegmentationModel& model, const Value& config, Device devi
     return true;
   });
   require_fit(own, stored, path);
-  model.load(stored, device);
-  log_loaded(stored.size(), total, config);
+  model.load(std::move(stored), device);
+  log_loaded(own.size(), total, config);
   if (!fresh.empty()) log_info("{} has another classifier, so these start afresh: {}.", path, join(fresh));
 }
 
 }  // namespace
 
-void load_strictly(Module& module, const NamedTensors& tensors, Device device, const std::string& path) {
+void load_strictly(Module& module, NamedTensors tensors, Device device, const std::string& path) {
   require_fit(module.state(), tensors, path);
-  module.load(tensors, device);
+  module.load(std::move(tensors), device);
 }
 
 void load_pretrained(SegmentationModel& model, const Value& model_config, Device device) {

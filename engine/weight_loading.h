@@ -9,7 +9,7 @@
 namespace dyseg {
 
 /// `tensors` must be the module's, name for name and shape for shape. `path` is for messages.
-void load_strictly(Module& module, const NamedTensors& tensors, Device device, const std::string& path);
+void load_strictly(Module& module, NamedTensors tensors, Device device, const std::string& path);
 
 /// Loads the files that `model.backbone.pretrained` and then `model.pretrained` name. They may differ from the model
 /// in the classifiers only.

@@ -1,6 +1,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include <dyseg/engine/yaml.h>
+#include <dyseg/framework/text.h>
 
 namespace dyseg {
 namespace {
@@ -62,18 +63,24 @@ class Converter {
   int values_ = 0;
 };
 
-/// A pasted no-break space would become part of a key, or hide a level of indentation.
+/// YAML would take these as part of a key or a value, or refuse them without saying why.
 void refuse_lookalikes(const std::string& text, const Converter& converter) {
-  int line = 0;
-  bool in_indent = true;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const std::string_view rest = std::string_view(text).substr(i);
-    if (in_indent && (rest.starts_with("\u00a0") || rest.starts_with("\u3000"))) {
-      throw InputError("{}: the indentation holds a no-break or full-width space. Use plain spaces.",
-                       converter.origin_at(line).place);
+  int number = 0;
+  for (const std::string& line : split(text, "\n")) {
+    const std::string place = converter.origin_at(number++).place;
+    const size_t content = line.find_first_not_of(" \t");
+    if (content == std::string::npos || line[content] == '#') continue;
+    if (line.find('\t') < content) throw InputError("{}: the indentation holds a tab. Use spaces.", place);
+    // Quoted text may hold anything, and so may a path, as long as it follows a plain colon and space.
+    const std::string_view plain = std::string_view(line).substr(0, line.find_first_of("#\"'"));
+    const size_t key_end = plain.find('{') == std::string::npos ? plain.find(": ") : std::string::npos;
+    if (plain.find("\u00a0") != std::string::npos ||
+        plain.substr(0, key_end == std::string::npos ? key_end : key_end + 5).find("\u3000") != std::string::npos) {
+      throw InputError("{}: the line holds a no-break or full-width space. Use plain spaces.", place);
     }
-    line += text[i] == '\n' ? 1 : 0;
-    in_indent = text[i] == '\n' || (in_indent && text[i] == ' ');
+    if (plain.substr(0, key_end).find("\uff1a") != std::string::npos) {
+      throw InputError("{}: the line holds a full-width colon. Use a plain one, and a space after it.", place);
+    }
   }
 }
 
@@ -83,7 +90,7 @@ Value parse_yaml(const std::string& text, const Origin& source, LineNumbers line
   if (text.size() > kMostBytes)
     throw InputError("{}: {} bytes of YAML; the limit is {}", source.place, text.size(), kMostBytes);
   Converter converter(source, lines);
-  refuse_lookalikes(text, converter);
+  if (lines == LineNumbers::Shown) refuse_lookalikes(text, converter);
   try {
     return converter.convert(YAML::Load(text), source, 0);
   } catch (const YAML::Exception& error) {

@@ -1,7 +1,8 @@
 // Policy: memory is taken from the system in segments and handed out in blocks. A request takes the smallest free block
 // that fits and splits off the rest; a freed block merges with its free neighbours. Small and large requests have
 // separate segments, so that a long-lived bias cannot pin an activation's segment. Idle segments go back to the system
-// when the cache outgrows the peak demand, and before a request is allowed to fail.
+// when the cache outgrows the peak demand, and before a request is allowed to fail. On the host so do the free parts of
+// busy segments, so that gaps cannot use up the limit.
 //
 // A freed block is reused at once. That is safe on a GPU because each device does all its work on one stream.
 #pragma once
@@ -24,6 +25,10 @@ class RawMemory {
   /// Memory aligned to CachingAllocator::kAlignment, or null if there is none.
   virtual void* acquire(size_t bytes) = 0;
   virtual void release(void* segment, size_t bytes) = 0;
+  /// Not zero if release() takes any whole pages of a segment.
+  virtual size_t page_bytes() const { return 0; }
+  /// For an out-of-memory message: who else holds this memory.
+  virtual std::string describe_other_users() const { return ""; }
   /// Tells a memory checker which parts of a segment belong to a tensor.
   virtual void set_accessible(void* /*address*/, size_t /*bytes*/, bool /*accessible*/) {}
 };
@@ -43,6 +48,11 @@ class CachingAllocator {
 
   void release_cache();
   void set_limit(size_t bytes);
+  /// Counts `bytes` against the limit until they are given back. Throws OutOfMemory.
+  void set_aside(size_t bytes);
+  void give_back(size_t bytes);
+  /// The room under the limit that tensors of `bytes` need, with the gaps between them.
+  size_t room_for(size_t bytes) const;
   MemoryStats stats() const;
   void reset_peaks();
 
@@ -58,7 +68,9 @@ class CachingAllocator {
   FreeList& free_list(bool small) { return small ? small_free_ : large_free_; }
   void add_segment(size_t bytes, bool small);
   bool try_add_segment(size_t bytes, bool small);
-  void release_idle_segments();
+  size_t usable_limit() const { return stats_.limit - std::min(stats_.limit, stats_.set_aside); }
+  void shrink_to(size_t reserved);
+  void release_pages(char* free_block);
   [[noreturn]] void fail(size_t bytes) const;
 
   std::string device_name_;
@@ -68,7 +80,6 @@ class CachingAllocator {
   std::map<char*, size_t> segments_;
   FreeList small_free_, large_free_;
   MemoryStats stats_;
-  size_t limit_ = SIZE_MAX;
 };
 
 }  // namespace dyseg

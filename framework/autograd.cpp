@@ -8,6 +8,7 @@ namespace dyseg {
 namespace {
 
 std::atomic<uint64_t> next_sequence = 0;
+thread_local const GradientObserver::Callback* gradient_observer = nullptr;
 
 bool shares_memory(const Tensor& tensor) { return tensor.impl().storage.use_count() > 1; }
 
@@ -61,6 +62,11 @@ void run(Node& node, Frontier& frontier) {
   for (const Edge& edge : node.edges) frontier.add(edge);
   Grads grads(node);
   backward(dy, grads);
+  for (Edge& edge : node.edges) {
+    edge.leaf_in_graph = nullptr;
+    const bool done = edge.leaf.defined() && edge.leaf.impl().in_graph.expired() && edge.leaf.grad().defined();
+    if (done && gradient_observer != nullptr) (*gradient_observer)(edge.leaf);
+  }
   node.edges.clear();
 }
 
@@ -68,9 +74,17 @@ void run(Node& node, Frontier& frontier) {
 
 Edge Edge::to(const Tensor& input) {
   if (!input.defined() || !input.requires_grad()) return {};
-  const auto& producer = input.impl().producer;
-  return {producer, producer ? Tensor() : input, input.shape()};
+  TensorImpl& impl = input.impl();
+  if (impl.producer) return {impl.producer, {}, impl.shape, nullptr};
+  std::shared_ptr<void> token = impl.in_graph.lock();
+  if (!token) impl.in_graph = token = std::make_shared<char>();
+  return {nullptr, input, impl.shape, token};
 }
+
+GradientObserver::GradientObserver(Callback callback)
+    : callback_(std::move(callback)), outer_(std::exchange(gradient_observer, &callback_)) {}
+
+GradientObserver::~GradientObserver() { gradient_observer = outer_; }
 
 Node::Node(const std::vector<Tensor>& inputs, Backward function)
     : context(Context::current()), sequence(next_sequence++), backward(std::move(function)) {

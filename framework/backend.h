@@ -45,6 +45,10 @@ class Backend {
 
   virtual std::string describe() const = 0;
   virtual CachingAllocator& allocator() = 0;
+  virtual void configure(const ComputeOptions& options) = 0;
+  virtual ComputeOptions options() const = 0;
+  /// Memory of its own that the allocator could still take. The host has none of its own.
+  virtual size_t available_bytes() { return 0; }
   /// Ordered with the device's other work. Host memory is free to use again when it returns.
   virtual void copy(void* destination, const void* source, size_t bytes, Transfer transfer) = 0;
   virtual void synchronize() {}
@@ -53,8 +57,11 @@ class Backend {
   /// The weight gradient takes no epilogue.
   virtual void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                         const Tensor& y, const Epilogue& epilogue) = 0;
-  /// True if our fused kernels should train batch norms here, instead of the next two functions.
-  virtual bool fuses_batch_norm() const { return true; }
+  /// True if, but for the weight gradient, w may have more input channels than the convolution, which reads the first.
+  virtual bool skips_extra_channels(const Convolution& /*convolution*/) const { return false; }
+  /// About what convolve() takes from the allocator besides, for dry runs.
+  virtual size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const = 0;
+
   virtual void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
                                   const Tensor& y) = 0;
   virtual void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
@@ -64,6 +71,11 @@ class Backend {
   virtual void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) = 0;
   /// product = a b. The product is not transposed.
   virtual void gemm(const Matrix& a, const Matrix& b, const Matrix& product) = 0;
+
+  /// Replaces `count` float32 elements by their sums over the ranks. They are ready after finish_sums(), or at once
+  /// unless `in_background`.
+  virtual void sum_over_ranks(float* values, int64_t count, bool in_background) = 0;
+  virtual void finish_sums() {}
 };
 
 /// Starts the back end on first use. Throws Error, with the reason, if the device cannot be used.
@@ -72,5 +84,8 @@ Backend& backend(Device device);
 std::unique_ptr<Backend> make_cpu_backend();
 std::unique_ptr<Backend> make_cuda_backend(int index);
 std::unique_ptr<Backend> make_meta_backend();
+
+/// Makes this thread's work on the meta device take the paths and workspaces of `target`. Null ends that.
+void imitate_on_meta(const Backend* target);
 
 }  // namespace dyseg

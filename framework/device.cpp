@@ -3,6 +3,7 @@
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/device.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
 namespace dyseg {
@@ -21,6 +22,17 @@ std::string Device::name() const {
 
 DeviceChoice choose_device(std::string_view request) {
   if (request == "cpu") return start(Device::cpu());
+  if (rank_count() > 1 && gpu_count() > 0) {
+    // Every rank takes a GPU or none does, and NCCL cannot share one.
+    if (request != "auto" && request != "cuda" && request != "gpu")
+      throw InputError("ranks take the GPUs in turn, so --device must be auto, cuda or cpu, not '{}'", request);
+    if (local_rank_count() > gpu_count()) {
+      throw InputError(
+          "{} ranks run on this machine, which shows them {} GPUs. Start one for each GPU, or use --device cpu.",
+          local_rank_count(), gpu_count());
+    }
+    return start(Device::cuda(local_rank()));
+  }
   if (request == "auto") {
     try {
       return start(Device::cuda());
@@ -40,6 +52,22 @@ DeviceChoice choose_device(std::string_view request) {
   } catch (const Error& error) {
     throw Error("cannot use device {}: {}. Use --device cpu to run without a GPU.", request, error.what());
   }
+}
+
+void configure(Device device, const ComputeOptions& options) { backend(device).configure(options); }
+
+const char* name_of(Precision precision) {
+  constexpr const char* kNames[] = {"fp32", "tf32", "bf16"};
+  return kNames[static_cast<int>(precision)];
+}
+
+void check_sum_over_ranks(Device device) {
+  if (device == Device::cpu() && rank_count() == 1) return;
+  const Tensor ones = full({3}, 1, device);
+  backend(device).sum_over_ranks(ones.mutable_data(), ones.count(), false);
+  const float total = ones.to_vector()[2];
+  DYSEG_CHECK(total == static_cast<float>(rank_count()), "the sum of 1 over {} ranks came out as {}", rank_count(),
+              total);
 }
 
 void synchronize(Device device) { backend(device).synchronize(); }

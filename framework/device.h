@@ -31,6 +31,28 @@ struct DeviceChoice {
 /// Takes "auto", "cpu", "cuda" or "cuda:N" ("gpu" is PaddleSeg's word for cuda), and starts that back end.
 DeviceChoice choose_device(std::string_view request);
 
+/// How convolutions and matrix products round. With Bf16, convolutions also give bfloat16 activations; weights,
+/// statistics and losses stay float32.
+enum class Precision { Fp32, Tf32, Bf16 };
+
+/// The CPU takes Fp32 only, and ignores the rest: it always repeats its bits and fuses.
+struct ComputeOptions {
+  Precision precision = Precision::Fp32;
+  bool deterministic = true;  ///< Only cuDNN engines that repeat bit for bit.
+  bool autotune = false;      ///< Time cuDNN's best-ranked engines, and keep the fastest.
+  bool fused_norm = false;    ///< Our kernels for batch norm, shortcut and ReLU, in the place of cuDNN's.
+};
+
+/// Throws InputError if the device cannot do that.
+void configure(Device device, const ComputeOptions& options);
+/// "fp32", "tf32" or "bf16".
+const char* name_of(Precision precision);
+/// How many GPUs the process sees. Zero if they cannot be used.
+int gpu_count();
+
+/// Has the device sum a few numbers over the job's ranks, even if there is only one. Throws Error if that fails.
+void check_sum_over_ranks(Device device);
+
 /// Waits until the device has done the work that it was given.
 void synchronize(Device device);
 
@@ -41,6 +63,8 @@ struct MemoryStats {
   size_t reserved = 0;
   size_t peak_reserved = 0;
   int64_t raw_allocations = 0;
+  size_t set_aside = 0;  ///< Counts against the limit, for memory that is not in tensors.
+  size_t limit = SIZE_MAX;
 };
 
 MemoryStats memory_stats(Device device);

@@ -52,6 +52,13 @@ decltype(auto) dispatch(DType dtype, Body&& body) {
   return body(int64_t{});
 }
 
+/// As dispatch(), for the two types that activations can have.
+template <class Body>
+decltype(auto) dispatch_real(DType dtype, Body&& body) {
+  if (dtype == DType::BFloat16) return body(BFloat16{});
+  return body(float{});
+}
+
 inline size_t size_of(DType dtype) {
   return dispatch(dtype, [](auto element) { return sizeof element; });
 }

@@ -57,6 +57,25 @@ std::string InputFile::head(uint64_t bytes) const {
   return content;
 }
 
+std::string_view SequentialFile::next(size_t most) {
+  if (used_ == buffer_.size()) {
+    buffer_.resize(std::min<uint64_t>(1 << 16, size() - offset_));
+    file_.read(offset_, buffer_.data(), buffer_.size());
+    offset_ += buffer_.size();
+    used_ = 0;
+  }
+  const std::string_view bytes = std::string_view(buffer_).substr(used_, most);
+  used_ += bytes.size();
+  return bytes;
+}
+
+std::string cache_folder() {
+  const char* cache = std::getenv("XDG_CACHE_HOME");
+  if (cache != nullptr && *cache != '\0') return fs::path(cache) / "dyseg";
+  const char* home = std::getenv("HOME");
+  return fs::path(home == nullptr ? "." : home) / ".cache/dyseg";
+}
+
 OutputFile::OutputFile(std::string path)
     : path_(std::move(path)), temporary_(fmt::format("{}.{}.partial", path_, getpid())) {
   std::error_code error;
@@ -73,6 +92,10 @@ OutputFile::~OutputFile() {
 
 void OutputFile::write(const void* source, size_t bytes) {
   if (bytes != 0 && std::fwrite(source, 1, bytes, file_) != bytes) fail();
+}
+
+void OutputFile::seek(uint64_t offset) {
+  if (fseeko(file_, static_cast<off_t>(offset), SEEK_SET) != 0) fail();
 }
 
 void OutputFile::commit(Commit how) {

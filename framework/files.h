@@ -43,6 +43,8 @@ class OutputFile {
 
   void write(const void* source, size_t bytes);
   void write(std::string_view text) { write(text.data(), text.size()); }
+  /// Moves the place where write() goes on.
+  void seek(uint64_t offset);
   /// For a library that insists on opening the file itself.
   const std::string& temporary_path() const { return temporary_; }
   void commit(Commit how = Commit::Quick);
@@ -53,6 +55,24 @@ class OutputFile {
   std::string path_, temporary_;
   std::FILE* file_ = nullptr;
 };
+
+/// Reads an InputFile from its start, for libraries that ask for a few bytes at a time.
+class SequentialFile {
+ public:
+  explicit SequentialFile(const std::string& path) : file_(path) {}
+  uint64_t size() const { return file_.size(); }
+  /// The next bytes, at most `most` of them; none at the end. They are valid until the next call.
+  std::string_view next(size_t most = SIZE_MAX);
+
+ private:
+  InputFile file_;
+  uint64_t offset_ = 0;
+  std::string buffer_;
+  size_t used_ = 0;
+};
+
+/// $XDG_CACHE_HOME/dyseg or ~/.cache/dyseg. It may not exist.
+std::string cache_folder();
 
 void write_file(const std::string& path, std::string_view content);
 

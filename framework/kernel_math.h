@@ -22,6 +22,15 @@ DYSEG_HD inline float exp_nonpositive(float x) {
   return x < kLeast ? 0.0F : series * power_of_two;
 }
 
+/// For counters that several calls of one launch share. Integers sum to the same in any order.
+DYSEG_HD inline void add_atomically(int64_t* counter, int64_t amount) {
+#ifdef __CUDA_ARCH__
+  atomicAdd(reinterpret_cast<unsigned long long*>(counter), static_cast<unsigned long long>(amount));
+#else
+  __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+#endif
+}
+
 /// The largest of `count` values that lie `stride` apart.
 DYSEG_HD inline float largest_of(const float* values, int64_t count, int64_t stride) {
   float largest = values[0];

@@ -8,7 +8,7 @@
 #include <dyseg/framework/launch_detail.h>
 #include <dyseg/framework/tensor.h>
 
-#ifdef __CUDACC__
+#ifdef DYSEG_DEVICE_KERNELS
 #include <dyseg/framework/cuda/launch.cuh>
 #endif
 
@@ -17,7 +17,7 @@ namespace dyseg {
 /// Pixels by channels, for a four-axis tensor.
 inline Grid pixels_and_channels(const Tensor& x) { return {x.size(0) * x.size(2) * x.size(3), x.size(1)}; }
 
-#ifndef __CUDACC__
+#ifndef DYSEG_DEVICE_KERNELS
 namespace detail {
 template <class Kernel>
 void launch_on_cuda(Device /*device*/, Grid /*grid*/, const Kernel& /*kernel*/) {

@@ -7,7 +7,7 @@
 #include <dyseg/framework/portable.h>
 #include <dyseg/framework/tensor.h>
 
-#ifdef __clang__
+#if defined(__clang__) || defined(__CUDA_ARCH__)
 #define DYSEG_INDEPENDENT_ITERATIONS
 #else
 #define DYSEG_INDEPENDENT_ITERATIONS _Pragma("GCC ivdep")

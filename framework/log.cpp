@@ -5,6 +5,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/ranks.h>
 
 namespace dyseg {
 namespace {
@@ -33,6 +34,7 @@ Console& console() {
 }  // namespace
 
 void log_line(LogLevel level, const std::string& text) {
+  if (rank() != 0 && level != LogLevel::OwnWarning) return;
   const std::lock_guard lock(console().mutex);
   console().erase_status();
   console().logger.info("[{}]\t{}", level == LogLevel::Info ? "INFO" : "WARNING", text);
@@ -40,6 +42,7 @@ void log_line(LogLevel level, const std::string& text) {
 }
 
 void set_status_line(const std::string& text) {
+  if (rank() != 0) return;
   const std::lock_guard lock(console().mutex);
   console().erase_status();
   console().status = text;

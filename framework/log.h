@@ -7,7 +7,8 @@
 
 namespace dyseg {
 
-enum class LogLevel { Info, Warning };
+/// Of a job's ranks only the first logs, but for an OwnWarning: one about work that this rank alone does.
+enum class LogLevel { Info, Warning, OwnWarning };
 
 /// Writes a line to standard output, with PaddleSeg's prefix.
 void log_line(LogLevel level, const std::string& text);

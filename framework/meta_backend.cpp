@@ -16,6 +16,8 @@ class ImaginaryMemory : public RawMemory {
   uintptr_t next_ = uintptr_t{1} << 60;
 };
 
+thread_local const Backend* imitated = nullptr;
+
 class MetaBackend : public Backend {
  public:
   std::string describe() const override { return "shapes only"; }
@@ -24,8 +26,22 @@ class MetaBackend : public Backend {
   void copy(void*, const void*, size_t, Transfer transfer) override {
     DYSEG_CHECK(transfer != Transfer::ToHost, "a tensor on the meta device has no values to read");
   }
-  void convolve(const Convolution&, Convolution::Pass, const Tensor&, const Tensor&, const Tensor&,
-                const Epilogue&) override {}
+  void configure(const ComputeOptions&) override {}
+  ComputeOptions options() const override {
+    return imitated == nullptr ? ComputeOptions{.fused_norm = true} : imitated->options();
+  }
+
+  void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor&, const Tensor&, const Tensor&,
+                const Epilogue&) override {
+    allocator_.free(allocator_.allocate(workspace_bytes(convolution, pass)));
+  }
+  bool skips_extra_channels(const Convolution& convolution) const override {
+    return imitated != nullptr && imitated->skips_extra_channels(convolution);
+  }
+  size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const override {
+    return imitated == nullptr ? 0 : imitated->workspace_bytes(convolution, pass);
+  }
+  void sum_over_ranks(float*, int64_t, bool) override {}
   void batch_norm_forward(const BatchNormTraining&, const Tensor&, const RunningStatistics&, const Tensor&) override {}
   void batch_norm_backward(const BatchNormTraining&, const Tensor&, const Tensor&, const Tensor&,
                            const Tensor&) override {}
@@ -38,6 +54,8 @@ class MetaBackend : public Backend {
 };
 
 }  // namespace
+
+void imitate_on_meta(const Backend* target) { imitated = target; }
 
 std::unique_ptr<Backend> make_meta_backend() { return std::make_unique<MetaBackend>(); }
 

@@ -29,16 +29,17 @@ void Module::initialize(Device device, RandomKey key) {
   });
 }
 
-void Module::load(const NamedTensors& values, Device device) {
+void Module::load(NamedTensors values, Device device) {
   const NamedTensors own = state();
   for (const auto& [name, value] : values) {
     DYSEG_CHECK(own.contains(name), "the module has no tensor '{}'", name);
     DYSEG_CHECK(own.at(name).shape() == value.shape(), "tensor '{}' is {} in the module, but the new value is {}", name,
                 own.at(name).shape(), value.shape());
   }
-  for (const auto& [name, value] : values) {
-    const Tensor converted = cast(value.to(device), DType::Float32);
-    rebind(own.at(name), converted.raw() == value.raw() ? converted.clone() : converted);
+  for (auto& [name, value] : values) {
+    // Memory that the caller has let go of is taken over, so that a model is never held twice.
+    const Tensor converted = cast(std::exchange(value, {}).to(device), DType::Float32);
+    rebind(own.at(name), converted.impl().storage.use_count() > 1 ? converted.clone() : converted);
   }
 }
 

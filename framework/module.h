@@ -28,7 +28,7 @@ class Module {
   /// Each tensor's values depend only on the key and its name.
   void initialize(Device device, RandomKey key);
   /// Copies in the named tensors, and leaves the module's others as they are. Throws on an unknown name or shape.
-  void load(const NamedTensors& values, Device device);
+  void load(NamedTensors values, Device device);
 
   NamedTensors parameters() const;
   /// Parameters and buffers.

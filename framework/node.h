@@ -16,6 +16,7 @@ struct Edge {
   std::shared_ptr<Node> producer;
   Tensor leaf;
   Shape shape;
+  std::shared_ptr<void> leaf_in_graph;
 };
 
 /// A recorded op. It holds no tensor but those that `backward` saved.

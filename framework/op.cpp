@@ -9,6 +9,7 @@ namespace {
 
 thread_local int no_grad_depth = 0;
 thread_local int plain_depth = 0;
+thread_local const std::set<std::string>* recomputed_layers = nullptr;
 thread_local const OpObserver::Callback* observer = nullptr;
 
 }  // namespace
@@ -21,9 +22,31 @@ PlainOps::PlainOps() { ++plain_depth; }
 PlainOps::~PlainOps() { --plain_depth; }
 bool PlainOps::active() { return plain_depth > 0; }
 
-Saved::Saved(const Tensor& tensor) : tensor_(tensor.detach()), version_(tensor.impl().storage->version) {}
+Recompute::Recompute(const std::set<std::string>& layers) : outer_(std::exchange(recomputed_layers, &layers)) {}
+Recompute::~Recompute() { recomputed_layers = outer_; }
+bool Recompute::wanted() {
+  return recomputed_layers != nullptr && recomputed_layers->contains(Context::current().layer);
+}
+
+/// All who saved a tensor share its recipe, so it is remade once, and lives until the last of them has run.
+struct Recipe {
+  Remake remake;
+  uint64_t version;
+  Tensor value = {};
+};
+
+Saved::Saved(const Tensor& tensor) : recipe_(tensor.impl().recipe), version_(tensor.impl().storage->version) {
+  if (recipe_ && recipe_->version == version_) return;
+  recipe_ = nullptr;
+  tensor_ = tensor.detach();
+}
 
 const Tensor& Saved::get() const {
+  if (recipe_) {
+    if (!recipe_->value.defined()) recipe_->value = recipe_->remake();
+    recipe_->remake = nullptr;
+    return recipe_->value;
+  }
   DYSEG_CHECK(tensor_.impl().storage->version == version_,
               "backward needs a tensor {} that was overwritten after the forward pass. "
               "Call backward before the optimiser steps, or write to a clone.",
@@ -46,11 +69,13 @@ Op::Op(const char* name, std::vector<Tensor> inputs, std::vector<Attribute> attr
   }
 }
 
-Tensor Op::record(Tensor output, Backward backward) const {
+Tensor Op::record(Tensor output, Backward backward, Remake remake) const {
   const auto needs_grad = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
   if (backward && !NoGrad::active() && std::any_of(inputs_.begin(), inputs_.end(), needs_grad)) {
     output = output.detach();  // An op may return one of its inputs, whose history must stay.
     output.impl().producer = std::make_shared<Node>(inputs_, std::move(backward));
+    if (remake)
+      output.impl().recipe = std::make_shared<Recipe>(Recipe{std::move(remake), output.impl().storage->version});
   }
   if (observer != nullptr) (*observer)(*this, output);
   return output;

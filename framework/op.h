@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include <dyseg/framework/profiler.h>
@@ -33,7 +34,26 @@ class PlainOps {
   static bool active();
 };
 
-/// A tensor that a backward function will read. It keeps the memory, but not the graph, alive.
+/// Within its scope, the convolutions of these layers do not keep their results for backward, but compute them again.
+class Recompute {
+ public:
+  explicit Recompute(const std::set<std::string>& layers);
+  ~Recompute();
+  Recompute(const Recompute&) = delete;
+  Recompute& operator=(const Recompute&) = delete;
+  /// Of the layer that is running.
+  static bool wanted();
+
+ private:
+  const std::set<std::string>* outer_;
+};
+
+/// Computes an op's output again, to the same bits.
+using Remake = std::function<Tensor()>;
+struct Recipe;
+
+/// A tensor that a backward function will read. It keeps the memory, but not the graph, alive. Of an output that was
+/// recorded with a Remake, it keeps only that.
 class Saved {
  public:
   Saved() = default;
@@ -43,6 +63,7 @@ class Saved {
 
  private:
   Tensor tensor_;
+  std::shared_ptr<Recipe> recipe_;
   uint64_t version_ = 0;
 };
 
@@ -85,7 +106,7 @@ class Op {
   Op(const char* name, std::vector<Tensor> inputs, std::vector<Attribute> attributes = {});
 
   /// Returns `output`, joined to the graph if an input requires a gradient and there is a `backward`.
-  Tensor record(Tensor output, Backward backward = nullptr) const;
+  Tensor record(Tensor output, Backward backward = nullptr, Remake remake = nullptr) const;
 
   const char* name() const { return name_; }
   const std::vector<Tensor>& inputs() const { return inputs_; }
@@ -97,6 +118,20 @@ class Op {
   TimedWork timed_{Phase::Forward};
   std::vector<Tensor> inputs_;
   std::vector<Attribute> attributes_;
+};
+
+/// Within its scope, hears of each trainable leaf as soon as a backward pass has run the last op that uses it.
+class GradientObserver {
+ public:
+  using Callback = std::function<void(const Tensor& leaf)>;
+  explicit GradientObserver(Callback callback);
+  ~GradientObserver();
+  GradientObserver(const GradientObserver&) = delete;
+  GradientObserver& operator=(const GradientObserver&) = delete;
+
+ private:
+  Callback callback_;
+  const Callback* outer_;
 };
 
 /// Within its scope, sees every op that this thread records, with or without a graph.

@@ -1,5 +1,6 @@
 // Finds the NumPy arrays in a parsed pickle.
 #include <dyseg/framework/files.h>
+#include <dyseg/framework/memory.h>
 #include <dyseg/framework/pickle.h>
 #include <dyseg/framework/stored_array.h>
 #include <dyseg/framework/weight_files.h>
@@ -42,7 +43,9 @@ Tensor to_tensor(const PickleObject& array) {
   if (item(array.state, 3).integer != 0) throw Error("it is in Fortran order. Save numpy.ascontiguousarray of it.");
   std::vector<int64_t> extents;
   for (const PickleObject* extent : item(array.state, 1).items) extents.push_back(extent->integer);
-  const std::string bytes = array_bytes(item(array.state, 4));
+  const PickleObject& data = item(array.state, 4);
+  const HostReservation reservation(is_call(data, "encode") ? item(data.arguments, 0).text.size() : data.text.size());
+  const std::string bytes = array_bytes(data);
   return decode_array(checked_shape(extents, type, bytes.size()), type, bytes.data());
 }
 
@@ -57,6 +60,7 @@ const PickleObject* find_array(const PickleObject& value) {
 }  // namespace
 
 NamedTensors read_pdparams(const std::string& path) {
+  const HostReservation reservation(InputFile(path).size());
   const std::string bytes = read_file(path);
   std::string part = "the Paddle weights";
   try {

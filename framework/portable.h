@@ -5,6 +5,7 @@
 
 #ifdef __CUDACC__
 #define DYSEG_HD __host__ __device__
+#define DYSEG_DEVICE_KERNELS
 #else
 #define DYSEG_HD
 #endif

@@ -42,6 +42,7 @@ struct Size2 {
   constexpr Size2(int64_t both = 0) : height(both), width(both) {}  // NOLINT(google-explicit-constructor)
   constexpr Size2(int64_t rows, int64_t columns) : height(rows), width(columns) {}
   auto operator<=>(const Size2&) const = default;
+  constexpr int64_t area() const { return height * width; }
 
   int64_t height, width;
 };

@@ -56,13 +56,14 @@ Tensor decode_array(const Shape& shape, const StoredType& type, const void* elem
     tensor.write_logical(elements);
     return tensor;
   }
-  std::vector<float> values(shape.count());
-  for (size_t i = 0; i < values.size(); ++i) {
+  const Tensor widened = empty({shape.count()}, Device::cpu());
+  float* values = widened.mutable_data();
+  for (int64_t i = 0; i < shape.count(); ++i) {
     values[i] = type.widening == StoredType::Widening::FromHalf
                     ? half_to_float(static_cast<const uint16_t*>(elements)[i])
                     : static_cast<float>(static_cast<const double*>(elements)[i]);
   }
-  return from_vector(shape, values);
+  return decode_array(shape, StoredType::of(DType::Float32), values);
 }
 
 }  // namespace dyseg

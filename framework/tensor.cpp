@@ -69,9 +69,14 @@ Tensor Tensor::view(const Shape& shape) const {
 
 Tensor Tensor::detach() const { return view(shape()); }
 
-Tensor Tensor::clone() const {
-  Tensor copy = empty_like(*this);
-  backend(device()).copy(copy.mutable_raw(), raw(), bytes(), Transfer::WithinDevice);
+Tensor Tensor::clone() const { return elements(0, shape()); }
+
+Tensor Tensor::elements(int64_t first, const Shape& shape) const {
+  DYSEG_CHECK(first >= 0 && first + shape.count() <= count(), "{} has no {} from element {} on", this->shape(), shape,
+              first);
+  Tensor copy = empty(shape, device(), dtype());
+  backend(device()).copy(copy.mutable_raw(), static_cast<const char*>(raw()) + first * size_of(dtype()), copy.bytes(),
+                         Transfer::WithinDevice);
   return copy;
 }
 

@@ -56,6 +56,9 @@ class Tensor {
   /// The same memory in storage order under another shape, outside the graph.
   Tensor view(const Shape& shape) const;
 
+  /// A copy of the stored elements from `first` on, as many as `shape` has, outside the graph.
+  Tensor elements(int64_t first, const Shape& shape) const;
+
   /// The elements in logical order. Waits for the device.
   template <class T = float>
   std::vector<T> to_vector() const {

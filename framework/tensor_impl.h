@@ -10,6 +10,7 @@
 namespace dyseg {
 
 struct Node;
+struct Recipe;
 
 struct Storage {
   Storage(Device where, size_t bytes);
@@ -31,6 +32,8 @@ struct TensorImpl {
   std::shared_ptr<Node> producer = nullptr;  ///< Null for a leaf.
   bool trainable = false;                    ///< Of a leaf.
   Tensor grad = {};                          ///< Of a leaf.
+  std::weak_ptr<void> in_graph = {};         ///< Of a leaf: lives while an op that uses it waits for backward.
+  std::shared_ptr<Recipe> recipe = nullptr;
 };
 
 }  // namespace dyseg

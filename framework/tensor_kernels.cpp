@@ -22,10 +22,13 @@ struct Convert {
   }
 };
 
+template <class T>
 struct AddInto {
-  float* total;
-  const float* addend;
-  DYSEG_HD void operator()(int64_t i) const { total[i] += addend[i]; }
+  T* total;
+  const T* addend;
+  DYSEG_HD void operator()(int64_t i) const {
+    total[i] = static_cast<T>(static_cast<float>(total[i]) + static_cast<float>(addend[i]));
+  }
 };
 
 }  // namespace
@@ -52,7 +55,9 @@ Tensor cast(const Tensor& x, DType dtype) {
 void accumulate(const Tensor& total, const Tensor& addend) {
   DYSEG_CHECK(total.shape() == addend.shape() && total.device() == addend.device(), "cannot add {} on {} to {} on {}",
               addend.shape(), addend.device().name(), total.shape(), total.device().name());
-  for_each(total.device(), total.count(), AddInto{total.mutable_data(), addend.data()});
+  dispatch_real(total.dtype(), [&]<class T>(T) {
+    for_each(total.device(), total.count(), AddInto<T>{total.mutable_data<T>(), addend.data<T>()});
+  });
 }
 
 }  // namespace dyseg

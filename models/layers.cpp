@@ -15,7 +15,7 @@ Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options)
   if (options.bias) bias_ = add_parameter("bias", {out}, {0});
 }
 
-Tensor Conv2d::operator()(const Tensor& x) const {
+Tensor Conv2d::convolve(const Tensor& x) const {
   const auto scope = enter();
   return conv2d(x, weight_, bias_, options_);
 }
@@ -48,16 +48,17 @@ ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation
 Tensor ConvBn::operator()(const Tensor& x, const Tensor& shortcut) const {
   const auto scope = enter();
   const NormTail tail{shortcut, activation_ == Activation::Relu};
-  if (norm_.options().use_batch_statistics) return norm_(conv_(x), tail);
+  if (norm_.options().use_batch_statistics) return norm_(conv_.convolve(x), tail);
   return conv2d_and_norm(x, conv_.weight_, conv_.bias_, conv_.options_, norm_.tensors_, norm_.options().epsilon, tail);
 }
 
-Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners) const {
+Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners,
+                          const std::optional<Part>& part) const {
   const auto scope = conv_.enter();
   const ConvOptions& options = conv_.options_;
   DYSEG_CHECK(options.stride == 1 && options.padding == 1 && options.dilation == 1 && options.groups == 1,
               "a pyramid needs a 3 x 3 convolution without stride, dilation or groups");
-  return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners),
+  return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners, part),
                {.relu = activation_ == Activation::Relu});
 }
 

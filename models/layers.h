@@ -18,10 +18,12 @@ struct Conv2dOptions {
 class Conv2d : public Module {
  public:
   Conv2d(int64_t in, int64_t out, const Conv2dOptions& options);
-  Tensor operator()(const Tensor& x) const;
+  /// Float32 in every precision.
+  Tensor operator()(const Tensor& x) const { return to_float32(convolve(x)); }
 
  private:
   friend class ConvBn;
+  Tensor convolve(const Tensor& x) const;
 
   ConvOptions options_;
   Tensor weight_, bias_;
@@ -61,7 +63,8 @@ class ConvBn : public Module {
   ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation = Activation::Relu);
   Tensor operator()(const Tensor& x, const Tensor& shortcut = {}) const;
   /// On x and its enlarged levels, as pyramid_conv2d() joins them. The layer must be a plain 3 x 3.
-  Tensor on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners) const;
+  Tensor on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners,
+                    const std::optional<Part>& part) const;
 
  private:
   Conv2d& conv_;

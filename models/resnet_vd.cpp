@@ -20,7 +20,8 @@ struct BlockShape {
 
 class ResidualBlock : public Module {
  public:
-  explicit ResidualBlock(const BlockShape& shape) : pools_(shape.stride == 2) {
+  explicit ResidualBlock(const BlockShape& shape)
+      : pools_(shape.stride == 2), reach_(shape.dilation * (shape.bottleneck ? 1 : 1 + shape.stride)) {
     const Conv2dOptions pointwise{.bias = false};
     const Conv2dOptions strided{.kernel = 3, .stride = shape.stride, .dilation = shape.dilation, .bias = false};
     if (shape.bottleneck) {
@@ -41,6 +42,10 @@ class ResidualBlock : public Module {
     return (*units_.back())(y, shortcut(x));
   }
 
+  LocalStep as_step() const {
+    return {[this](const Tensor& x) { return (*this)(x); }, pools_ ? 2 : 1, reach_};
+  }
+
  private:
   void add_unit(int64_t in, int64_t out, const Conv2dOptions& options) {
     units_.push_back(&add<ConvBn>(fmt::format("conv{}", units_.size()), in, out, options));
@@ -52,6 +57,7 @@ class ResidualBlock : public Module {
   }
 
   bool pools_;
+  int64_t reach_;
   std::vector<const ConvBn*> units_;
   const ConvBn* projection_ = nullptr;
 };
@@ -66,18 +72,20 @@ class ResNetVd : public Backbone {
  public:
   ResNetVd(const Options& options, const Depth& depth)
       : in_channels_(options.integer("in_channels")),
-        conv1_1_(add<ConvBn>("conv1_1", in_channels_, 32, Conv2dOptions{.kernel = 3, .stride = 2, .bias = false})),
-        conv1_2_(add<ConvBn>("conv1_2", 32, 32, Conv2dOptions{.kernel = 3, .bias = false})),
-        conv1_3_(add<ConvBn>("conv1_3", 32, 64, Conv2dOptions{.kernel = 3, .bias = false})) {
+        base_(options.integer("base_channels")),
+        conv1_1_(
+            add<ConvBn>("conv1_1", in_channels_, base_ / 2, Conv2dOptions{.kernel = 3, .stride = 2, .bias = false})),
+        conv1_2_(add<ConvBn>("conv1_2", base_ / 2, base_ / 2, Conv2dOptions{.kernel = 3, .bias = false})),
+        conv1_3_(add<ConvBn>("conv1_3", base_ / 2, base_, Conv2dOptions{.kernel = 3, .bias = false})) {
     const auto dilations = stage_dilations(options.integer("output_stride"));
     const auto multi_grid = options.integers("multi_grid");
     if (std::ssize(multi_grid) < depth.blocks[3]) {
       options["multi_grid"].fail("needs a factor for each of the last stage's {} blocks, found {}", depth.blocks[3],
                                  multi_grid.size());
     }
-    int64_t in = 64;
+    int64_t in = base_;
     for (int stage = 0; stage < 4; ++stage) {
-      const int64_t width = int64_t{64} << stage;
+      const int64_t width = base_ << stage;
       const int64_t out = depth.bottleneck ? 4 * width : width;
       for (int i = 0; i < depth.blocks[stage]; ++i) {
         const int64_t dilation = dilations[stage] * (stage == 3 ? multi_grid[i] : 1);
@@ -91,11 +99,7 @@ class ResNetVd : public Backbone {
   }
 
   std::vector<Tensor> operator()(const Tensor& image) const override {
-    const auto scope = enter();
-    Tensor x = conv1_1_(image);
-    x = conv1_2_(x);
-    x = conv1_3_(x);
-    x = max_pool2d(x, {.kernel = 3, .stride = 2, .padding = 1});
+    Tensor x = stem(image);
     std::vector<Tensor> features;
     for (const auto& stage : stages_) {
       for (const ResidualBlock* block : stage) x = (*block)(x);
@@ -104,11 +108,28 @@ class ResNetVd : public Backbone {
     return features;
   }
 
+  std::vector<LocalStep> local_steps(int64_t stage) const override {
+    // The stem reaches one pixel, then three times one cell of two pixels.
+    std::vector<LocalStep> steps{{[this](const Tensor& image) { return stem(image); }, 4, 7}};
+    for (int64_t earlier = 0; earlier <= stage; ++earlier) {
+      for (const ResidualBlock* block : stages_.at(earlier)) steps.push_back(block->as_step());
+    }
+    return steps;
+  }
+
   std::vector<int64_t> stage_channels() const override { return channels_; }
   int64_t in_channels() const override { return in_channels_; }
 
  private:
-  int64_t in_channels_;
+  Tensor stem(const Tensor& image) const {
+    const auto scope = enter();
+    Tensor x = conv1_1_(image);
+    x = conv1_2_(x);
+    x = conv1_3_(x);
+    return max_pool2d(x, {.kernel = 3, .stride = 2, .padding = 1});
+  }
+
+  int64_t in_channels_, base_;
   ConvBn &conv1_1_, &conv1_2_, &conv1_3_;
   std::array<std::vector<const ResidualBlock*>, 4> stages_;
   std::vector<int64_t> channels_;
@@ -122,6 +143,10 @@ std::vector<Option> resnet_options() {
           Option("multi_grid", Integers, "dilation factors of the last stage's blocks")
               .by_default(Value::numbers({1, 1, 1}))
               .within(1, 64),
+          Option("base_channels", Integer,
+                 "of the first stage; fewer make a thinner network, for which no pretrained weights exist")
+              .by_default(64)
+              .within(2, 1024),
           Option("in_channels", Integer, "a job takes the data set's img_channels").by_default(3).within(1, 4096),
           Option("pretrained", Text, "a .pdparams or .safetensors file of the backbone alone").optional()};
 }

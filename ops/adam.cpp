@@ -1,24 +1,22 @@
 #include <cmath>
 
-#include <dyseg/framework/launch.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/optimizer.h>
+#include <dyseg/ops/update_launch.h>
 
 namespace dyseg {
 namespace {
 
 struct AdamUpdate {
-  float *weight, *first, *second;
-  const float* gradient;
   float gain1, gain2;  // 1 - beta, rounded after the subtraction.
-  float epsilon, step_size, second_correction, gradient_decay, shrink;
-  DYSEG_HD void operator()(int64_t i) const {
-    const float g = gradient[i] + gradient_decay * weight[i];
-    const float m = first[i] + gain1 * (g - first[i]);
-    const float v = second[i] + gain2 * (g * g - second[i]);
-    first[i] = m;
-    second[i] = v;
-    weight[i] = weight[i] * shrink - step_size * m / (sqrtf(v) * second_correction + epsilon);
+  float epsilon, rate, gradient_decay, shrink;
+  DYSEG_HD void operator()(const UpdatePiece& p, int64_t i) const {
+    const float g = p.gradient[i] + gradient_decay * p.weight[i];
+    const float m = p.slots[0][i] + gain1 * (g - p.slots[0][i]);
+    const float v = p.slots[1][i] + gain2 * (g * g - p.slots[1][i]);
+    p.slots[0][i] = m;
+    p.slots[1][i] = v;
+    p.weight[i] = p.weight[i] * shrink - rate * p.factors[0] * m / (sqrtf(v) * p.factors[1] + epsilon);
   }
 };
 
@@ -35,20 +33,19 @@ class Adam : public Optimizer {
         decoupled_decay_(kind == Decay::Decoupled ? options.number("weight_decay") : 0) {}
 
  private:
-  void update(const Tensor& w, const History& history, double learning_rate) const override {
-    const auto steps = static_cast<double>(history.steps);
-    for_each(w.device(), w.count(),
-             AdamUpdate{.weight = w.mutable_data(),
-                        .first = history.slots[0].mutable_data(),
-                        .second = history.slots[1].mutable_data(),
-                        .gradient = w.grad().data(),
-                        .gain1 = static_cast<float>(1 - beta1_),
-                        .gain2 = static_cast<float>(1 - beta2_),
-                        .epsilon = epsilon_,
-                        .step_size = static_cast<float>(learning_rate / (1 - std::pow(beta1_, steps))),
-                        .second_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(beta2_, steps))),
-                        .gradient_decay = gradient_decay_,
-                        .shrink = static_cast<float>(1 - learning_rate * decoupled_decay_)});
+  /// The bias corrections of the two moments.
+  std::array<float, 2> factors(int64_t steps) const override {
+    return {static_cast<float>(1 / (1 - std::pow(beta1_, steps))),
+            static_cast<float>(1 / std::sqrt(1 - std::pow(beta2_, steps)))};
+  }
+
+  void update(const Pieces& pieces, double learning_rate) const override {
+    update_all(pieces, AdamUpdate{.gain1 = static_cast<float>(1 - beta1_),
+                                  .gain2 = static_cast<float>(1 - beta2_),
+                                  .epsilon = epsilon_,
+                                  .rate = static_cast<float>(learning_rate),
+                                  .gradient_decay = gradient_decay_,
+                                  .shrink = static_cast<float>(1 - learning_rate * decoupled_decay_)});
   }
 
   double beta1_, beta2_;

@@ -34,6 +34,7 @@ Tensor sum_to(const Shape& shape, const Tensor& gradient) {
 }  // namespace
 
 Tensor operator+(const Tensor& a, const Tensor& b) {
+  if (is_bfloat16(a) || is_bfloat16(b)) return to_float32(a) + to_float32(b);
   const Op op("add", {a, b});
   return op.record(elementwise(Add{}, a, b), [a = a.shape(), b = b.shape()](const Tensor& dy, Grads& grads) {
     if (grads.needs(0)) grads.add(0, sum_to(a, dy));
@@ -42,6 +43,7 @@ Tensor operator+(const Tensor& a, const Tensor& b) {
 }
 
 Tensor operator-(const Tensor& a, const Tensor& b) {
+  if (is_bfloat16(a) || is_bfloat16(b)) return to_float32(a) - to_float32(b);
   const Op op("subtract", {a, b});
   return op.record(elementwise(Subtract{}, a, b), [a = a.shape(), b = b.shape()](const Tensor& dy, Grads& grads) {
     if (grads.needs(0)) grads.add(0, sum_to(a, dy));
@@ -50,6 +52,7 @@ Tensor operator-(const Tensor& a, const Tensor& b) {
 }
 
 Tensor operator*(const Tensor& a, const Tensor& b) {
+  if (is_bfloat16(a) || is_bfloat16(b)) return to_float32(a) * to_float32(b);
   const Op op("multiply", {a, b});
   return op.record(elementwise(Multiply{}, a, b),
                    [a_shape = a.shape(), b_shape = b.shape(), a = save_if(b.requires_grad(), a),
@@ -60,6 +63,7 @@ Tensor operator*(const Tensor& a, const Tensor& b) {
 }
 
 Tensor operator/(const Tensor& a, const Tensor& b) {
+  if (is_bfloat16(a) || is_bfloat16(b)) return to_float32(a) / to_float32(b);
   const Op op("divide", {a, b});
   const Tensor y = elementwise(Divide{}, a, b);
   return op.record(
@@ -71,6 +75,7 @@ Tensor operator/(const Tensor& a, const Tensor& b) {
 }
 
 Tensor affine(const Tensor& x, float scale, float shift) {
+  if (is_bfloat16(x)) return affine(to_float32(x), scale, shift);
   const Op op("affine", {x}, {{"scale", scale}, {"shift", shift}});
   return op.record(elementwise(Affine{scale, shift}, x),
                    [scale](const Tensor& dy, Grads& grads) { grads.add(0, scale == 1 ? dy : dy * scale); });

@@ -5,17 +5,24 @@
 namespace dyseg {
 namespace {
 
-/// Bin j covers floor(j in / out) up to ceil((j + 1) in / out); bins may overlap.
+/// Bin j covers floor(j whole / out) up to ceil((j + 1) whole / out); bins may overlap. The input is the `in` positions
+/// from `first` on.
 struct AdaptiveBins {
-  int64_t in, out;
-  DYSEG_HD Range sources(int64_t j) const { return {j * in / out, ((j + 1) * in + out - 1) / out}; }
-  DYSEG_HD Range readers(int64_t k) const { return {k * out / in, ((k + 1) * out + in - 1) / in}; }
+  int64_t in, out, first, whole;
+
+  DYSEG_HD Range bin(int64_t j) const { return {j * whole / out, ((j + 1) * whole + out - 1) / out}; }
+  DYSEG_HD Range sources(int64_t j) const {
+    return {std::max<int64_t>(bin(j).begin - first, 0), std::min(bin(j).end - first, in)};
+  }
+  DYSEG_HD Range readers(int64_t k) const {
+    return {(first + k) * out / whole, ((first + k + 1) * out + whole - 1) / whole};
+  }
+  DYSEG_HD float weight(int64_t j, int64_t /*k*/) const { return 1 / static_cast<float>(bin(j).end - bin(j).begin); }
 };
 
-template <class Windows>
-struct Mean : Windows {
+struct WindowMeans : SlidingWindows {
   DYSEG_HD float weight(int64_t j, int64_t /*k*/) const {
-    const Range window = this->sources(j);
+    const Range window = sources(j);
     return 1 / static_cast<float>(window.end - window.begin);
   }
 };
@@ -23,18 +30,25 @@ struct Mean : Windows {
 }  // namespace
 
 Tensor avg_pool2d(const Tensor& x, const PoolOptions& options) {
+  if (is_bfloat16(x)) return avg_pool2d(to_float32(x), options);
   const Op op("avg_pool2d", {x}, pool_attributes(options));
   const Size2 plane = pooled_plane(x, options);
-  return record_plane_map<Mean<SlidingWindows>>(
+  return record_plane_map<WindowMeans>(
       op, x, {{x.size(2), plane.height, options.kernel.height, options.stride.height, options.padding.height}},
       {{x.size(3), plane.width, options.kernel.width, options.stride.width, options.padding.width}});
 }
 
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins) {
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part) {
+  if (is_bfloat16(x)) return adaptive_avg_pool2d(to_float32(x), bins, part);
   const Op op("adaptive_avg_pool2d", {x}, {{"bins_h", bins.height}, {"bins_w", bins.width}});
-  check_feature_map(x);
+  check_part(x, part);
   DYSEG_CHECK(bins.height > 0 && bins.width > 0, "the bins must be positive, got {} x {}", bins.height, bins.width);
-  return record_plane_map<Mean<AdaptiveBins>>(op, x, {{x.size(2), bins.height}}, {{x.size(3), bins.width}});
+  return record_plane_map<AdaptiveBins>(op, x, {x.size(2), bins.height, part.box.top, part.whole.height},
+                                        {x.size(3), bins.width, part.box.left, part.whole.width});
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins) {
+  return adaptive_avg_pool2d(x, bins, Part::all_of(x.rank() == 4 ? x.plane() : Size2()));
 }
 
 }  // namespace dyseg

@@ -33,6 +33,11 @@ struct LinearTaps {
     if (align_corners) return {in, out, in - 1, 0, std::max<int64_t>(out - 1, 1)};
     return {in, out, 2 * in, in - out, 2 * out};
   }
+  /// The same map between parts of the two axes.
+  LinearTaps part(int64_t in_first, int64_t in_count, int64_t out_first, int64_t out_count) const {
+    return {in_count, out_count, step, offset + step * out_first - unit * in_first, unit};
+  }
+
   DYSEG_HD int64_t position(int64_t j) const { return std::clamp<int64_t>(step * j + offset, 0, (in - 1) * unit); }
   DYSEG_HD Range sources(int64_t j) const { return {position(j) / unit, (position(j) + unit - 1) / unit + 1}; }
   DYSEG_HD Range readers(int64_t k) const {

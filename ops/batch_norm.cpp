@@ -3,6 +3,7 @@
 
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/ranks.h>
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/fused_norm.h>
 
@@ -27,6 +28,16 @@ Tensor by_library(const Op& op, const Tensor& x, const BatchNormTensors& t, cons
   });
 }
 
+/// Unlike operator+, it keeps bfloat16.
+Tensor add_shortcut(const Tensor& y, const Tensor& shortcut) {
+  const Op op("add", {y, shortcut});
+  accumulate(y, shortcut);  // Nothing else reads the library's result.
+  return op.record(y, [](const Tensor& dy, Grads& grads) {
+    grads.add(0, dy);
+    grads.add(1, dy);
+  });
+}
+
 void note_single_value() {
   static std::once_flag once;
   std::call_once(once, [] {
@@ -42,8 +53,8 @@ Tensor as_one_op(const Tensor& x, const BatchNormTensors& tensors, BatchNormOpti
       {{"use_batch_statistics", options.use_batch_statistics}, {"epsilon", options.epsilon}, {"relu", tail.relu}});
   check_feature_map(x);
   check_norm(x.shape(), tensors, tail);
-  if (options.use_batch_statistics && x.count() == x.size(1)) {
-    note_single_value();
+  if (options.use_batch_statistics && x.count() == x.size(1) && !GlobalBatch::active()) {
+    if (x.device() != Device::meta()) note_single_value();
     options.use_batch_statistics = false;
   }
   // The libraries' backward assumes batch statistics.
@@ -55,11 +66,13 @@ Tensor as_one_op(const Tensor& x, const BatchNormTensors& tensors, BatchNormOpti
 
 Tensor batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options,
                   const NormTail& tail) {
-  if (!PlainOps::active() && (backend(x.device()).fuses_batch_norm() || !options.use_batch_statistics)) {
-    return as_one_op(x, tensors, options, tail, true);
-  }
+  // The libraries know nothing of other ranks.
+  const bool fuses = backend(x.device()).options().fused_norm || !options.use_batch_statistics;
+  const Tensor shortcut = tail.shortcut.defined() ? convert(tail.shortcut, x.dtype()) : Tensor();
+  if (GlobalBatch::active() || (fuses && !PlainOps::active()))
+    return as_one_op(x, tensors, options, {shortcut, tail.relu}, true);
   Tensor y = as_one_op(x, tensors, options, {}, false);
-  if (tail.shortcut.defined()) y = y + tail.shortcut;
+  if (shortcut.defined()) y = add_shortcut(y, shortcut);
   return tail.relu ? relu(y) : y;
 }
 

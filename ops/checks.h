@@ -9,6 +9,13 @@ inline void check_feature_map(const Tensor& x) {
   DYSEG_CHECK(x.rank() == 4 && x.count() > 0, "expected a non-empty input [N, C, H, W], got {}", x.shape());
 }
 
+inline void check_part(const Tensor& x, const Part& part) {
+  check_feature_map(x);
+  DYSEG_CHECK(x.plane() == part.box.size() && (part.box & Box::of(part.whole)) == part.box,
+              "input {} is not the part at row {}, column {} of a plane of {} x {}", x.shape(), part.box.top,
+              part.box.left, part.whole.height, part.whole.width);
+}
+
 inline void check_axis(const Tensor& x, int axis) {
   DYSEG_CHECK(axis >= 0 && axis < x.rank(), "input {} has no axis {}", x.shape(), axis);
   DYSEG_CHECK(x.count() > 0, "input {} is empty", x.shape());

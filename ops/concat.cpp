@@ -18,6 +18,11 @@ int64_t row_length(const Shape& shape, int axis) { return shape[axis] * shape.st
 }  // namespace
 
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
+  if (std::any_of(parts.begin(), parts.end(), is_bfloat16)) {
+    std::vector<Tensor> widened(parts.size());
+    std::transform(parts.begin(), parts.end(), widened.begin(), to_float32);
+    return concat(widened, axis);
+  }
   const Op op("concat", parts, {{"axis", axis}});
   std::vector<Shape> shapes;
   int64_t extent = 0;

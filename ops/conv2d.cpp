@@ -1,6 +1,7 @@
 #include <dyseg/framework/backend.h>
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/fused_norm.h>
+#include <dyseg/ops/precision.h>
 
 namespace dyseg {
 namespace {
@@ -9,6 +10,8 @@ using Pass = Convolution::Pass;
 
 Convolution describe(const Tensor& x, const Tensor& w, const Tensor& bias, const ConvOptions& options) {
   check_feature_map(x);
+  DYSEG_CHECK(x.dtype() == DType::Float32 || is_bfloat16(x), "the input holds {}; cast it to float32",
+              name_of(x.dtype()));
   DYSEG_CHECK(w.rank() == 4 && w.count() > 0, "expected a weight [K, C / groups, R, S], got {}", w.shape());
   DYSEG_CHECK(options.groups > 0 && w.size(0) % options.groups == 0, "weight {} does not divide into {} groups",
               w.shape(), options.groups);
@@ -38,30 +41,45 @@ std::vector<Attribute> attributes_of(const ConvOptions& options) {
           {"groups", options.groups}};
 }
 
-}  // namespace
+Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& weight, const Epilogue& epilogue) {
+  Tensor y = empty(convolution.y, x.device(), x.dtype());
+  backend(x.device()).convolve(convolution, Pass::Forward, x, weight, y, epilogue);
+  return y;
+}
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+/// x and the weight are of one type.
+Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const Op op("conv2d", {x, weight, bias}, attributes_of(options));
   const Convolution convolution = describe(x, weight, bias, options);
-  const Tensor y = empty(convolution.y, x.device());
-  backend(x.device()).convolve(convolution, Pass::Forward, x, weight, y, {.shift = bias});
-
+  Remake remake;
+  if (Recompute::wanted()) {
+    remake = [convolution, x = save(x), weight = save(weight), bias] {
+      return convolved(convolution, x.get(), weight.get(), {.shift = bias});
+    };
+  }
   // Each gradient reads only the other input, so a frozen weight keeps no activation alive.
-  return op.record(y, [convolution, x = save_if(weight.requires_grad(), x),
-                       weight = save_if(x.requires_grad(), weight)](const Tensor& dy, Grads& grads) {
+  const auto backward = [convolution, x = save_if(weight.requires_grad(), x),
+                         weight = save_if(x.requires_grad(), weight)](const Tensor& dy, Grads& grads) {
     Backend& device = backend(dy.device());
     if (grads.needs(2)) grads.add(2, sum(dy, {0, 2, 3}).view({dy.size(1)}));
     if (grads.needs(1)) {
-      const Tensor dw = empty(convolution.w, dy.device());
+      const Tensor dw = empty(convolution.w, dy.device(), dy.dtype());
       device.convolve(convolution, Pass::WeightGradient, x.get(), dw, dy, {});
       grads.add(1, dw);
     }
     if (grads.needs(0)) {
-      Tensor dx = empty(convolution.x, dy.device());
+      Tensor dx = empty(convolution.x, dy.device(), dy.dtype());
       device.convolve(convolution, Pass::DataGradient, dx, weight.get(), dy, {.addend = grads.take(0)});
       grads.add(0, std::move(dx));
     }
-  });
+  };
+  return op.record(convolved(convolution, x, weight, {.shift = bias}), backward, remake);
+}
+
+}  // namespace
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return record_conv2d(for_convolution(x), for_convolution(weight), bias, options);
 }
 
 Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
@@ -75,10 +93,8 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
               attributes_of(options));
   const Convolution convolution = describe(x, weight, bias, options);
   check_norm(convolution.y, tensors, tail);
-  const Tensor y = empty(convolution.y, x.device());
-  backend(x.device())
-      .convolve(convolution, Pass::Forward, x, weight, y, norm_as_epilogue(bias, tensors, epsilon, tail));
-  return op.record(y);
+  const Epilogue epilogue = norm_as_epilogue(bias, tensors, epsilon, {for_convolution(tail.shortcut), tail.relu});
+  return op.record(convolved(convolution, for_convolution(x), for_convolution(weight), epilogue));
 }
 
 }  // namespace dyseg

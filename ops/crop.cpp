@@ -45,6 +45,7 @@ struct AddBack {
 }  // namespace
 
 Tensor crop(const Tensor& x, Size2 corner, Size2 size) {
+  if (is_bfloat16(x)) return crop(to_float32(x), corner, size);
   const Op op("crop", {x},
               {{"top", corner.height}, {"left", corner.width}, {"height", size.height}, {"width", size.width}});
   check_feature_map(x);

@@ -44,8 +44,8 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& c
   const Targets targets = checked_targets(logits.shape(), labels, class_weights, ignore_index);
   const Device device = logits.device();
   const Tensor log_totals = empty(labels.shape(), device);
-  const Tensor sums =
-      sum_rows(device, {labels.count(), 1}, PixelLoss{targets, logits.data(), log_totals.mutable_data()});
+  const Tensor sums = sum_over_ranks(
+      sum_rows(device, {labels.count(), 1}, PixelLoss{targets, logits.data(), log_totals.mutable_data()}));
   const Tensor loss = empty({}, device);
   for_each(device, 1, WeightedMean{sums.data(), loss.mutable_data()});
 

@@ -26,6 +26,7 @@ Tensor masked(const Tensor& x, float probability, LayerRandomness randomness) {
 }  // namespace
 
 Tensor dropout(const Tensor& x, float probability, LayerRandomness randomness) {
+  if (is_bfloat16(x)) return dropout(to_float32(x), probability, randomness);
   const Op op("dropout", {x}, {{"probability", probability}});
   DYSEG_CHECK(probability >= 0 && probability < 1, "the probability must be at least 0 and below 1, got {}",
               probability);

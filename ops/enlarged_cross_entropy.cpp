@@ -95,8 +95,8 @@ Tensor cross_entropy(const Logits& logits, const Tensor& labels, const Tensor& c
   const EnlargedLogits enlarged(logits.coarse, size, logits.align_corners);
   const int64_t runs = labels.size(0) * size.height * enlarged.view().pitch / kRun;
   const Tensor notes = empty({runs, sizeof(Notes) / sizeof(float)}, device);
-  const Tensor sums =
-      sum_rows(device, {runs, 1}, RunLoss{enlarged.view(), targets, static_cast<Notes*>(notes.mutable_raw())});
+  const Tensor sums = sum_over_ranks(
+      sum_rows(device, {runs, 1}, RunLoss{enlarged.view(), targets, static_cast<Notes*>(notes.mutable_raw())}));
   const Tensor loss = empty({}, device);
   for_each(device, 1, WeightedMean{sums.data(), loss.mutable_data()});
 

@@ -13,6 +13,7 @@ struct Mirror {
 }  // namespace
 
 Tensor flip(const Tensor& x, int axis) {
+  if (is_bfloat16(x)) return flip(to_float32(x), axis);
   const Op op("flip", {x}, {{"axis", axis}});
   check_axis(x, axis);
   return op.record(map_axis(x, axis, Mirror{x.size(axis), x.size(axis)}),

@@ -17,6 +17,7 @@ struct LeakGradient {
 }  // namespace
 
 Tensor leaky_relu(const Tensor& x, float slope) {
+  if (is_bfloat16(x)) return leaky_relu(to_float32(x), slope);
   const Op op("leaky_relu", {x}, {{"slope", slope}});
   DYSEG_CHECK(slope >= 0, "the slope must not be negative, got {}", slope);
   const Tensor y = elementwise(Leak{slope}, x);

@@ -15,35 +15,36 @@ struct Windows {
   }
 };
 
+template <class T>
 struct FindMaximum {
   Windows windows;
-  const float* in;
-  float* out;
+  const T* in;
+  T* out;
   uint8_t* winners;
   DYSEG_HD void operator()(int64_t p, Range span) const {
     const auto [vertical, horizontal, channels] = windows;
     const int64_t j = p % horizontal.out;
     const int64_t i = p / horizontal.out % vertical.out;
-    const float* image = in + p / horizontal.out / vertical.out * vertical.in * horizontal.in * channels;
+    const T* image = in + p / horizontal.out / vertical.out * vertical.in * horizontal.in * channels;
     const Range rows = vertical.sources(i);
     const Range columns = horizontal.sources(j);
-    float* __restrict largest = out + p * channels;
+    T* __restrict largest = out + p * channels;
     uint8_t* __restrict winner = winners + p * channels;
     for (int64_t c = span.begin; c < span.end; ++c) {
-      largest[c] = -INFINITY;
+      largest[c] = static_cast<T>(-INFINITY);
       winner[c] = 0;
     }
     for (int64_t y = rows.begin; y < rows.end; ++y) {
       for (int64_t x = columns.begin; x < columns.end; ++x) {
-        const float* values = image + (y * horizontal.in + x) * channels;
+        const T* values = image + (y * horizontal.in + x) * channels;
         const uint8_t cell = windows.cell(i, j, y, x);
         for (int64_t c = span.begin; c < span.end; ++c) {
-          const float value = values[c];
-          const float before = largest[c];
+          const auto value = static_cast<float>(values[c]);
+          const auto before = static_cast<float>(largest[c]);
           const uint8_t leader = winner[c];
           const bool wins = (value > before) | (value != value);  // A NaN must show.
           winner[c] = wins ? cell : leader;
-          largest[c] = wins ? value : before;
+          largest[c] = static_cast<T>(wins ? value : before);
         }
       }
     }
@@ -51,11 +52,12 @@ struct FindMaximum {
 };
 
 /// Each input collects from the windows that it won, which needs no atomics.
+template <class T>
 struct RouteGradient {
   Windows windows;
-  const float* dy;
+  const T* dy;
   const uint8_t* winners;
-  float* dx;
+  T* dx;
   DYSEG_HD void operator()(int64_t p, Range span) const {
     const auto [vertical, horizontal, channels] = windows;
     const int64_t x = p % horizontal.in;
@@ -63,15 +65,15 @@ struct RouteGradient {
     const int64_t n = p / horizontal.in / vertical.in;
     const Range rows = vertical.readers(y);
     const Range columns = horizontal.readers(x);
-    float* __restrict total = dx + p * channels;
-    for (int64_t c = span.begin; c < span.end; ++c) total[c] = 0;
+    T* __restrict total = dx + p * channels;
+    for (int64_t c = span.begin; c < span.end; ++c) total[c] = static_cast<T>(0.0F);
     for (int64_t i = rows.begin; i < rows.end; ++i) {
       for (int64_t j = columns.begin; j < columns.end; ++j) {
         const int64_t at = ((n * vertical.out + i) * horizontal.out + j) * channels;
         const uint8_t cell = windows.cell(i, j, y, x);
         for (int64_t c = span.begin; c < span.end; ++c) {
-          const float gradient = dy[at + c];
-          total[c] += winners[at + c] == cell ? gradient : 0;
+          const auto gradient = static_cast<float>(dy[at + c]);
+          total[c] = static_cast<T>(static_cast<float>(total[c]) + (winners[at + c] == cell ? gradient : 0));
         }
       }
     }
@@ -88,15 +90,19 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
   const Windows windows{{x.size(2), plane.height, options.kernel.height, options.stride.height, options.padding.height},
                         {x.size(3), plane.width, options.kernel.width, options.stride.width, options.padding.width},
                         x.size(1)};
-  const Tensor y = empty(with_plane(x.shape(), plane), x.device());
+  const Tensor y = empty(with_plane(x.shape(), plane), x.device(), x.dtype());
   const Tensor winners = empty(y.shape(), x.device(), DType::UInt8);
-  for_each_span(x.device(), pixels_and_channels(y),
-                FindMaximum{windows, x.data(), y.mutable_data(), winners.mutable_data<uint8_t>()});
+  dispatch_real(x.dtype(), [&]<class T>(T) {
+    for_each_span(x.device(), pixels_and_channels(y),
+                  FindMaximum<T>{windows, x.data<T>(), y.mutable_data<T>(), winners.mutable_data<uint8_t>()});
+  });
 
   return op.record(y, [windows, winners, shape = x.shape()](const Tensor& dy, Grads& grads) {
-    Tensor dx = empty(shape, dy.device());
-    for_each_span(dy.device(), pixels_and_channels(dx),
-                  RouteGradient{windows, dy.data(), winners.data<uint8_t>(), dx.mutable_data()});
+    Tensor dx = empty(shape, dy.device(), dy.dtype());
+    dispatch_real(dy.dtype(), [&]<class T>(T) {
+      for_each_span(dy.device(), pixels_and_channels(dx),
+                    RouteGradient<T>{windows, dy.data<T>(), winners.data<uint8_t>(), dx.mutable_data<T>()});
+    });
     grads.add(0, std::move(dx));
   });
 }

@@ -1,12 +1,21 @@
 // The ops. Images and feature maps are float32 [N, C, H, W]; labels are int32 [N, H, W].
+// Under Precision::Bf16 a convolution gives bfloat16. Batch norm, ReLU and max pooling keep that; the rest give
+// float32.
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include <dyseg/framework/box.h>
 #include <dyseg/framework/op.h>
 #include <dyseg/framework/random.h>
 
 namespace dyseg {
+
+/// Between float32 and bfloat16, with a gradient. An op that has no bfloat16 kernel starts with to_float32().
+Tensor convert(const Tensor& x, DType dtype);
+inline bool is_bfloat16(const Tensor& x) { return x.dtype() == DType::BFloat16; }
+inline Tensor to_float32(const Tensor& x) { return is_bfloat16(x) ? convert(x, DType::Float32) : x; }
 
 struct ConvOptions {
   Size2 stride = 1;
@@ -17,8 +26,9 @@ struct ConvOptions {
 /// weight is [K, C / groups, R, S]; bias is [K] or undefined.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options = {});
 /// A 3 x 3 convolution with padding 1 of concat({x, resize_like(levels[0], x), ...}), which enlarges no level.
+/// If x is only `part` of the plane, so is the result, but for its outermost pixels where the plane goes on.
 Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
-                      bool align_corners = false);
+                      bool align_corners = false, const std::optional<Part>& part = {});
 
 /// Each is [C].
 struct BatchNormTensors {
@@ -60,12 +70,19 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options);
 /// Divides by the number of cells inside the image.
 Tensor avg_pool2d(const Tensor& x, const PoolOptions& options);
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins);
+/// What x, a part of a plane, adds to the plane's averages.
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part);
 
 /// Bilinear, without antialiasing.
 Tensor resize(const Tensor& x, Size2 size, bool align_corners = false);
 /// Resizes to the last two extents of `reference`. Models use this form, so that an observer sees where sizes come
 /// from.
 Tensor resize_like(const Tensor& x, const Tensor& reference, bool align_corners = false);
+
+/// The box of a plane of size `from` that resizing reads in order to give the part `to`.
+Box resize_source(Size2 from, const Part& to, bool align_corners = false);
+/// The part `to` of a resized plane. x is the part `from` of the original, and covers resize_source().
+Tensor resize_part(const Tensor& x, const Part& from, const Part& to, bool align_corners = false);
 
 Tensor concat(const std::vector<Tensor>& parts, int axis = 1);
 Tensor flip(const Tensor& x, int axis);
@@ -102,6 +119,10 @@ Tensor mean(const Tensor& x);
 Tensor sum(const Tensor& x, const std::vector<int>& axes);
 Tensor mean(const Tensor& x, const std::vector<int>& axes);
 
+/// Within a GlobalBatch, the sum of every rank's x; otherwise x. Each rank then computes the same from it, so the
+/// gradient passes unchanged.
+Tensor sum_over_ranks(const Tensor& x);
+
 /// The mean of -log softmax(logits)[label] over the pixels not labelled `ignore_index`, weighted by `class_weights`
 /// ([C] or undefined). Zero if every pixel is ignored. A label out of range is never used as an index: on the CPU it
 /// throws, and on a GPU, which is not waited for, it makes the loss NaN.
@@ -116,6 +137,9 @@ Tensor normalize_pixels(const Tensor& pixels, const Tensor& mean, const Tensor& 
 Tensor argmax(const Tensor& x);
 /// Float [N, classes, H, W]; all zero where a label is out of range, as an ignored one is.
 Tensor one_hot(const Tensor& labels, int64_t classes);
+
+/// Adds 1 to counts[label, prediction], an int64 [classes, classes], at each pixel whose label is a class.
+void count_confusion(const Tensor& counts, const Tensor& labels, const Tensor& predictions);
 
 enum class Comparison { Less, LessEqual, Equal, NotEqual, GreaterEqual, Greater };
 /// A uint8 mask of ones and zeros. Takes float32 or int32, and broadcasts.

@@ -3,32 +3,53 @@
 
 namespace dyseg {
 
-void Optimizer::step(const NamedTensors& parameters, double learning_rate) {
+void Optimizer::step(const NamedTensors& parameters, double learning_rate, const DivergenceGuard* guard) {
+  const ContextScope scope({"optimizer", ""});
+  const TimedWork timed(Phase::Update);
+  std::vector<UpdatePiece> pieces;
+  std::vector<History*> stepped;
+  Device device;
   for (const auto& [name, parameter] : parameters) {
     if (!parameter.grad().defined()) continue;
-    const ContextScope scope({"optimizer", name});
-    const TimedWork timed(Phase::Update);
-    History& history = histories_[name];
-    while (history.slots.size() < slot_names_.size())
-      history.slots.push_back(zeros(parameter.shape(), parameter.device()));
-    ++history.steps;
-    update(parameter, history, learning_rate);
+    DYSEG_CHECK(stepped.empty() || parameter.device() == device, "'{}' is on another device than the rest", name);
+    device = parameter.device();
+    History& history = *stepped.emplace_back(&histories_[name]);
+    while (history.slots.size() < slot_names_.size()) history.slots.push_back(zeros(parameter.shape(), device));
+    const auto by_step = factors(history.steps + 1);
+    for (int64_t first = 0; first < parameter.count(); first += UpdatePiece::kLongest) {
+      const auto slot = [&](size_t i) {
+        return i < history.slots.size() ? history.slots[i].mutable_data() + first : nullptr;
+      };
+      pieces.push_back({parameter.mutable_data() + first,
+                        parameter.grad().data() + first,
+                        {slot(0), slot(1)},
+                        std::min(UpdatePiece::kLongest, parameter.count() - first),
+                        {by_step[0], by_step[1]}});
+    }
   }
+  if (pieces.empty()) return;
+  const Tensor table = empty({std::ssize(pieces), sizeof(UpdatePiece)}, device, DType::UInt8);
+  table.write_logical(pieces.data());
+  // Nothing has changed up to here, so a step that runs out of memory leaves a state that can be saved.
+  update(
+      {device, static_cast<const UpdatePiece*>(table.raw()), table.size(0), guard == nullptr ? nullptr : guard->flag()},
+      learning_rate);
+  for (History* history : stepped) ++history->steps;
 }
 
 NamedTensors Optimizer::state() const {
   NamedTensors state;
   for (const auto& [name, history] : histories_) {
+    if (history.steps == 0) continue;
     state.emplace(name + ".steps", from_vector<int64_t>({}, {history.steps}));
     for (size_t i = 0; i < slot_names_.size(); ++i) state.emplace(name + "." + slot_names_[i], history.slots[i]);
   }
   return state;
 }
 
-void Optimizer::load_state(const NamedTensors& state, const NamedTensors& parameters) {
-  NamedTensors unused = state;
+void Optimizer::load_state(NamedTensors state, const NamedTensors& parameters) {
   const auto take = [&](const std::string& name, const Shape& shape, DType dtype) {
-    const auto entry = unused.extract(name);
+    const auto entry = state.extract(name);
     if (entry.empty() || entry.mapped().shape() != shape || entry.mapped().dtype() != dtype) {
       throw InputError("the optimiser needs a tensor '{}' of shape {}. Resume with the run's own optimiser.", name,
                        shape);
@@ -45,9 +66,9 @@ void Optimizer::load_state(const NamedTensors& state, const NamedTensors& parame
           take(fmt::format("{}.{}", name, slot), parameter.shape(), DType::Float32).to(parameter.device()).clone());
     }
   }
-  if (!unused.empty()) {
+  if (!state.empty()) {
     throw InputError("the optimiser has no use for tensor '{}'. Resume with the run's own optimiser.",
-                     unused.begin()->first);
+                     state.begin()->first);
   }
   histories_ = std::move(loaded);
 }

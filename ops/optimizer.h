@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,31 +9,65 @@
 
 namespace dyseg {
 
+/// Some elements of one parameter, with all that an update reads. One launch takes the pieces of all parameters.
+struct UpdatePiece {
+  static constexpr int64_t kLongest = 8192;
+
+  float* weight;
+  const float* gradient;
+  float* slots[2];
+  int64_t count;
+  float factors[2];  ///< What the optimiser makes of the parameter's step count.
+};
+
+/// Keeps a run from training on after its loss has stopped being finite, without waiting for the device.
+class DivergenceGuard {
+ public:
+  explicit DivergenceGuard(Device device) : first_bad_step_(full({}, -1, device, DType::Int64)) {}
+  void watch(const Tensor& loss, int64_t step) const;
+  /// Waits for the device.
+  std::optional<int64_t> first_bad_step() const;
+  /// On the device. Negative while all is well.
+  const int64_t* flag() const { return first_bad_step_.data<int64_t>(); }
+
+ private:
+  Tensor first_bad_step_;
+};
+
 class Optimizer {
  public:
   static constexpr const char* kKind = "optimizer";
-
   virtual ~Optimizer() = default;
 
-  /// Updates, in place, each parameter that has a gradient.
-  void step(const NamedTensors& parameters, double learning_rate);
+  /// Updates, in place, each parameter that has a gradient; none, once `guard` has seen a bad loss.
+  void step(const NamedTensors& parameters, double learning_rate, const DivergenceGuard* guard = nullptr);
 
   /// "<parameter>.<slot>" for each running average, and "<parameter>.steps".
   NamedTensors state() const;
   /// Throws InputError if `state` was not written by this kind of optimiser for these parameters.
-  void load_state(const NamedTensors& state, const NamedTensors& parameters);
+  void load_state(NamedTensors state, const NamedTensors& parameters);
 
  protected:
-  /// `slot_names` name the tensors kept for each parameter, which start at zero.
+  /// `slot_names` name the one or two tensors kept for each parameter, which start at zero.
   explicit Optimizer(std::vector<std::string> slot_names) : slot_names_(std::move(slot_names)) {}
 
-  struct History {
-    std::vector<Tensor> slots;
-    int64_t steps = 0;  ///< Including the one being taken.
+  struct Pieces {
+    Device device;
+    const UpdatePiece* pieces;
+    int64_t count;
+    const int64_t* halted;  ///< Null, or a DivergenceGuard's flag.
   };
-  virtual void update(const Tensor& parameter, const History& history, double learning_rate) const = 0;
+
+  /// `steps` includes the one being taken.
+  virtual std::array<float, 2> factors(int64_t /*steps*/) const { return {}; }
+  virtual void update(const Pieces& pieces, double learning_rate) const = 0;
 
  private:
+  struct History {
+    std::vector<Tensor> slots;
+    int64_t steps = 0;
+  };
+
   std::vector<std::string> slot_names_;
   std::map<std::string, History> histories_;
 };

@@ -5,6 +5,7 @@
 #include <dyseg/framework/backend.h>
 #include <dyseg/ops/axis_map.h>
 #include <dyseg/ops/checks.h>
+#include <dyseg/ops/precision.h>
 
 namespace dyseg {
 namespace {
@@ -16,8 +17,8 @@ constexpr int64_t kTaps = kSide * kSide;
 
 /// Enlarges along an axis that holds kSide taps for each cell. Tap t of output j reads position j + t - 1.
 struct ShiftedTaps {
-  ShiftedTaps(int64_t cells, int64_t pixels, bool align_corners)
-      : resize(LinearTaps::between(cells, pixels, align_corners)), in(kSide * cells), out(pixels) {}
+  ShiftedTaps(const LinearTaps& whole, int64_t first, int64_t count)
+      : resize(whole.part(0, whole.in, first, count)), in(kSide * whole.in), out(count) {}
 
   DYSEG_HD Range sources(int64_t j) const {
     return {kSide * resize.sources(j - 1).begin, kSide * resize.sources(j + 1).end};
@@ -76,13 +77,17 @@ Matrix image_of(const Tensor& maps, int64_t n) {
 
 class Pyramid {
  public:
-  Pyramid(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, bool align_corners)
+  Pyramid(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, bool align_corners,
+          const Part& part)
       : own_{x.shape(), weight.shape().with(1, x.size(1)), x.shape().with(1, weight.size(0)), 1, 1, 1, 1},
-        device_(x.device()) {
+        device_(x.device()),
+        dtype_(x.dtype()) {
     int64_t channel = x.size(1);
     for (const Tensor& level : levels) {
-      levels_.push_back({level.shape(), channel, tap_rows_, ShiftedTaps(level.size(2), x.size(2), align_corners),
-                         ShiftedTaps(level.size(3), x.size(3), align_corners)});
+      const auto down = LinearTaps::between(level.size(2), part.whole.height, align_corners);
+      const auto across = LinearTaps::between(level.size(3), part.whole.width, align_corners);
+      levels_.push_back({level.shape(), channel, tap_rows_, ShiftedTaps(down, part.box.top, part.box.height),
+                         ShiftedTaps(across, part.box.left, part.box.width)});
       channel += level.size(1);
       tap_rows_ += levels_.back().vertical.in;
     }
@@ -95,8 +100,9 @@ class Pyramid {
     const Matrix vertical = vertical_weights();
     const Tensor enlarged = empty(own_.y, device_);
     for (int64_t n = 0; n < own_.y[0]; ++n) backend(device_).gemm(vertical, image_of(rows, n), image_of(enlarged, n));
-    Tensor y = empty(own_.y, device_);
-    backend(device_).convolve(own_, Pass::Forward, x, own_weights(weight), y, {.shift = bias, .addend = enlarged});
+    Tensor y = empty(own_.y, device_, dtype_);
+    backend(device_).convolve(own_, Pass::Forward, x, own_weights(weight), y,
+                              {.shift = bias, .addend = cast(enlarged, dtype_)});
     return y;
   }
 
@@ -106,19 +112,20 @@ class Pyramid {
     const Tensor dw = grads.needs(1) ? empty_like(weight) : Tensor();
     if (grads.needs(2)) grads.add(2, sum(dy, {0, 2, 3}).view({dy.size(1)}));
     if (grads.needs(1)) {
-      const Tensor own = empty(own_.w, device_);
+      const Tensor own = empty(own_.w, device_, dtype_);
       backend(device_).convolve(own_, Pass::WeightGradient, inputs[0].get(), own, dy, {});
-      copy(Matrix::over(own), Matrix::over(dw).with_columns(0, own_.x[1]));
+      copy(Matrix::over(cast(own, DType::Float32)), Matrix::over(dw).with_columns(0, own_.x[1]));
     }
     if (grads.needs(0)) {
-      Tensor dx = empty(own_.x, device_);
+      Tensor dx = empty(own_.x, device_, dtype_);
       backend(device_).convolve(own_, Pass::DataGradient, dx, own_weights(weight), dy, {});
       grads.add(0, std::move(dx));
     }
 
+    const Tensor wide_dy = cast(dy, DType::Float32);
     const Matrix vertical = vertical_weights().transpose();
     const Tensor rows = empty(own_.y.with(2, tap_rows_), device_);
-    for (int64_t n = 0; n < own_.y[0]; ++n) backend(device_).gemm(vertical, image_of(dy, n), image_of(rows, n));
+    for (int64_t n = 0; n < own_.y[0]; ++n) backend(device_).gemm(vertical, image_of(wide_dy, n), image_of(rows, n));
     for (size_t i = 0; i < levels_.size(); ++i) {
       const Level& level = levels_[i];
       const Matrix by_cell = narrow(level, rows);
@@ -143,9 +150,10 @@ class Pyramid {
   };
 
   Tensor own_weights(const Tensor& weight) const {
+    if (backend(device_).skips_extra_channels(own_)) return weight;
     Tensor own = empty(own_.w, device_);
     copy(Matrix::over(weight).with_columns(0, own_.x[1]), Matrix::over(own));
-    return own;
+    return cast(own, dtype_);
   }
 
   /// All levels are enlarged downwards and added by one product with this matrix.
@@ -180,6 +188,7 @@ class Pyramid {
 
   Convolution own_;  // Of x's own channels.
   Device device_;
+  DType dtype_;  // Of that convolution. The rest is float32.
   std::vector<Level> levels_;
   int64_t tap_rows_ = 0;
 };
@@ -193,19 +202,12 @@ bool worth_folding(const Tensor& x, const std::vector<Tensor>& levels) {
   return x.rank() == 4 && cells > 0 && cells <= x.size(2) * x.size(3);
 }
 
-}  // namespace
-
-Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
-                      bool align_corners) {
-  if (PlainOps::active() || !worth_folding(x, levels)) {
-    std::vector<Tensor> parts{x};
-    for (const Tensor& level : levels) parts.push_back(resize_like(level, x, align_corners));
-    return conv2d(concat(parts), weight, bias, {.padding = 1});
-  }
+Tensor record_folded(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
+                     bool align_corners, const Part& part) {
   std::vector<Tensor> inputs{x, weight, bias};
   inputs.insert(inputs.end(), levels.begin(), levels.end());
   const Op op("pyramid_conv2d", inputs, {{"align_corners", align_corners}});
-  check_feature_map(x);
+  check_part(x, part);
   int64_t channels = x.size(1);
   for (const Tensor& level : levels) {
     check_feature_map(level);
@@ -217,12 +219,26 @@ Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const 
       "the input and its levels need a weight [K, {}, 3, 3], got {}", channels, weight.shape());
   if (bias.defined()) check_channel_vector("bias", bias, weight.size(0));
 
-  const Pyramid pyramid(x, levels, weight, align_corners);
+  const Pyramid pyramid(x, levels, weight, align_corners, part);
   std::vector<Saved> saved;
   saved.reserve(inputs.size());
   for (const Tensor& input : inputs) saved.push_back(save_if(input.defined(), input));
   return op.record(pyramid.forward(x, levels, weight, bias),
                    [pyramid, saved](const Tensor& dy, Grads& grads) { pyramid.backward(dy, saved, grads); });
+}
+
+}  // namespace
+
+Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
+                      bool align_corners, const std::optional<Part>& part) {
+  std::vector<Tensor> wide(levels.size());
+  std::transform(levels.begin(), levels.end(), wide.begin(), to_float32);
+  if (part || (!PlainOps::active() && worth_folding(x, levels))) {
+    return record_folded(for_convolution(x), wide, weight, bias, align_corners, part ? *part : Part::all_of(x.plane()));
+  }
+  std::vector<Tensor> parts{x};
+  for (const Tensor& level : wide) parts.push_back(resize_like(level, x, align_corners));
+  return conv2d(concat(parts), weight, bias, {.padding = 1});
 }
 
 }  // namespace dyseg

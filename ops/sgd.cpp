@@ -1,27 +1,25 @@
-#include <dyseg/framework/launch.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/optimizer.h>
+#include <dyseg/ops/update_launch.h>
 
 namespace dyseg {
 namespace {
 
 struct PlainUpdate {
-  float* weight;
-  const float* gradient;
   float rate, decay;
-  DYSEG_HD void operator()(int64_t i) const { weight[i] -= rate * (gradient[i] + decay * weight[i]); }
+  DYSEG_HD void operator()(const UpdatePiece& p, int64_t i) const {
+    p.weight[i] -= rate * (p.gradient[i] + decay * p.weight[i]);
+  }
 };
 
 struct MomentumUpdate {
-  float *weight, *velocity;
-  const float* gradient;
   float rate, decay, momentum;
   bool nesterov;
-  DYSEG_HD void operator()(int64_t i) const {
-    const float decayed = gradient[i] + decay * weight[i];
-    const float moved = momentum * velocity[i] + decayed;
-    velocity[i] = moved;
-    weight[i] -= rate * (nesterov ? decayed + momentum * moved : moved);
+  DYSEG_HD void operator()(const UpdatePiece& p, int64_t i) const {
+    const float decayed = p.gradient[i] + decay * p.weight[i];
+    const float velocity = momentum * p.slots[0][i] + decayed;
+    p.slots[0][i] = velocity;
+    p.weight[i] -= rate * (nesterov ? decayed + momentum * velocity : velocity);
   }
 };
 
@@ -34,13 +32,10 @@ class Sgd : public Optimizer {
         nesterov_(options.boolean("use_nesterov")) {}
 
  private:
-  void update(const Tensor& w, const History& history, double learning_rate) const override {
+  void update(const Pieces& pieces, double learning_rate) const override {
     const auto rate = static_cast<float>(learning_rate);
-    if (momentum_ == 0)
-      return for_each(w.device(), w.count(), PlainUpdate{w.mutable_data(), w.grad().data(), rate, decay_});
-    for_each(w.device(), w.count(),
-             MomentumUpdate{w.mutable_data(), history.slots[0].mutable_data(), w.grad().data(), rate, decay_, momentum_,
-                            nesterov_});
+    if (momentum_ == 0) return update_all(pieces, PlainUpdate{rate, decay_});
+    update_all(pieces, MomentumUpdate{rate, decay_, momentum_, nesterov_});
   }
 
   float momentum_, decay_;

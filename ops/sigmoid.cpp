@@ -19,6 +19,7 @@ struct LogisticGradient {
 }  // namespace
 
 Tensor sigmoid(const Tensor& x) {
+  if (is_bfloat16(x)) return sigmoid(to_float32(x));
   const Op op("sigmoid", {x});
   const Tensor y = elementwise(Logistic{}, x);
   return op.record(

@@ -43,6 +43,7 @@ struct Gradient {
 }  // namespace
 
 Tensor softmax(const Tensor& x, int axis) {
+  if (is_bfloat16(x)) return softmax(to_float32(x), axis);
   const Op op("softmax", {x}, {{"axis", axis}});
   check_axis(x, axis);
   const Runs runs{x.size(axis), x.shape().stride(axis)};

@@ -57,6 +57,7 @@ Tensor to_mean(const Tensor& total, const Tensor& x) {
 }  // namespace
 
 Tensor sum(const Tensor& x, const std::vector<int>& axes) {
+  if (is_bfloat16(x)) return sum(to_float32(x), axes);
   std::vector<Attribute> attributes;
   attributes.reserve(axes.size());
   for (const int axis : axes) attributes.emplace_back("axis", axis);
@@ -65,6 +66,7 @@ Tensor sum(const Tensor& x, const std::vector<int>& axes) {
 }
 
 Tensor sum(const Tensor& x) {
+  if (is_bfloat16(x)) return sum(to_float32(x));
   const Op op("sum_all", {x});
   return op.record(sum_rows(x.device(), {x.count(), 1}, detail::ReadElement{x.data(), 1}).view({}),
                    spread_over(x.shape()));

@@ -1,10 +1,11 @@
 find_package(GTest REQUIRED)
 add_compile_options(-O1)  # Tests are long to optimise, and the time goes into the library.
 
-add_library(dyseg_test_support STATIC support/support.cpp)
+add_library(dyseg_test_support STATIC support/image_writers.cpp support/support.cpp)
 target_include_directories(dyseg_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(dyseg_test_support PRIVATE DYSEG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(dyseg_test_support PUBLIC dyseg GTest::gmock GTest::gtest_main third_party::opencv_core)
+target_link_libraries(dyseg_test_support PUBLIC dyseg GTest::gmock GTest::gtest_main third_party::opencv_core
+  third_party::opencv_imgproc nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG TIFF::TIFF)
 
 # dyseg_add_test(<name> <label> <source>...): one program, with one ctest entry per test in it.
 include(GoogleTest)
@@ -12,24 +13,46 @@ function(dyseg_add_test name label)
   add_executable(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE dyseg_test_support)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${label} TIMEOUT 600)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${label} TIMEOUT 600 ${test_properties})
 endfunction()
 
 dyseg_add_test(framework core
   framework/allocator_test.cpp framework/autograd_test.cpp framework/launch_test.cpp framework/module_test.cpp
   framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
 dyseg_add_test(ops core
-  ops/fast_path_test.cpp ops/op_cases.cpp ops/op_table_test.cpp ops/reference.cpp ops/special_cases_test.cpp ops/training_test.cpp)
+  ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
+add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp)
+target_link_libraries(dyseg_op_table PRIVATE dyseg_test_support)
+target_link_libraries(ops_test PRIVATE dyseg_op_table)
 dyseg_add_test(data core data/dataset_test.cpp data/image_file_test.cpp data/transform_test.cpp)
-target_link_libraries(data_test PRIVATE TIFF::TIFF)
 dyseg_add_test(models job models/pspnet_test.cpp)
-dyseg_add_test(engine core engine/config_test.cpp engine/evaluation_test.cpp)
-dyseg_add_test(program job tools/program.cpp tools/infer_test.cpp tools/train_test.cpp)
-target_compile_definitions(program_test PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>")
-target_link_libraries(program_test PRIVATE nlohmann_json::nlohmann_json)
-add_dependencies(program_test dyseg_program)
+dyseg_add_test(engine core engine/config_test.cpp engine/evaluation_test.cpp engine/tiling_test.cpp)
 
-if(DYSEG_HAS_CUDA)
-  dyseg_add_test(cuda_host cuda-host framework/cuda_plan_test.cpp)
-  target_link_libraries(cuda_host_test PRIVATE third_party::cuda)
+add_library(dyseg_program_support STATIC tools/program.cpp)
+target_link_libraries(dyseg_program_support PUBLIC dyseg_test_support)
+target_compile_definitions(dyseg_program_support
+  PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
+add_dependencies(dyseg_program_support dyseg_program)
+dyseg_add_test(program job
+  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/memory_test.cpp tools/train_test.cpp)
+target_link_libraries(program_test PRIVATE dyseg_program_support)
+if(TARGET dyseg_mpi)
+  target_sources(program_test PRIVATE tools/ranks_test.cpp)
+endif()
+
+# Compiled in every build, so that it cannot rot. tests/fuzz/run.sh links and runs it.
+add_library(fuzz_targets OBJECT fuzz/targets.cpp)
+target_link_libraries(fuzz_targets PRIVATE dyseg_headers third_party::opencv_core)
+
+add_custom_target(sanitized_tests DEPENDS framework_test ops_test data_test engine_test)
+if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
+  set(test_properties ENVIRONMENT STAND_IN_GPUS=1)
+  dyseg_add_test(stand_in cuda-host cuda/backend_test.cpp cuda/job_test.cpp)
+  target_link_libraries(stand_in_test PRIVATE dyseg_program_support dyseg_op_table stand_in_runtime)
+  add_dependencies(sanitized_tests stand_in_test)
+  gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER *OnCuda TEST_PREFIX StandIn.
+    PROPERTIES LABELS cuda-host ${test_properties} FAIL_REGULAR_EXPRESSION SKIPPED)
+elseif(DYSEG_HAS_CUDA)
+  dyseg_add_test(cuda_plan cuda-host cuda/plan_test.cpp)
+  target_link_libraries(cuda_plan_test PRIVATE third_party::cuda)
 endif()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing. It never installs CUDA: the build uses a toolkit if it finds one.
-# Usage: tools/setup.sh [build|test|lint|python]...
+# Usage: tools/setup.sh [build|test|lint|fuzz|python]...
 set -euo pipefail
 
 as_root=()
@@ -17,14 +17,17 @@ for group in "${@:-build}"; do
   case $group in
     build)
       packages+=(g++ cmake ninja-build ccache libdnnl-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev
-        libeigen3-dev libcli11-dev libopencv-core-dev libopencv-imgproc-dev libpng-dev libjpeg-dev libtiff-dev libstb-dev) ;;
+        libeigen3-dev libcli11-dev libopencv-core-dev libopencv-imgproc-dev libpng-dev libjpeg-dev libtiff-dev libstb-dev
+        openmpi-bin libopenmpi-dev) ;;
     test) packages+=(libgtest-dev libgmock-dev) ;;
     lint)
       packages+=(git clang-format shellcheck)
       # Version 22 leaves system headers alone, which makes it three times as fast.
       if offered clang-tidy-22; then packages+=(clang-tidy-22 libomp-22-dev); else packages+=(clang-tidy libomp-dev); fi ;;
+    fuzz)
+      if offered clang-22; then packages+=(clang-22 libclang-rt-22-dev libomp-22-dev); else packages+=(clang libclang-rt-dev libomp-dev); fi ;;
     python) packages+=(python3 python3-venv libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.
-    *) echo "setup.sh: unknown group '$group'; use build, test, lint or python" >&2 && exit 2 ;;
+    *) echo "setup.sh: unknown group '$group'; use build, test, lint, fuzz or python" >&2 && exit 2 ;;
   esac
 done
 

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include <stb/stb_image.h>
-#include <stb/stb_image_write.h>
 
 #include <dyseg/data/codecs/codecs.h>
 
@@ -31,24 +30,26 @@ struct Header {
   uint16_t bits = 0;
 };
 
+int64_t row_bytes(int64_t width, int64_t bits) { return (width * bits + 31) / 32 * 4; }
+
 // stb pads a short file with zeros instead of failing.
 void check_header(const Header& header, size_t file_bytes) {
   if (header.info_bytes < kShortestInfoHeader || header.compression == 1 || header.compression == 2) {
     throw Error("OS/2 and run-length BMP files are not supported. Save it as PNG.");
   }
   const int64_t height = std::abs(int64_t{header.height});
-  check_image_size(header.width, height);
-  const int64_t row_bytes = (int64_t{header.width} * header.bits + 31) / 32 * 4;
-  if (header.pixel_offset + row_bytes * height > static_cast<int64_t>(file_bytes))
+  check_image_size(header.width, height, header.bits, file_bytes, 1);
+  if (header.pixel_offset + row_bytes(header.width, header.bits) * height > static_cast<int64_t>(file_bytes)) {
     throw Error("the BMP file is truncated");
+  }
   if (file_bytes > INT_MAX) throw Error("the BMP file is larger than 2 GiB");
 }
 
 /// stb always applies the palette. Putting a grey ramp in its place makes it return the indices.
 Palette swap_palette_for_ramp(const Header& header, std::string& bytes) {
   Palette palette;
-  for (size_t at = kFileHeaderBytes + header.info_bytes; at + 4 <= header.pixel_offset && palette.size() < 256;
-       at += 4) {
+  for (size_t at = kFileHeaderBytes + header.info_bytes;
+       at + 4 <= std::min<size_t>(header.pixel_offset, bytes.size()) && palette.size() < 256; at += 4) {
     auto* entry = reinterpret_cast<uint8_t*>(bytes.data() + at);
     palette.push_back({entry[2], entry[1], entry[0]});
     std::fill_n(entry, 3, static_cast<uint8_t>(palette.size() - 1));
@@ -56,37 +57,75 @@ Palette swap_palette_for_ramp(const Header& header, std::string& bytes) {
   return palette;
 }
 
+class BmpDecoder : public Decoder {
+ public:
+  explicit BmpDecoder(const std::string& path) : file_(path) {
+    std::string head = file_.head(2048);
+    const Header stored(head);
+    check_header(stored, file_.size());
+    header = {{stored.width, std::abs(stored.height)}, stored.bits <= 8 ? CV_8U : CV_8UC3};
+    if (stored.bits <= 8) header.palette = swap_palette_for_ramp(stored, head);
+    in_bands = false;
+    working_bytes = file_.size() + size_t{4} * header.size.width * header.size.height;
+  }
+
+  void read(cv::Mat& rows) override {
+    std::string bytes = file_.head(file_.size());
+    if (rows.channels() == 1) swap_palette_for_ramp(Header(bytes), bytes);
+    cv::Size size;
+    int stored_channels = 0;
+    const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
+        stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(bytes.data()), static_cast<int>(bytes.size()),
+                              &size.width, &size.height, &stored_channels, rows.channels()),
+        stbi_image_free);
+    if (!pixels || size != rows.size())
+      throw Error("bad BMP data: {}", pixels ? "the file changed" : stbi_failure_reason());
+    cv::Mat(size, rows.type(), pixels.get()).copyTo(rows);
+  }
+
+ private:
+  InputFile file_;
+};
+
+/// Ours, because stb cannot write in bands. The rows go from the top down.
+class BmpEncoder : public Encoder {
+ public:
+  BmpEncoder(OutputFile& file, cv::Size size) : file_(file), row_(row_bytes(size.width, 24), '\0') {
+    constexpr uint32_t kOffset = kFileHeaderBytes + kShortestInfoHeader;
+    constexpr uint32_t kOnePlaneOf24Bits = 1 | 24 << 16;
+    const uint64_t bytes = kOffset + row_.size() * size.height;
+    if (bytes > UINT32_MAX) throw Error("the image is too large for BMP");
+    const std::array<uint32_t, 13> fields{static_cast<uint32_t>(bytes),
+                                          0,
+                                          kOffset,
+                                          kShortestInfoHeader,
+                                          static_cast<uint32_t>(size.width),
+                                          static_cast<uint32_t>(-size.height),
+                                          kOnePlaneOf24Bits};
+    file.write("BM");
+    file.write(fields.data(), sizeof fields);
+  }
+
+  void write(const cv::Mat& rows) override {
+    for (int y = 0; y < rows.rows; ++y) {
+      for (int x = 0; x < rows.cols; ++x) std::reverse_copy(rows.ptr(y, x), rows.ptr(y, x) + 3, &row_[size_t{3} * x]);
+      file_.write(row_);
+    }
+  }
+
+  void finish() override {}
+
+ private:
+  OutputFile& file_;
+  std::string row_;
+};
+
 }  // namespace
 
-Raster decode_bmp(std::string_view bytes) {
-  const Header header(bytes);
-  check_header(header, bytes.size());
-  std::string edited(bytes);
-  Raster raster;
-  if (header.bits <= 8) raster.palette = swap_palette_for_ramp(header, edited);
+std::unique_ptr<Decoder> open_bmp(const std::string& path) { return std::make_unique<BmpDecoder>(path); }
 
-  const int channels = header.bits <= 8 ? 1 : 3;
-  int width = 0;
-  int height = 0;
-  int stored_channels = 0;
-  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(edited.data()), static_cast<int>(edited.size()), &width,
-                            &height, &stored_channels, channels),
-      stbi_image_free);
-  if (!pixels) throw Error("bad BMP data: {}", stbi_failure_reason());
-  raster.pixels = cv::Mat(height, width, CV_8UC(channels), pixels.get()).clone();
-  return raster;
-}
-
-std::string encode_bmp(const cv::Mat& rgb) {
-  std::string bytes;
-  const auto append = [](void* context, void* data, int size) {
-    static_cast<std::string*>(context)->append(static_cast<const char*>(data), size);
-  };
-  const cv::Mat dense = rgb.isContinuous() ? rgb : rgb.clone();
-  if (stbi_write_bmp_to_func(append, &bytes, rgb.cols, rgb.rows, 3, dense.data) == 0)
-    throw Error("cannot encode a BMP");
-  return bytes;
+std::unique_ptr<Encoder> start_bmp(OutputFile& file, const RasterHeader& header) {
+  return std::make_unique<BmpEncoder>(file, header.size);
 }
 
 }  // namespace dyseg

@@ -1,40 +1,66 @@
-// One decoder and one encoder per file format. They throw Error with the cause; the caller adds the file's name.
-// libpng and libjpeg report errors through callbacks that must not return. Ours throw, which unwinds their C frames.
+// A decoder and an encoder for each file format, which work in bands of rows. They throw Error with the cause; the
+// caller adds the file's name. libpng and libjpeg report errors through callbacks that must not return. Ours throw,
+// which unwinds their C frames.
 #pragma once
 
+#include <memory>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include <opencv2/core/mat.hpp>
 
+#include <dyseg/data/georeference.h>
 #include <dyseg/data/palette.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/files.h>
 
 namespace dyseg {
 
-/// The samples as the file stores them: 8 or 16 bits; grey, grey and alpha, RGB or RGBA.
-struct Raster {
-  cv::Mat pixels;
-  Palette palette = {};  ///< If not empty, the pixels are indices into it.
+/// The samples as the file stores them.
+struct RasterHeader {
+  cv::Size size;
+  int type = CV_8U;      ///< 8 or 16 bits, with a channel for each band.
+  Palette palette = {};  ///< If not empty, the samples are indices into it.
+  Georeference georeference = {};
 };
 
-inline void check_image_size(int64_t width, int64_t height) {
-  constexpr int64_t kMostPixels = int64_t{1} << 29;
-  if (width <= 0 || height <= 0 || width > kMostPixels / height) {
-    throw Error("its size is {} x {}, but an image must have from 1 to {} pixels", width, height, kMostPixels);
-  }
-}
+class Decoder {
+ public:
+  enum class Alpha { None, Certain, Claimed };  ///< Programs write a TIFF's fourth band as alpha, whatever it holds.
 
-Raster decode_png(std::string_view bytes);
-Raster decode_jpeg(std::string_view bytes);
-Raster decode_bmp(std::string_view bytes);
-Raster decode_tiff(const std::string& path);
+  virtual ~Decoder() = default;
+  /// Fills `rows` with the next ones. Opening a decoder allocates nothing that grows with the image.
+  virtual void read(cv::Mat& rows) = 0;
 
-/// 8-bit grey, indexed or RGB, or 16-bit grey.
-std::string encode_png(const Raster& raster);
-// These take 8-bit RGB.
-std::string encode_jpeg(const cv::Mat& rgb);
-std::string encode_bmp(const cv::Mat& rgb);
-void write_tiff(const std::string& path, const cv::Mat& rgb);
+  RasterHeader header;
+  Alpha alpha = Alpha::None;  ///< Of the last band.
+  int orientation = 1;        ///< EXIF's number.
+  bool in_bands = true;       ///< If not, read() must be given all rows at once.
+  bool lossy = false;
+  size_t working_bytes = 0;  ///< What it holds while it reads.
+};
+
+class Encoder {
+ public:
+  virtual ~Encoder() = default;
+  virtual void write(const cv::Mat& rows) = 0;
+  virtual void finish() = 0;
+};
+
+/// Refuses a size past the limits, or one whose `stored_bits` a pixel no compression could fit into the file.
+void check_image_size(int64_t width, int64_t height, int64_t stored_bits, uint64_t file_bytes, int64_t best_ratio);
+/// 1 if `exif`, which starts with a TIFF header, does not say.
+int exif_orientation(std::string_view exif);
+
+std::unique_ptr<Decoder> open_png(const std::string& path);
+std::unique_ptr<Decoder> open_jpeg(const std::string& path);
+std::unique_ptr<Decoder> open_bmp(const std::string& path);
+std::unique_ptr<Decoder> open_tiff(const std::string& path);
+
+// All take 8-bit RGB. PNG and TIFF also take one channel: indexed, or grey of 8 or 16 bits.
+std::unique_ptr<Encoder> start_png(OutputFile& file, const RasterHeader& header);
+std::unique_ptr<Encoder> start_jpeg(OutputFile& file, const RasterHeader& header);
+std::unique_ptr<Encoder> start_bmp(OutputFile& file, const RasterHeader& header);
+std::unique_ptr<Encoder> start_tiff(OutputFile& file, const RasterHeader& header);
 
 }  // namespace dyseg

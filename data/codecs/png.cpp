@@ -1,5 +1,4 @@
 #include <cstring>
-#include <vector>
 
 #include <png.h>
 
@@ -11,6 +10,7 @@ namespace {
 [[noreturn]] void raise_error(png_structp /*png*/, png_const_charp message) {
   throw Error("bad PNG data: {}", message);
 }
+
 void ignore_warning(png_structp /*png*/, png_const_charp /*message*/) {}
 
 struct Reader {
@@ -26,76 +26,101 @@ struct Writer {
 };
 
 void take_bytes(png_structp png, png_bytep destination, size_t count) {
-  auto& remaining = *static_cast<std::string_view*>(png_get_io_ptr(png));
-  if (count > remaining.size()) throw Error("the PNG file is truncated");
-  std::memcpy(destination, remaining.data(), count);
-  remaining.remove_prefix(count);
+  for (size_t done = 0; done < count;) {
+    const std::string_view bytes = static_cast<SequentialFile*>(png_get_io_ptr(png))->next(count - done);
+    if (bytes.empty()) throw Error("the PNG file is truncated");
+    std::memcpy(destination + done, bytes.data(), bytes.size());
+    done += bytes.size();
+  }
 }
 
-void append_bytes(png_structp png, png_bytep source, size_t count) {
-  static_cast<std::string*>(png_get_io_ptr(png))->append(reinterpret_cast<const char*>(source), count);
-}
+class PngDecoder : public Decoder {
+ public:
+  explicit PngDecoder(const std::string& path) : file_(path) {
+    constexpr int64_t kDeflateRatio = 1100;
+    const auto& [png, info] = reader_;
+    png_set_read_fn(png, &file_, take_bytes);
+    png_read_info(png, info);
+    const int64_t width = png_get_image_width(png, info);
+    const int64_t height = png_get_image_height(png, info);
+    const int bits = png_get_bit_depth(png, info);
+    const int channels = png_get_channels(png, info);
+    check_image_size(width, height, int64_t{bits} * channels, file_.size(), kDeflateRatio);
+    header = {{static_cast<int>(width), static_cast<int>(height)}, CV_MAKETYPE(bits == 16 ? CV_16U : CV_8U, channels)};
+    if (png_get_color_type(png, info) == PNG_COLOR_TYPE_PALETTE) {
+      header.palette = stored_palette();
+    } else if (bits < 8) {
+      header.palette = grey_ramp(bits);
+    }
+    alpha = channels % 2 == 0 ? Alpha::Certain : Alpha::None;
+    in_bands = png_get_interlace_type(png, info) == PNG_INTERLACE_NONE;
+    png_bytep exif = nullptr;
+    png_uint_32 exif_bytes = 0;
+    if (png_get_eXIf_1(png, info, &exif_bytes, &exif) != 0)
+      orientation = exif_orientation({reinterpret_cast<char*>(exif), exif_bytes});
+    png_set_packing(png);
+    png_set_swap(png);
+    passes_ = png_set_interlace_handling(png);
+  }
 
-std::vector<png_bytep> rows_of(cv::Mat pixels) {
-  std::vector<png_bytep> rows(pixels.rows);
-  for (int y = 0; y < pixels.rows; ++y) rows[y] = pixels.ptr(y);
-  return rows;
-}
+  void read(cv::Mat& rows) override {
+    for (int pass = 0; pass < passes_; ++pass) {
+      for (int y = 0; y < rows.rows; ++y) png_read_row(reader_.png, rows.ptr(y), nullptr);
+    }
+  }
 
-Palette stored_palette(const Reader& reader) {
-  png_colorp colors = nullptr;
-  int count = 0;
-  png_get_PLTE(reader.png, reader.info, &colors, &count);
-  Palette palette(count);
-  for (int i = 0; i < count; ++i) palette[i] = {colors[i].red, colors[i].green, colors[i].blue};
-  return palette;
-}
+ private:
+  Palette stored_palette() const {
+    png_colorp colors = nullptr;
+    int count = 0;
+    png_get_PLTE(reader_.png, reader_.info, &colors, &count);
+    Palette palette(count);
+    for (int i = 0; i < count; ++i) palette[i] = {colors[i].red, colors[i].green, colors[i].blue};
+    return palette;
+  }
+
+  SequentialFile file_;
+  Reader reader_;
+  int passes_;
+};
+
+class PngEncoder : public Encoder {
+ public:
+  PngEncoder(OutputFile& file, const RasterHeader& header) {
+    const auto& [png, info] = writer_;
+    const auto append = [](png_structp to, png_bytep bytes, size_t count) {
+      static_cast<OutputFile*>(png_get_io_ptr(to))->write(bytes, count);
+    };
+    png_set_write_fn(png, &file, append, [](png_structp) {});
+    int color_type = CV_MAT_CN(header.type) == 3 ? PNG_COLOR_TYPE_RGB : PNG_COLOR_TYPE_GRAY;
+    if (!header.palette.empty()) color_type = PNG_COLOR_TYPE_PALETTE;
+    png_set_IHDR(png, info, header.size.width, header.size.height, CV_MAT_DEPTH(header.type) == CV_16U ? 16 : 8,
+                 color_type, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+    std::vector<png_color> colors;
+    colors.reserve(header.palette.size());
+    for (const Color& color : header.palette) colors.push_back({color[0], color[1], color[2]});
+    if (!colors.empty()) png_set_PLTE(png, info, colors.data(), static_cast<int>(colors.size()));
+    png_set_compression_level(png, 2);
+    png_write_info(png, info);
+    png_set_swap(png);
+  }
+
+  void write(const cv::Mat& rows) override {
+    for (int y = 0; y < rows.rows; ++y) png_write_row(writer_.png, rows.ptr(y));
+  }
+
+  void finish() override { png_write_end(writer_.png, nullptr); }
+
+ private:
+  Writer writer_;
+};
 
 }  // namespace
 
-Raster decode_png(std::string_view bytes) {
-  const Reader reader;
-  png_set_read_fn(reader.png, &bytes, take_bytes);
-  png_read_info(reader.png, reader.info);
-  const int64_t width = png_get_image_width(reader.png, reader.info);
-  const int64_t height = png_get_image_height(reader.png, reader.info);
-  check_image_size(width, height);
+std::unique_ptr<Decoder> open_png(const std::string& path) { return std::make_unique<PngDecoder>(path); }
 
-  Raster raster;
-  const int bits = png_get_bit_depth(reader.png, reader.info);
-  if (png_get_color_type(reader.png, reader.info) == PNG_COLOR_TYPE_PALETTE) {
-    raster.palette = stored_palette(reader);
-  } else if (bits < 8) {
-    raster.palette = grey_ramp(bits);
-  }
-  png_set_packing(reader.png);
-  png_set_swap(reader.png);
-  png_set_interlace_handling(reader.png);
-  png_read_update_info(reader.png, reader.info);
-  raster.pixels.create(static_cast<int>(height), static_cast<int>(width),
-                       CV_MAKETYPE(bits == 16 ? CV_16U : CV_8U, png_get_channels(reader.png, reader.info)));
-  png_read_image(reader.png, rows_of(raster.pixels).data());
-  return raster;
-}
-
-std::string encode_png(const Raster& raster) {
-  const Writer writer;
-  std::string bytes;
-  png_set_write_fn(writer.png, &bytes, append_bytes, [](png_structp) {});
-  int color_type = raster.pixels.channels() == 3 ? PNG_COLOR_TYPE_RGB : PNG_COLOR_TYPE_GRAY;
-  if (!raster.palette.empty()) color_type = PNG_COLOR_TYPE_PALETTE;
-  png_set_IHDR(writer.png, writer.info, raster.pixels.cols, raster.pixels.rows,
-               raster.pixels.depth() == CV_16U ? 16 : 8, color_type, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-               PNG_FILTER_TYPE_DEFAULT);
-  std::vector<png_color> colors;
-  for (const Color& color : raster.palette) colors.push_back({color[0], color[1], color[2]});
-  if (!colors.empty()) png_set_PLTE(writer.png, writer.info, colors.data(), static_cast<int>(colors.size()));
-  png_set_compression_level(writer.png, 2);
-  png_write_info(writer.png, writer.info);
-  png_set_swap(writer.png);
-  png_write_image(writer.png, rows_of(raster.pixels).data());
-  png_write_end(writer.png, nullptr);
-  return bytes;
+std::unique_ptr<Encoder> start_png(OutputFile& file, const RasterHeader& header) {
+  return std::make_unique<PngEncoder>(file, header);
 }
 
 }  // namespace dyseg

@@ -6,6 +6,7 @@
 #include <dyseg/framework/cpu/gemm.h>
 #include <dyseg/framework/launch.h>
 #include <dyseg/framework/op.h>
+#include <dyseg/framework/transport.h>
 
 namespace dyseg {
 namespace cpu {
@@ -15,6 +16,17 @@ std::string CpuBackend::describe() const {
   return fmt::format("oneDNN {}.{}.{}, {} thread{}", version->major, version->minor, version->patch, thread_count(),
                      thread_count() == 1 ? "" : "s");
 }
+
+void CpuBackend::configure(const ComputeOptions& options) {
+  if (options.precision == Precision::Fp32) return;
+  throw InputError("--precision {} needs a GPU. The CPU computes in fp32.", name_of(options.precision));
+}
+
+void CpuBackend::sum_over_ranks(float* values, int64_t count, bool in_background) {
+  transport().sum(values, count, in_background);
+}
+
+void CpuBackend::finish_sums() { transport().finish_sums(); }
 
 void CpuBackend::copy(void* destination, const void* source, size_t bytes, Transfer /*transfer*/) {
   if (bytes != 0) std::memcpy(destination, source, bytes);

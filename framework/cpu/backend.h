@@ -9,10 +9,14 @@ class CpuBackend : public Backend {
  public:
   std::string describe() const override;
   CachingAllocator& allocator() override { return allocator_; }
+  void configure(const ComputeOptions& options) override;
+  ComputeOptions options() const override { return {.fused_norm = true}; }
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                 const Tensor& y, const Epilogue& epilogue) override;
+  bool skips_extra_channels(const Convolution& convolution) const override;
+  size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const override;
   void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
                           const Tensor& y) override;
   void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx, const Tensor& dscale,
@@ -20,6 +24,8 @@ class CpuBackend : public Backend {
   void relu_forward(const Tensor& x, const Tensor& y) override;
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
   void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override;
+  void sum_over_ranks(float* values, int64_t count, bool in_background) override;
+  void finish_sums() override;
 
  private:
   CachingAllocator allocator_{"cpu", std::make_unique<HostMemory>()};

@@ -95,6 +95,18 @@ void convolve_pointwise(Pass pass, const Matrix& x, const Matrix& w, const Matri
 
 }  // namespace
 
+bool CpuBackend::skips_extra_channels(const Convolution& convolution) const {
+  return !PlainOps::active() && suits_winograd(convolution);
+}
+
+size_t CpuBackend::workspace_bytes(const Convolution& convolution, Pass pass) const {
+  if (suits_winograd(convolution)) return winograd_workspace_bytes(convolution, pass);
+  // Packed operands and partial sums. oneDNN also repacks the weights, and each thread sums their gradient apart.
+  constexpr size_t kPerThread = size_t{2} << 20;
+  const size_t weights = is_pointwise(convolution) ? 0 : convolution.w.count() * sizeof(float);
+  return weights + thread_count() * (kPerThread + (pass == Pass::WeightGradient ? weights : 0));
+}
+
 void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,
                           const Epilogue& epilogue) {
   if (!PlainOps::active()) {

@@ -1,4 +1,5 @@
 #include <sys/mman.h>
+#include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -19,6 +20,8 @@ void HostMemory::release(void* segment, size_t bytes) {
   set_accessible(segment, bytes, true);
   munmap(segment, bytes);
 }
+
+size_t HostMemory::page_bytes() const { return static_cast<size_t>(getpagesize()); }
 
 void HostMemory::set_accessible([[maybe_unused]] void* address, [[maybe_unused]] size_t bytes,
                                 [[maybe_unused]] bool accessible) {

@@ -9,6 +9,7 @@ class HostMemory : public RawMemory {
  public:
   void* acquire(size_t bytes) override;
   void release(void* segment, size_t bytes) override;
+  size_t page_bytes() const override;
   void set_accessible(void* address, size_t bytes, bool accessible) override;
 };
 

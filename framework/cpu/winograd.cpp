@@ -78,8 +78,6 @@ void transform_maps(const Maps& maps, const Tiles& all, Span tiles, Span channel
 /// The forward pass, or the data gradient.
 class MapPass {
  public:
-  static constexpr bool kLeftInPanels = false;
-
   MapPass(const Tiles& tiles, const Tensor& in, const Tensor& w, bool turned, const Tensor& out,
           const Epilogue& epilogue)
       : tiles_(tiles),
@@ -157,8 +155,6 @@ class MapPass {
 
 class WeightPass {
  public:
-  static constexpr bool kLeftInPanels = true;
-
   WeightPass(const Tiles& tiles, const Tensor& x, const Tensor& dy, const Tensor& dw, const Tensor& partial)
       : tiles_(tiles), x_(x), dy_(dy), dw_(dw.mutable_data()), partial_(partial.mutable_data()), count_(dw.count()) {}
 
@@ -219,49 +215,55 @@ void multiply_stacks(const Workspace& w, bool left_in_panels, const ProductShape
   }
 }
 
+/// How a pass is cut into tasks, and a task into blocks.
+struct Schedule {
+  static Schedule of(const Convolution& c, Convolution::Pass pass, int64_t tiles) {
+    if (pass == Convolution::Pass::WeightGradient) {
+      const bool narrow = c.w[0] * c.w[1] <= 64 * 64;
+      return {Tasks({c.w[0], c.w[1], tiles}, {kTaskRows, kTaskColumns, chunk_depth(c.w.count(), tiles)}),
+              narrow ? 2 * kPanel : kBlockDepth, true};
+    }
+    const bool forward = pass == Convolution::Pass::Forward;
+    const ProductShape shape{tiles, c.w[forward ? 0 : 1], c.w[forward ? 1 : 0]};
+    const bool narrow = shape.columns <= kBlockColumns && shape.depth <= kBlockDepth;
+    return {Tasks(shape, {narrow ? kPanel : kTaskRows, kTaskColumns, shape.depth}), kBlockDepth, false};
+  }
+
+  int64_t block_depth() const { return std::min(tasks.largest().depth, most_depth); }
+  int64_t block_columns() const { return std::min(tasks.largest().columns, kBlockColumns); }
+
+  Workspace layout() const {
+    const ProductShape most = tasks.largest();
+    return {left_in_panels ? Stack::of_panels(block_depth(), most.rows) : Stack::of_rows(most.rows, block_depth()),
+            Stack::of_panels(block_depth(), block_columns()), Stack::of_rows(most.rows, most.columns)};
+  }
+
+  Tasks tasks;
+  int64_t most_depth;
+  bool left_in_panels;
+};
+
 template <class Operands>
-void run(const Operands& pass, const Tasks& tasks, int64_t block_depth) {
-  const ProductShape most = tasks.largest();
-  block_depth = std::min(most.depth, block_depth);
-  const int64_t block_columns = std::min(most.columns, kBlockColumns);
-  const Workspace layout{
-      Operands::kLeftInPanels ? Stack::of_panels(block_depth, most.rows) : Stack::of_rows(most.rows, block_depth),
-      Stack::of_panels(block_depth, block_columns), Stack::of_rows(most.rows, most.columns)};
-  tasks.run(layout.floats(), [&](float* scratch, const Tasks::Next& next) {
+void run(const Operands& pass, const Schedule& schedule) {
+  const Workspace layout = schedule.layout();
+  schedule.tasks.run(layout.floats(), [&](float* scratch, const Tasks::Next& next) {
     const Workspace workspace = layout.placed_at(scratch);
     std::pair<Span, Span> in_right{};  // A narrow layer's weights are one block, which serves all tasks.
     for (Task task{}; next(task);) {
-      const Pieces depths(task.depth, block_depth);
-      const Pieces columns(task.columns, block_columns);
+      const Pieces depths(task.depth, schedule.block_depth());
+      const Pieces columns(task.columns, schedule.block_columns());
       for (int64_t k = 0; k < depths.size(); ++k) {
         pass.prepare_left(task.rows, depths[k], workspace.left);
         for (int64_t j = 0; j < columns.size(); ++j) {
           const std::pair block{depths[k], columns[j]};
           if (std::exchange(in_right, block) != block) pass.prepare_right(depths[k], columns[j], workspace.right);
-          multiply_stacks(workspace, Operands::kLeftInPanels, {task.rows.count, columns[j].count, depths[k].count},
+          multiply_stacks(workspace, schedule.left_in_panels, {task.rows.count, columns[j].count, depths[k].count},
                           columns[j].first - task.columns.first, k > 0);
         }
       }
       pass.finish(task, workspace.sums);
     }
   });
-}
-
-void convolve_maps(const Tiles& tiles, const Tensor& in, const Tensor& w, bool turned, const Tensor& out,
-                   const Epilogue& epilogue) {
-  const ProductShape shape{tiles.size(), out.size(1), in.size(1)};
-  const bool narrow = shape.columns <= kBlockColumns && shape.depth <= kBlockDepth;
-  const Tasks tasks(shape, {narrow ? kPanel : kTaskRows, kTaskColumns, shape.depth});
-  run(MapPass(tiles, in, w, turned, out, epilogue), tasks, kBlockDepth);
-}
-
-void sum_weight_gradient(const Tiles& tiles, const Tensor& x, const Tensor& dy, const Tensor& dw) {
-  const ProductShape shape{dy.size(1), x.size(1), tiles.size()};
-  const Tasks tasks(shape, {kTaskRows, kTaskColumns, chunk_depth(dw.count(), shape.depth)});
-  const Tensor partial = empty({tasks.chunks() - 1, dw.count()}, Device::cpu());
-  const bool narrow = shape.rows * shape.columns <= 64 * 64;
-  run(WeightPass(tiles, x, dy, dw, partial), tasks, narrow ? 2 * kPanel : kBlockDepth);
-  add_chunks(partial, dw.mutable_data());
 }
 
 }  // namespace
@@ -273,12 +275,24 @@ bool suits_winograd(const Convolution& c) {
   return winograd::Tiles(c.x, c.dilation).size() * winograd::kCells < c.x[0] * c.x[2] * c.x[3] * winograd::kTaps;
 }
 
+size_t winograd_workspace_bytes(const Convolution& convolution, Convolution::Pass pass) {
+  const auto schedule =
+      winograd::Schedule::of(convolution, pass, winograd::Tiles(convolution.x, convolution.dilation).size());
+  const int64_t partial_sums = (schedule.tasks.chunks() - 1) * convolution.w.count();
+  return (thread_count() * schedule.layout().floats() + partial_sums) * sizeof(float);
+}
+
 void convolve_by_winograd(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                           const Tensor& y, const Epilogue& epilogue) {
   const winograd::Tiles tiles(convolution.x, convolution.dilation);
-  if (pass == Convolution::Pass::WeightGradient) return winograd::sum_weight_gradient(tiles, x, y, w);
+  const auto schedule = winograd::Schedule::of(convolution, pass, tiles.size());
+  if (pass == Convolution::Pass::WeightGradient) {
+    const Tensor partial = empty({schedule.tasks.chunks() - 1, w.count()}, Device::cpu());
+    run(winograd::WeightPass(tiles, x, y, w, partial), schedule);
+    return add_chunks(partial, w.mutable_data());
+  }
   const bool forward = pass == Convolution::Pass::Forward;
-  winograd::convolve_maps(tiles, forward ? x : y, w, !forward, forward ? y : x, epilogue);
+  run(winograd::MapPass(tiles, forward ? x : y, w, !forward, forward ? y : x, epilogue), schedule);
 }
 
 }  // namespace dyseg::cpu

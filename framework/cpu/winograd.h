@@ -8,6 +8,8 @@ namespace dyseg::cpu {
 /// to gain. It depends on the shapes alone.
 bool suits_winograd(const Convolution& convolution);
 
+size_t winograd_workspace_bytes(const Convolution& convolution, Convolution::Pass pass);
+
 /// As Backend::convolve. The result does not depend on the number of threads.
 void convolve_by_winograd(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                           const Tensor& y, const Epilogue& epilogue);

@@ -1,5 +1,6 @@
 // Starting a GPU, its memory and its stream.
 #include <dyseg/framework/cuda/backend.h>
+#include <dyseg/framework/text.h>
 
 namespace dyseg {
 namespace cuda {
@@ -26,6 +27,20 @@ class DeviceMemory : public RawMemory {
     DYSEG_CUDA(cudaSetDevice, index_);
     DYSEG_CUDA(cudaFree, segment);
   }
+
+  std::string describe_other_users() const override {
+    size_t free = 0;
+    size_t total = 0;
+    if (cudaMemGetInfo(&free, &total) != cudaSuccess) return "";
+    return fmt::format("; with CUDA itself and other programs, {} of {} are taken", format_bytes(total - free),
+                       format_bytes(total));
+  }
+
+#ifdef DYSEG_MARK_DEVICE_MEMORY
+  void set_accessible(void* address, size_t bytes, bool accessible) override {
+    DYSEG_MARK_DEVICE_MEMORY(address, bytes, accessible);
+  }
+#endif
 
  private:
   int index_;
@@ -77,11 +92,20 @@ std::unique_lock<std::mutex> CudaBackend::use_libraries() {
 
 void CudaBackend::copy(void* destination, const void* source, size_t bytes, Transfer transfer) {
   if (bytes == 0) return;
-  cudaMemcpyKind kind = cudaMemcpyDeviceToDevice;
-  if (transfer == Transfer::FromHost) kind = cudaMemcpyHostToDevice;
-  if (transfer == Transfer::ToHost) kind = cudaMemcpyDeviceToHost;
-  DYSEG_CUDA(cudaMemcpyAsync, destination, source, bytes, kind, activate());
-  if (transfer != Transfer::WithinDevice) synchronize();
+  if (transfer == Transfer::FromHost) return staging_.upload(destination, source, bytes, activate());
+  const bool to_host = transfer == Transfer::ToHost;
+  DYSEG_CUDA(cudaMemcpyAsync, destination, source, bytes, to_host ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice,
+             activate());
+  if (to_host) synchronize();
+}
+
+size_t CudaBackend::available_bytes() {
+  constexpr size_t kForLibraries = size_t{768} << 20;  // Their kernels load when they first run.
+  activate();
+  size_t free = 0;
+  size_t total = 0;
+  DYSEG_CUDA(cudaMemGetInfo, &free, &total);
+  return free - std::min(free / 4, kForLibraries);
 }
 
 void CudaBackend::synchronize() { DYSEG_CUDA(cudaStreamSynchronize, activate()); }
@@ -89,6 +113,11 @@ void CudaBackend::synchronize() { DYSEG_CUDA(cudaStreamSynchronize, activate());
 cudaStream_t activate(Device device) { return static_cast<CudaBackend&>(backend(device)).activate(); }
 
 }  // namespace cuda
+
+int gpu_count() {
+  int count = 0;
+  return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
 
 std::unique_ptr<Backend> make_cuda_backend(int index) { return std::make_unique<cuda::CudaBackend>(index); }
 

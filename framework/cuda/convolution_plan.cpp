@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <array>
+#include <exception>
+#include <limits>
 
 #include <dyseg/framework/cuda/convolution_plan.h>
 
@@ -47,9 +49,9 @@ PassAttributes attributes_of(Pass pass) {
           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 }
 
-Descriptor describe_tensor(const Shape& shape, int64_t id) {
+Descriptor describe_tensor(const Shape& shape, DType dtype, int64_t id) {
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type_of(dtype))
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], shape[1], shape[2], shape[3]})
       .set(CUDNN_ATTR_TENSOR_STRIDES, {shape.stride(0), shape.stride(1), shape.stride(2), shape.stride(3)})
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
@@ -70,12 +72,12 @@ Descriptor describe_geometry(const Convolution& c) {
       .finalize();
 }
 
-Descriptor describe_graph(const Convolution& c, Pass pass, const PlanTarget& target) {
+Descriptor describe_graph(const Convolution& c, Pass pass, DType dtype, const PlanTarget& target) {
   const PassAttributes names = attributes_of(pass);
   Descriptor operation(names.operation);
-  operation.set(names.x, describe_tensor(c.x, kInputId))
-      .set(names.w, describe_tensor(c.w, kWeightId))
-      .set(names.y, describe_tensor(c.y, kOutputId))
+  operation.set(names.x, describe_tensor(c.x, dtype, kInputId))
+      .set(names.w, describe_tensor(c.w, dtype, kWeightId))
+      .set(names.y, describe_tensor(c.y, dtype, kOutputId))
       .set(names.geometry, describe_geometry(c))
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
       .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
@@ -108,22 +110,36 @@ std::vector<Descriptor> ranked_configs(const Descriptor& graph, cudnnBackendHeur
 
 template <class Note>
 bool has_note(const Descriptor& engine, Descriptor::Attribute name, cudnnBackendAttributeType_t type,
-              std::initializer_list<Note> wanted) {
+              const std::vector<Note>& wanted) {
   std::array<Note, 32> notes{};
   const auto end = notes.begin() + engine.read(name, type, notes.size(), notes.data());
   return std::find_first_of(notes.begin(), end, wanted.begin(), wanted.end()) != end;
 }
 
-bool acceptable(const Descriptor& config) {
+std::vector<cudnnBackendNumericalNote_t> refused_notes(const ComputeOptions& options) {
+  std::vector notes{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION};
+  // On float tensors, tensor cores mean TF32.
+  if (options.precision == Precision::Fp32) notes.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  if (options.deterministic) notes.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+  return notes;
+}
+
+bool acceptable(const Descriptor& config, const ComputeOptions& options) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.get();
-  config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &handle);
-  // On float tensors, tensor cores mean TF32. Engines compiled at run time cannot be tested without a GPU.
-  return !has_note(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                   {CUDNN_NUMERICAL_NOTE_TENSOR_CORE, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
-                    CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}) &&
+  config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<void*>(&handle));
+  // Engines that are compiled at run time cannot be tested without a GPU.
+  return !has_note(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, refused_notes(options)) &&
          !has_note(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
-                   {CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION});
+                   std::vector{CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION});
+}
+
+std::shared_ptr<CUevent_st> record_event(cudaStream_t stream) {
+  cudaEvent_t event = nullptr;
+  DYSEG_CUDA(cudaEventCreateWithFlags, &event, cudaEventDefault);
+  std::shared_ptr<CUevent_st> owner(event, cudaEventDestroy);
+  DYSEG_CUDA(cudaEventRecord, event, stream);
+  return owner;
 }
 
 std::optional<Descriptor> try_plan(const Descriptor& config, const PlanTarget& target) {
@@ -138,27 +154,74 @@ std::optional<Descriptor> try_plan(const Descriptor& config, const PlanTarget& t
 
 }  // namespace
 
-ConvolutionPlan::ConvolutionPlan(const Convolution& convolution, Pass pass, const PlanTarget& target)
-    : graph_(describe_graph(convolution, pass, target)) {
+ConvolutionPlan::ConvolutionPlan(const Convolution& convolution, Pass pass, DType dtype, const ComputeOptions& options,
+                                 PlanTarget target)
+    : target_(std::move(target)), graph_(describe_graph(convolution, pass, dtype, target_)) {
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& config : ranked_configs(graph_, mode, target)) {
-      plan_ = acceptable(config) ? try_plan(config, target) : std::nullopt;
-      if (!plan_) continue;
-      plan_->read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &workspace_bytes_);
-      if (workspace_bytes_ <= kLargestWorkspace) return;
+    for (const Descriptor& config : ranked_configs(graph_, mode, target_)) {
+      if (acceptable(config, options)) configs_.push_back(config);
     }
   }
-  fail_in_context(fmt::format("cuDNN has no engine for input {} and weight {}", convolution.x, convolution.w));
+  engine_ = find_engine(0);
+  DYSEG_CHECK(engine_.has_value(), "cuDNN has no {} engine for input {} and weight {}. Try another --precision.",
+              name_of(options.precision), convolution.x, convolution.w);
 }
 
-void ConvolutionPlan::run(cudnnHandle_t handle, const Tensor& x, const Tensor& w, const Tensor& y) const {
-  const Tensor workspace = empty({std::max<int64_t>(workspace_bytes_, 1)}, x.device(), DType::UInt8);
+std::optional<ConvolutionPlan::Engine> ConvolutionPlan::find_engine(size_t first) const {
+  for (size_t rank = first; rank < configs_.size(); ++rank) {
+    const auto plan = try_plan(configs_[rank], target_);
+    if (!plan) continue;
+    int64_t bytes = 0;
+    plan->read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
+    if (bytes <= kLargestWorkspace) return Engine{*plan, bytes, rank};
+  }
+  return std::nullopt;
+}
+
+void ConvolutionPlan::execute(const Engine& engine, const Tensor& x, const Tensor& w, const Tensor& y) const {
+  const Tensor workspace = empty({std::max<int64_t>(engine.workspace_bytes, 1)}, x.device(), DType::UInt8);
   Descriptor pointers(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pointers.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kInputId, kWeightId, kOutputId})
-      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::vector{x.data(), w.data(), y.data()})
+      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::vector{x.raw(), w.raw(), y.raw()})
       .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.mutable_raw())
       .finalize();
-  DYSEG_CUDNN(cudnnBackendExecute, handle, plan_->get(), pointers.get());
+  DYSEG_CUDNN(cudnnBackendExecute, target_.handle, engine.plan.get(), pointers.get());
+}
+
+void ConvolutionPlan::run(const Tensor& x, const Tensor& w, const Tensor& y) {
+  std::exception_ptr first_failure;
+  for (auto engine = engine_; engine; engine = find_engine(engine->rank + 1)) {
+    try {
+      execute(*engine, x, w, y);
+      engine_ = engine;
+      return;
+    } catch (const Error&) {
+      if (!first_failure) first_failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_failure);
+}
+
+void ConvolutionPlan::tune(cudaStream_t stream, const Tensor& x, const Tensor& w, const Tensor& y) {
+  constexpr int kMostTried = 10;
+  constexpr int kTimedRuns = 3;
+  float best = std::numeric_limits<float>::infinity();
+  auto engine = engine_;
+  for (int tried = 0; engine && tried < kMostTried; ++tried, engine = find_engine(engine->rank + 1)) {
+    try {
+      execute(*engine, x, w, y);  // The first run loads the kernel.
+    } catch (const Error&) {
+      continue;
+    }
+    const auto start = record_event(stream);
+    for (int i = 0; i < kTimedRuns; ++i) execute(*engine, x, w, y);
+    const auto end = record_event(stream);
+    float milliseconds = 0;
+    DYSEG_CUDA(cudaEventSynchronize, end.get());
+    DYSEG_CUDA(cudaEventElapsedTime, &milliseconds, start.get(), end.get());
+    if (milliseconds < best) engine_ = engine;
+    best = std::min(best, milliseconds);
+  }
 }
 
 }  // namespace dyseg::cuda

@@ -16,12 +16,12 @@ int narrow(int64_t count) {
   return static_cast<int>(count);
 }
 
-std::shared_ptr<cudnnTensorStruct> describe_tensor(const Shape& shape) {
+std::shared_ptr<cudnnTensorStruct> describe_tensor(const Shape& shape, DType dtype = DType::Float32) {
   narrow(shape.count());
   cudnnTensorDescriptor_t created = nullptr;
   DYSEG_CUDNN(cudnnCreateTensorDescriptor, &created);
   std::shared_ptr<cudnnTensorStruct> descriptor(created, DYSEG_LOADED(Cudnn, cudnnDestroyTensorDescriptor));
-  DYSEG_CUDNN(cudnnSetTensor4dDescriptor, created, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, narrow(shape[0]),
+  DYSEG_CUDNN(cudnnSetTensor4dDescriptor, created, CUDNN_TENSOR_NHWC, data_type_of(dtype), narrow(shape[0]),
               narrow(shape[1]), narrow(shape[2]), narrow(shape[3]));
   return descriptor;
 }
@@ -50,17 +50,30 @@ void for_each_relu_piece(int64_t count, const Run& run) {
 void CudaBackend::convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                            const Tensor& y, const Epilogue& epilogue) {
   const auto lock = use_libraries();
-  plans_.get(convolution.key(pass), [&] { return ConvolutionPlan(convolution, pass, {cudnn_}); })->run(cudnn_, x, w, y);
+  const auto make_plan = [&] {
+    ConvolutionPlan plan(convolution, pass, x.dtype(), options_, {cudnn_});
+    if (options_.autotune) plan.tune(stream_, x, w, y);
+    return plan;
+  };
+  plans_
+      .get({convolution.key(pass), x.dtype(), options_.precision, options_.deterministic, options_.autotune}, make_plan)
+      ->run(x, w, y);
   epilogue.apply(pass == Convolution::Pass::Forward ? y : x);
+}
+
+// Only an allowance: an engine whose workspace does not fit gives way to the next.
+size_t CudaBackend::workspace_bytes(const Convolution& convolution, Convolution::Pass /*pass*/) const {
+  return std::min<size_t>((convolution.x.count() + convolution.y.count() + convolution.w.count()) * sizeof(float),
+                          size_t{256} << 20);
 }
 
 void CudaBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias,
                                      const RunningStatistics& running, const Tensor& y) {
   const auto lock = use_libraries();
-  const auto data = describe_tensor(norm.x.shape());
+  const auto data = describe_tensor(norm.x.shape(), norm.x.dtype());
   float* saved = norm.statistics.mutable_data();
   DYSEG_CUDNN(cudnnBatchNormalizationForwardTraining, cudnn_, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, data.get(),
-              norm.x.data(), data.get(), y.mutable_data(), describe_channel_vector(data.get()).get(), norm.scale.data(),
+              norm.x.raw(), data.get(), y.mutable_raw(), describe_channel_vector(data.get()).get(), norm.scale.data(),
               bias.data(), 1.0 - running.momentum, running.mean.mutable_data(), running.variance.mutable_data(),
               norm.epsilon, saved, saved + norm.scale.count());
 }
@@ -68,10 +81,10 @@ void CudaBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor
 void CudaBackend::batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
                                       const Tensor& dscale, const Tensor& dbias) {
   const auto lock = use_libraries();
-  const auto data = describe_tensor(norm.x.shape());
+  const auto data = describe_tensor(norm.x.shape(), norm.x.dtype());
   const float* saved = norm.statistics.data();
   DYSEG_CUDNN(cudnnBatchNormalizationBackward, cudnn_, CUDNN_BATCHNORM_SPATIAL, &kOne, &kZero, &kOne, &kZero,
-              data.get(), norm.x.data(), data.get(), dy.data(), data.get(), dx.mutable_data(),
+              data.get(), norm.x.raw(), data.get(), dy.raw(), data.get(), dx.mutable_raw(),
               describe_channel_vector(data.get()).get(), norm.scale.data(), dscale.mutable_data(), dbias.mutable_data(),
               norm.epsilon, saved, saved + norm.scale.count());
 }
@@ -103,6 +116,8 @@ void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) 
     DYSEG_CUBLAS(cublasSetWorkspace_v2, handle, cublas_workspace_.mutable_raw(), cublas_workspace_.bytes());
     cublas_ = handle;
   }
+  DYSEG_CUBLAS(cublasSetMathMode, cublas_,
+               options_.precision == Precision::Fp32 ? CUBLAS_DEFAULT_MATH : CUBLAS_TF32_TENSOR_OP_MATH);
   // cuBLAS is column-major, and reads a row-major matrix as its transpose: so it computes (a b)' = b' a'.
   const auto operation = [](const Matrix& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   DYSEG_CUBLAS(cublasSgemm_v2, cublas_, operation(b), operation(a), narrow(product.columns), narrow(product.rows),

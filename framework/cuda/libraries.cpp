@@ -20,6 +20,10 @@ void* handle_of(Library library) {
     static void* const cudnn = open_library("cudnn", CUDNN_MAJOR);
     return cudnn;
   }
+  if (library == Library::Nccl) {
+    static void* const nccl = open_library("nccl", 2);
+    return nccl;
+  }
   static void* const cublas = open_library("cublas", CUBLAS_VER_MAJOR);
   return cublas;
 }

@@ -1,17 +1,22 @@
-// cuDNN and cuBLAS, loaded on first use: linking cuBLAS would cost every CPU run 210 MiB, and need it installed.
+// cuDNN, cuBLAS and NCCL, loaded on first use: linking cuBLAS would cost every CPU run 210 MiB, and need it installed.
 #pragma once
 
 #include <cublas_v2.h>
 #include <cudnn.h>
 
 #include <dyseg/framework/cuda/stream.h>
+#include <dyseg/framework/dtype.h>
 
 namespace dyseg::cuda {
 
-enum class Library { Cudnn, Cublas };
+enum class Library { Cudnn, Cublas, Nccl };
 
 /// Throws Error if the library or the function is missing.
 void* find_function(Library library, const char* name);
+
+inline cudnnDataType_t data_type_of(DType dtype) {
+  return dtype == DType::BFloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
+}
 
 void check(cudnnStatus_t status, const char* call);
 void check(cublasStatus_t status, const char* call);

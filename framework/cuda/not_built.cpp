@@ -2,6 +2,8 @@
 
 namespace dyseg {
 
+int gpu_count() { return 0; }
+
 std::unique_ptr<Backend> make_cuda_backend(int /*index*/) { throw Error("this dyseg was built without CUDA"); }
 
 }  // namespace dyseg

@@ -66,7 +66,7 @@ TEST_F(DatasetTest, AllBadLinesAreNamedAtOnce) {
   dir.write("list.txt",
             "images/0.png labels/0.png\nimages/9.png labels/0.png\n\nimages/0.png labels/9.png\nimages/0.png\n");
   EXPECT_THAT(input_error([&] { open(); }),
-              AllOf(HasSubstr("3 of 4 lines"), HasSubstr("list.txt:2: image '" + dir / "images/9.png"),
+              AllOf(HasSubstr("3 of 4 entries"), HasSubstr("list.txt:2: image '" + dir / "images/9.png"),
                     HasSubstr("list.txt:4: label"), HasSubstr("list.txt:5: expected an image and a label")));
   dir.write("list.txt", "\n");
   EXPECT_THAT(input_error([&] { open(); }), HasSubstr("empty"));
@@ -76,32 +76,62 @@ TEST_F(DatasetTest, ALabelOutOfRangeGivesTheFileAndTheValue) {
   cv::Mat ids(6, 8, CV_16U, cv::Scalar(255));
   ids.at<uint16_t>(4, 5) = 3;
   set_label(2, ids);
-  const auto expected = HasSubstr("labels/2.png: label 3 at x=5, y=4");
-  EXPECT_THAT(input_error([&] { open()->load_for_training(2, RandomKey(0)); }), expected);
-  EXPECT_THAT(input_error([&] { open()->load_for_evaluation(2); }), expected);
+  EXPECT_THAT(input_error([&] { open()->load_for_training(2, RandomKey(0)); }),
+              HasSubstr("labels/2.png: label 3 on 1 pixel, first at x=5, y=4"));
 }
 
 TEST_F(DatasetTest, OtherMismatchesAreExplained) {
-  EXPECT_THAT(
-      input_error([&] {
-        open("{type: RandomPaddingCrop, crop_size: 9}", "ignore_index: 100")->load_for_training(0, RandomKey(0));
-      }),
-      HasSubstr("label_padding_value"));
-  EXPECT_THAT(input_error([&] { open("{type: RandomHorizontalFlip}")->load_for_evaluation(0); }),
+  EXPECT_THAT(input_error([&] {
+                open("{type: RandomPaddingCrop, crop_size: 9, label_padding_value: 255}", "ignore_index: 100")
+                    ->load_for_training(0, RandomKey(0));
+              }),
+              HasSubstr("label_padding_value"));
+  EXPECT_THAT(input_error([&] { open("{type: RandomHorizontalFlip}")->transforms().require_fit_for_evaluation(); }),
               HasSubstr("training only"));
   EXPECT_THAT(input_error([&] { Batches(open(), 8, RandomKey(0)); }),
               HasSubstr("batch_size is 8, but the training set has 7"));
   EXPECT_THAT(input_error([&] { Batches(open("{type: ResizeStepScaling}"), 7, RandomKey(0)).at(0); }),
               HasSubstr("Add RandomPaddingCrop"));
   set_label(0, random_pixels(8, 6, CV_16U, 3));
-  EXPECT_THAT(input_error([&] { open()->load_for_evaluation(0); }),
+  EXPECT_THAT(input_error([&] { open()->load_for_training(0, RandomKey(0)); }),
               AllOf(HasSubstr("images/0.png is 8 x 6"), HasSubstr("labels/0.png is 6 x 8")));
 }
 
-TEST_F(DatasetTest, EvaluationLeavesTheLabelAtItsSize) {
-  const Sample sample = open("{type: Resize, target_size: 4}")->load_for_evaluation(0);
-  EXPECT_EQ(sample.image.size(), cv::Size(4, 4));
-  EXPECT_EQ(sample.label.size(), cv::Size(8, 6));
+TEST_F(DatasetTest, ChinesePathsInEveryEncoding) {
+  for (const char* name : {"图 1.png", "标签.png"}) dir.write(name, "");
+  for (const std::string& list : {"图 1.png 标签.png"s, "\xcd\xbc 1.png \xb1\xea\xc7\xa9.png"s,
+                                  "\xfe\xff\x56\xfe\0 \0001\0.\0p\0n\0g\0,\x68\x07\x7b\x7e\0.\0p\0n\0g"s}) {
+    dir.write("list.txt", list);
+    EXPECT_EQ(open()->files(0).image, dir / "图 1.png");
+    EXPECT_EQ(open()->files(0).label, dir / "标签.png");
+  }
+}
+
+TEST_F(DatasetTest, WellKnownLayouts) {
+  const auto pairs_of = [&](const std::string& type, const std::string& mode, const std::vector<std::string>& files) {
+    for (const std::string& name : files) write_label(dir / name, cv::Mat_<uint16_t>({1, 2}, {0, 1}), class_palette(2));
+    return build_dataset(
+        yaml(fmt::format("{{type: {}, mode: {}, dataset_root: {}, transforms: []}}", type, mode, dir.path())));
+  };
+  const auto cities = pairs_of("Cityscapes", "val",
+                               {"leftImg8bit/val/b/b_1_leftImg8bit.png", "gtFine/val/a/a_1_gtFine_labelTrainIds.png",
+                                "gtFine/val/b/b_1_gtFine_labelTrainIds.png"});
+  EXPECT_EQ(cities->files(0).label, dir / "gtFine/val/b/b_1_gtFine_labelTrainIds.png");
+  EXPECT_EQ(cities->facts().num_classes, 19);
+
+  for (const char* name : {"VOC2012/JPEGImages/a.jpg", "VOC2012/JPEGImages/b.jpg", "images/training/x.jpg"})
+    write_image(dir / name, random_pixels(1, 2, CV_8UC3));
+  dir.write("VOC2012/ImageSets/Segmentation/train.txt", "a\n");
+  dir.write("VOC2012/ImageSets/Segmentation/aug.txt", "b\n");
+  EXPECT_EQ(pairs_of("PascalVOC", "trainaug", {"VOC2012/SegmentationClass/a.png", "VOC2012/SegmentationClassAug/b.png"})
+                ->size(),
+            2);
+  EXPECT_THAT(
+      samples_of(pairs_of("ADE20K", "train", {"annotations/training/x.png"})->load_for_training(0, RandomKey(0)).label),
+      ElementsAre(255, 0));
+  dir.write("test_list.txt", "images/0.png  labels/0.png");
+  EXPECT_EQ(pairs_of("OpticDiscSeg", "TEST", {})->size(), 1);
+  EXPECT_THAT(input_error([&] { pairs_of("Cityscapes", "train", {}); }), HasSubstr("holds no *_leftImg8bit.png"));
 }
 
 TEST_F(DatasetTest, ClassNamesComeFromTheRootOrTheConfig) {
@@ -124,7 +154,7 @@ TEST_F(DatasetTest, EachEpochIsANewShuffleWithoutRepeats) {
 TEST_F(DatasetTest, ABatchHoldsItsFilesPixels) {
   const Batch batch = Batches(open(), 2, RandomKey(1)).at(0);
   const std::string label_file = dir / ("labels/" + batch.files[1].substr(batch.files[1].size() - 5));
-  EXPECT_EQ(std::vector<double>(batch.images.data() + 144, batch.images.data() + 288),
+  EXPECT_EQ(std::vector<double>(batch.images.data<uint8_t>() + 144, batch.images.data<uint8_t>() + 288),
             samples_of(read_image(batch.files[1])));
   EXPECT_EQ(std::vector<double>(batch.labels.data<int32_t>() + 48, batch.labels.data<int32_t>() + 96),
             samples_of(read_label(label_file)));
@@ -137,7 +167,7 @@ TEST_F(DatasetTest, WorkersChangeNothing) {
   for (const int workers : {0, 1, 4}) {
     Loader loader(batches, 2, 12, workers);
     for (int step = 2; step < 12; ++step)
-      EXPECT_EQ(loader.next().images.to_vector(), batches.at(step).images.to_vector());
+      EXPECT_EQ(loader.next().images.to_vector<uint8_t>(), batches.at(step).images.to_vector<uint8_t>());
   }
 }
 

@@ -1,5 +1,7 @@
 #include <set>
 
+#include <opencv2/imgproc.hpp>
+
 #include <dyseg/data/color.h>
 #include <dyseg/data/transform.h>
 
@@ -81,6 +83,122 @@ TEST(Transform, NormalizeWorksByChannel) {
               HasSubstr("2 values for an image of 3"));
   EXPECT_THAT(input_error([&] { transformed("[{type: Normalize, std: 0}]", pixel); }),
               HasSubstr("std: must be at least"));
+}
+
+TEST(Transform, SizesFollowPaddleSeg) {
+  const auto size_after = [](const std::string& transform) {
+    return transformed("[{type: " + transform + "}]", numbered(6, 10)).image.size();
+  };
+  EXPECT_EQ(size_after("ResizeByLong, long_size: 25"), cv::Size(25, 15));
+  EXPECT_EQ(size_after("ResizeByShort, short_size: 9"), cv::Size(15, 9));
+  EXPECT_EQ(size_after("ResizeByShort, short_size: 9, max_size: 12"), cv::Size(12, 7));
+  EXPECT_EQ(size_after("LimitLong, max_long: 5"), cv::Size(5, 3));
+  EXPECT_EQ(size_after("LimitLong, min_long: 8, max_long: 12"), cv::Size(10, 6));
+  EXPECT_EQ(size_after("ResizeRangeScaling, min_value: 20, max_value: 20"), cv::Size(20, 12));
+  EXPECT_EQ(size_after("PaddingByAspectRatio"), cv::Size(10, 10));
+  EXPECT_EQ(size_after("PaddingByAspectRatio, aspect_ratio: 2.5"), cv::Size(15, 6));
+  EXPECT_THAT(samples_of(transformed("[{type: RandomVerticalFlip, prob: 1}]", numbered(2, 2)).label),
+              ElementsAre(2, 3, 0, 1));
+}
+
+TEST(Transform, BlurAndNoiseChangeOnlyTheImage) {
+  Sample original = numbered(16, 16);
+  original.image = random_pixels(16, 16, CV_8U);
+  const auto deviation = [](const cv::Mat& image) {
+    cv::Scalar mean;
+    cv::Scalar spread;
+    cv::meanStdDev(image, mean, spread);
+    return spread[0];
+  };
+  for (const std::string kind : {"gaussian", "median", "blur", "random"}) {
+    const Sample blurred = transformed("[{type: RandomBlur, prob: 0.6, blur_type: " + kind + "}]", original);
+    EXPECT_LT(deviation(blurred.image), 0.7 * deviation(original.image));
+    EXPECT_EQ(samples_of(blurred.label), samples_of(original.label));
+  }
+  const double noise =
+      deviation(transformed("[{type: RandomNoise, prob: 1}]", original).image - as_float(original.image));
+  EXPECT_TRUE(noise > 0 && noise < 11) << noise;
+}
+
+TEST(Transform, AChoosyCropFindsTheSecondClass) {
+  Sample sample{cv::Mat::zeros(1, 8, CV_8U), cv::Mat_<uint16_t>({1, 8}, {0, 0, 0, 255, 0, 0, 0, 1})};
+  for (int seed = 0; seed < 20; ++seed) {
+    EXPECT_THAT(
+        samples_of(
+            transformed("[{type: RandomPaddingCrop, crop_size: [2, 1], category_max_ratio: 0.75, loop_times: 200}]",
+                        sample, seed)
+                .label),
+        ElementsAre(0, 1));
+  }
+}
+
+TEST(Transform, AWindowOfAResizeIsOpenCvs) {
+  RandomStream random(RandomKey(3));
+  for (int trial = 0; trial < 200; ++trial) {
+    const auto side = [&] { return static_cast<int>(random.integer(1, 40)); };
+    const cv::Size from(side(), side());
+    const Size2 to(side(), side());
+    Sample sample{random_pixels(from.height, from.width * (trial % 5 + 1), CV_8U, 256, trial).reshape(trial % 5 + 1),
+                  random_pixels(from.height, from.width, CV_16U)};
+    cv::Mat image;
+    cv::Mat label;
+    cv::resize(as_float(sample.image), image, to_cv(to), 0, 0, cv::INTER_LINEAR);
+    cv::resize(sample.label, label, to_cv(to), 0, 0, cv::INTER_NEAREST);
+    const Box window =
+        Box{random.integer(0, to.height - 1), random.integer(0, to.width - 1), side(), side()} & Box::of(to);
+    sample.pending_size = to;
+    sample.cut(window);
+    ASSERT_LT(cv::norm(sample.image, image(to_cv(window)), cv::NORM_INF), 2e-3) << trial;
+    ASSERT_EQ(samples_of(sample.label), samples_of(label(to_cv(window)))) << trial;
+  }
+}
+
+// In any order, the label moves with the image, no value is made up, and the planned size is not passed.
+TEST(Transform, RandomPipelinesKeepImageAndLabelTogether) {
+  const std::vector<std::string> steps{"ResizeStepScaling",
+                                       "ResizeRangeScaling, min_value: 50, max_value: 90",
+                                       "RandomScaleAspect",
+                                       "RandomHorizontalFlip",
+                                       "RandomVerticalFlip, prob: 0.5",
+                                       "RandomRotation, im_padding_value: 255",
+                                       "RandomPaddingCrop, crop_size: [70, 50], im_padding_value: 255",
+                                       "PaddingByAspectRatio, im_padding_value: 255",
+                                       "Resize, target_size: [61, 83]"};
+  for (int seed = 0; seed < 200; ++seed) {
+    RandomStream random{RandomKey(seed)};
+    Sample original;
+    cv::resize(random_pixels(2, 3, CV_8U, 200, seed), original.image, {72, 60}, 0, 0, cv::INTER_NEAREST);
+    original.image.convertTo(original.label, CV_16U);
+    std::string list = "[";
+    for (int i = 0; i < 3; ++i) list += "{type: " + steps[random.integer(0, std::ssize(steps) - 1)] + "},";
+    const Sample sample = transformed(list += "]", original, seed);
+    ASSERT_EQ(sample.image.size(), sample.label.size()) << list;
+    EXPECT_GT(cv::countNonZero(cv::abs(as_float(sample.image) - as_float(sample.label)) < 0.01),
+              0.7 * static_cast<double>(sample.label.total()))
+        << list;
+    const auto before = samples_of(original.label);
+    std::set<double> known(before.begin(), before.end());
+    known.insert(255);
+    for (const double id : samples_of(sample.label)) ASSERT_TRUE(known.contains(id)) << list;
+    if (list.find("RandomRotation") != std::string::npos) continue;  // A bound on each side does not bound their ratio.
+    EXPECT_LE(sample.size().area(), Transforms(yaml(list)).bounds({60, 72}, 1).size.area() * 103 / 100) << list;
+  }
+}
+
+TEST(Transform, TruncatingEarlyChangesNothing) {
+  const Sample original{random_pixels(20, 30, CV_8UC3)};
+  const std::string geometry =
+      "[{type: ResizeStepScaling}, {type: RandomPaddingCrop, crop_size: 24}, {type: RandomHorizontalFlip}";
+  for (int seed = 0; seed < 20; ++seed) {
+    EXPECT_EQ(
+        samples_of(
+            transformed(
+                geometry +
+                    ", {type: RandomDistort, brightness_prob: 0, contrast_prob: 0, saturation_prob: 0, hue_prob: 0}]",
+                original, seed)
+                .image),
+        samples_of(truncate_to_bytes(transformed(geometry + "]", original, seed).image)));
+  }
 }
 
 // The expected values are Pillow's.

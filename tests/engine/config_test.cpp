@@ -1,5 +1,7 @@
 #include <dyseg/data/paths.h>
-#include <dyseg/engine/model_card.h>
+#include <dyseg/engine/model_file.h>
+#include <dyseg/framework/registry.h>
+#include <dyseg/ops/schedule.h>
 
 #include "support/support.h"
 
@@ -52,13 +54,57 @@ TEST(Config, FaultsGiveFileAndLine) {
   EXPECT_THAT(refusal("model: [1\n"), HasSubstr("not valid YAML"));
   EXPECT_THAT(refusal("_base_: job.yml"), HasSubstr("its own base"));
   EXPECT_THAT(refusal("_base_: gone.yml"), HasSubstr("gone.yml' does not exist"));
-  EXPECT_THAT(refusal("model:\n\u00a0\u00a0type: a"), HasSubstr("job.yml:2: the indentation holds a no-break"));
+  EXPECT_THAT(refusal("model:\n\u00a0\u00a0type: a"), HasSubstr("job.yml:2: the line holds a no-break"));
+  EXPECT_THAT(refusal("iters:\u00a05"), HasSubstr("job.yml:1: the line holds a no-break"));
+  EXPECT_THAT(refusal("model: {}\niters\uff1a5"), HasSubstr("job.yml:2: the line holds a full-width colon"));
+  EXPECT_THAT(refusal("model:\n\ttype: a"), HasSubstr("job.yml:2: the indentation holds a tab"));
   EXPECT_THAT(refusal("model: &a [*a]"), HasSubstr("alias"));
   EXPECT_THAT(refusal("model: {}"), HasSubstr("needs 'iters'"));
   EXPECT_THAT(refusal(""), HasSubstr("expected a mapping"));
   EXPECT_THAT(
       log_of([&] { Config(dir.write("job.yml", "iters: 1\nbatchsize: 2")); }),
       AllOf(HasSubstr("[WARNING]"), HasSubstr("job.yml:2: batchsize"), HasSubstr("Did you mean 'batch_size'?")));
+}
+
+TEST(Config, SpellingsOfPaddleSegAndOfYaml) {
+  const TempDir dir;
+  const auto rate = [&](const std::string& text, int64_t step) {
+    return build<Schedule>(Config(dir.write("job.yml", text))["lr_scheduler"], yaml("iters: 10"))->rate(step);
+  };
+  EXPECT_DOUBLE_EQ(rate("lr_scheduler: {type: PolynomialDecay, learning_rate: '1e-5', power: \"1\", cycle: False}", 5),
+                   5e-6);
+  EXPECT_DOUBLE_EQ(rate("learning_rate: {value: 1e-5, decay: {type: poly, power: 1}}", 5), 5e-6);
+  EXPECT_DOUBLE_EQ(rate("learning_rate: {value: [3, 2], decay: {type: piecewise, boundaries: [4]}}", 5), 2);
+  EXPECT_DOUBLE_EQ(rate("learning_rate: 0.5", 9), 0.5);
+}
+
+// The form of PaddleSeg's four PSPNet configs: a data set's base file, and a model file for each backbone.
+TEST(Config, PaddleSegsPspNetConfigsLoad) {
+  const TempDir dir;
+  for (const auto& [type, classes] : {std::pair{"Cityscapes", 19}, {"PascalVOC", 21}}) {
+    dir.write("_base_/data.yml", fmt::format(R"(
+batch_size: 2
+iters: 80000
+train_dataset:
+  type: {0}
+  dataset_root: data/absent
+  transforms:
+    - {{type: ResizeStepScaling, min_scale_factor: 0.5, max_scale_factor: 2.0, scale_step_size: 0.25}}
+    - {{type: RandomPaddingCrop, crop_size: [1024, 512]}}
+    - type: Normalize
+  mode: train
+val_dataset: {{type: {0}, dataset_root: data/absent, mode: val, transforms: [{{type: Padding, target_size: [512, 512]}}, type: Normalize]}}
+)",
+                                             type));
+    for (const std::string backbone : {"ResNet50_vd", "ResNet101_vd"}) {
+      const Config config(dir.write(
+          "pspnet/job.yml",
+          "_base_: '../_base_/data.yml'\nmodel: {type: PSPNet, enable_auxiliary_loss: True, align_corners: False, "
+          "pretrained: null, backbone: {output_stride: 8, pretrained: https://example.com/a.tar.gz, type: " +
+              backbone + "}}"));
+      EXPECT_EQ(Model(ModelCard::from_config(config), Device::meta()).network->num_classes(), classes);
+    }
+  }
 }
 
 TEST(Config, APathIsFoundBesideTheFileThatNamesIt) {

@@ -1,5 +1,5 @@
-#include <dyseg/engine/inference.h>
 #include <dyseg/engine/metrics.h>
+#include <dyseg/engine/segmenter.h>
 #include <dyseg/framework/registry.h>
 
 #include "support/images.h"
@@ -8,11 +8,14 @@
 namespace dyseg::test {
 namespace {
 
+int64_t most_pixels = INT64_MAX;
+
 /// Class 0's logit is the pixel, and class 1's is the mean of all that the model sees.
 class Probe : public SegmentationModel {
  public:
   explicit Probe(const Options& /*options*/) {}
   std::vector<Logits> operator()(const Tensor& image) const override {
+    if (image.device() == Device::cpu() && image.count() > most_pixels) throw OutOfMemory("another process took it");
     return {{concat({image, image * 0 + mean(image)}), image}};
   }
   int64_t output_count() const override { return 1; }
@@ -23,12 +26,26 @@ class Probe : public SegmentationModel {
 
 const Register<SegmentationModel, Probe> kProbe("Probe", "", {});
 
+class Collector : public Receiver {
+ public:
+  explicit Collector(Tensor whole) : whole_(std::move(whole)) {}
+  bool wants_logits() const override { return true; }
+  void take(const Box& box, const Tensor& /*labels*/, const Tensor& logits) override {
+    add_patch(whole_, logits, box.corner());
+  }
+
+ private:
+  Tensor whole_;
+};
+
 Tensor probe(const std::string& test_config, const cv::Mat& image, const std::string& transforms = "[]") {
-  const Model model({yaml("type: Probe"), {}, {}, {}}, Device::cpu());
+  const Model model({yaml("type: Probe"), yaml(transforms), {}, {}}, Device::cpu());
   model.network->set_training(false);
-  Sample sample{image};
-  Transforms(yaml(transforms)).apply(sample, RandomKey(0));
-  return predict_logits(model, sample, InferenceOptions(yaml(test_config))).full_size();
+  Tensor logits;
+  Segmenter(model, InferenceOptions(yaml(test_config))).segment({"probe", {plane_of(image), image.type()}, image}, [&] {
+    return std::make_unique<Collector>(logits = zeros({1, 2, image.rows, image.cols}, Device::cpu()));
+  });
+  return logits;
 }
 
 TEST(SlidingWindow, TheLastWindowShiftsBack) {
@@ -64,9 +81,61 @@ TEST(Inference, AveragesOverScalesAndFlipsBack) {
             1e-6);
 }
 
+/// PaddleSeg's sliding inference, on whole tensors.
+Tensor slide_plainly(const Tensor& image, Size2 window, Size2 stride) {
+  window = (Box::of(window) & Box::of(image.plane())).size();
+  const Tensor total = zeros(image.shape().with(1, 2), Device::cpu());
+  const Tensor count = zeros(image.shape(), Device::cpu());
+  for (const int64_t top : window_starts(image.size(2), window.height, stride.height)) {
+    for (const int64_t left : window_starts(image.size(3), window.width, stride.width)) {
+      const Tensor part = crop(image, {top, left}, window);
+      add_patch(total, concat({part, part * 0 + mean(part)}), {top, left});
+      add_patch(count, part * 0 + 1, {top, left});
+    }
+  }
+  return total / count;
+}
+
+TEST(Inference, BandsGiveWhatWholeTensorsDo) {
+  const cv::Mat image = random_pixels(601, 1203, CV_8U);  // Several bands, of several boxes.
+  const Tensor pixels = resize(cast(stack_images({image}), DType::Float32), {500, 700});
+  const Tensor input = full({1, 1, 520, 730}, 127.5, Device::cpu());
+  add_patch(input, pixels - 127.5F, 0);
+  Tensor total = zeros({1, 2, 520, 730}, Device::cpu());
+  for (const Size2 size : {Size2(156, 219), Size2(780, 1095)}) {
+    const Tensor view = resize(input, size);
+    total = total + resize(slide_plainly(view, {200, 170}, {130, 170}) +
+                               flip(slide_plainly(flip(view, 2), {200, 170}, {130, 170}), 2),
+                           input.plane());
+  }
+  const Tensor found = probe(
+      "{is_slide: true, crop_size: [170, 200], stride: [170, 130], aug_eval: true, scales: [0.3, 1.5], flip_vertical: "
+      "true}",
+      image, "[{type: Resize, target_size: [700, 500]}, {type: Padding, target_size: [730, 520]}]");
+  EXPECT_LT(relative_error(found, resize(crop(total / 4, 0, {500, 700}), {601, 1203})), 1e-6);
+}
+
+TEST(Inference, AfterRunningOutOfMemoryItTriesSmallerAndSaysThatWindowsChangeTheAnswer) {
+  const cv::Mat image = random_pixels(1800, 1700, CV_8U);
+  most_pixels = int64_t{1024} * 1024;
+  Tensor logits;
+  EXPECT_THAT(log_of([&] { logits = probe("{}", image); }),
+              AllOf(HasSubstr("Memory ran out"), HasSubstr("does not describe its tiling")));
+  EXPECT_LT(
+      relative_error(logits.elements(0, {1, 2, 1, 1}),
+                     slide_plainly(cast(stack_images({image}), DType::Float32), 1024, 682).elements(0, {1, 2, 1, 1})),
+      1e-6);
+  most_pixels = 10;
+  EXPECT_THAT(message_of<OutOfMemory>([&] { probe("{}", image); }), HasSubstr("probe (1700 x 1800): another process"));
+  most_pixels = INT64_MAX;
+}
+
 TEST(Metrics, FollowTheirDefinitionsAndLeaveOutAnAbsentClass) {
   ConfusionMatrix confusion({"a", "b", "absent", "invented"}, 255);
-  confusion.add_image(std::vector<uint16_t>{0, 0, 0, 0, 1, 1, 255}, std::vector<uint16_t>{0, 0, 1, 3, 1, 1, 2});
+  const Tensor counts = zeros({4, 4}, Device::cpu(), DType::Int64);
+  count_confusion(counts, from_vector<int32_t>({7}, {0, 0, 0, 0, 1, 1, 255}),
+                  from_vector<int32_t>({7}, {0, 0, 1, 3, 1, 1, 2}));
+  confusion.add(counts.to_vector<int64_t>(), 1);
   const Metrics metrics = confusion.metrics();
   EXPECT_DOUBLE_EQ(metrics.miou, (2.0 / 4 + 2.0 / 3 + 0) / 3);
   EXPECT_DOUBLE_EQ(metrics.dice, (4.0 / 6 + 4.0 / 5 + 0) / 3);

@@ -1,8 +1,11 @@
+#include <cstring>
 #include <map>
 
 #include <dyseg/framework/allocator.h>
+#include <dyseg/framework/cpu/host_memory.h>
 #include <dyseg/framework/lru_cache.h>
 #include <dyseg/framework/random.h>
+#include <dyseg/framework/system_memory.h>
 
 #include "support/support.h"
 
@@ -99,6 +102,46 @@ TEST(Allocator, RandomUseNeverOverlapsAndGivesEverythingBack) {
   allocator.release_cache();
   EXPECT_EQ(allocator.stats().allocated, 0);
   EXPECT_EQ(allocator.stats().reserved, 0);
+}
+
+TEST(Allocator, OnTheHostGapsNeverUseUpTheLimit) {
+  constexpr size_t kLimit = 96 * kMiB;
+  CachingAllocator allocator("host", std::make_unique<cpu::HostMemory>());
+  allocator.set_limit(kLimit);
+  RandomStream random(RandomKey(8));
+  std::map<char*, size_t> live;
+  for (int step = 0; step < 3000; ++step) {
+    const auto bytes = static_cast<size_t>(random.integer(kMiB, 30 * kMiB));
+    while (allocator.room_for(allocator.stats().allocated + bytes) > kLimit) {
+      const auto entry = live.extract(std::next(live.begin(), random.integer(0, std::ssize(live) - 1)));
+      ASSERT_EQ(entry.key()[0], static_cast<char>(entry.mapped()));
+      ASSERT_EQ(entry.key()[entry.mapped() - 1], static_cast<char>(entry.mapped()));
+      allocator.free(entry.key());
+    }
+    auto* address = static_cast<char*>(allocator.allocate(bytes));
+    address[0] = address[bytes - 1] = static_cast<char>(bytes);
+    live.emplace(address, bytes);
+  }
+  EXPECT_LE(allocator.stats().peak_reserved, kLimit);
+  for (const auto& [address, bytes] : live) allocator.free(address);
+  allocator.set_aside(kLimit);
+  EXPECT_EQ(allocator.stats().reserved, 0);
+  EXPECT_THROW(allocator.allocate(1), OutOfMemory);
+}
+
+TEST(SystemMemory, TheTightestCgroupCounts) {
+  const TempDir root;
+  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n");
+  EXPECT_EQ(available_host_bytes(root.path()), 8000 << 10);
+  root.write("proc/self/cgroup", "0::/jobs/one\n");
+  root.write("sys/fs/cgroup/jobs/one/memory.max", "max\n");
+  root.write("sys/fs/cgroup/jobs/memory.max", "5000\n");
+  root.write("sys/fs/cgroup/jobs/memory.current", "3000\n");
+  root.write("sys/fs/cgroup/jobs/memory.stat", "anon 2000\ninactive_file 700\nactive_file 300\n");
+  EXPECT_EQ(available_host_bytes(root.path()), 3000);
+  root.write("proc/self/cgroup", "3:cpu:/\n4:memory:/docker/a\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");
+  EXPECT_EQ(available_host_bytes(root.path()), 700);
 }
 
 TEST(LruCache, EvictsTheLeastRecentlyUsed) {

@@ -99,6 +99,7 @@ def train_dyseg(job, start, *overrides):
     """In the form that peer.training returns. After one step, the velocity is the gradient plus the decay."""
     job.dyseg(
         "train",
+        "--overwrite",
         "--save_interval",
         1,
         "--log_iters",

@@ -11,6 +11,14 @@
 
 namespace dyseg::test {
 
+namespace {
+
+// Surveys are cached, and tests must neither use nor fill the user's cache.
+const TempDir kCache;
+const int kCacheIsSet = setenv("XDG_CACHE_HOME", kCache.path().c_str(), 1);
+
+}  // namespace
+
 TempDir::TempDir() : path_(std::filesystem::temp_directory_path() / "dyseg_test_XXXXXX") {
   DYSEG_CHECK(mkdtemp(path_.data()) != nullptr, "cannot create {}", path_);
 }

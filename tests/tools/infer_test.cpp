@@ -2,8 +2,9 @@
 #include <cstring>
 
 #include <dyseg/data/image_file.h>
-#include <dyseg/engine/inference.h>
+#include <dyseg/data/label_file.h>
 #include <dyseg/framework/files.h>
+#include <dyseg/ops/ops.h>
 
 #include "support/images.h"
 #include "tools/program.h"
@@ -29,9 +30,8 @@ TEST_F(Infer, NeedsOnlyAnImageAndItsOutputsAgree) {
   ASSERT_EQ(npy.size(), 128 + 4 * logits.size());
   std::memcpy(logits.data(), npy.data() + 128, 4 * logits.size());
   const std::string mask = dir / "output/result/pseudo_color_prediction/photo.png";
-  const Tensor stored = from_vector({1, 6, 33, 47}, logits);
-  EXPECT_EQ(samples_of(read_label(mask)), samples_of(to_class_ids({stored, stored})));
-
+  const auto classes = argmax(from_vector({1, 6, 33, 47}, logits)).to_vector<int32_t>();
+  EXPECT_EQ(samples_of(read_label(mask)), std::vector<double>(classes.begin(), classes.end()));
   const cv::Mat blend = 0.6 * read_image(dir / "photo.png") + 0.4 * read_image(mask);
   EXPECT_EQ(samples_of(read_image(dir / "output/result/added_prediction/photo.png")), samples_of(blend));
 }
@@ -57,6 +57,20 @@ TEST_F(Infer, SlidingFlagsChangeTheResultOnlyWhenTheWindowIsSmaller) {
   succeed("infer a.png --save_logits --save_dir small --is_slide --crop_size 33 47");
   EXPECT_TRUE(same_bytes("whole/logits/a.npy", "large/logits/a.npy"));
   EXPECT_FALSE(same_bytes("whole/logits/a.npy", "small/logits/a.npy"));
+}
+
+TEST_F(Infer, AGeoTiffsMaskKeepsItsPlace) {
+  const std::vector<double> scale{0.5, 0.25, 0};
+  const Georeference place{{33550, 3, {reinterpret_cast<const char*>(scale.data()), 24}},
+                           {34735, 4, {"\1\0\1\0\0\0\0\0", 8}},
+                           {34737, 8, {"WGS 84|", 8}}};
+  RasterWriter writer(dir / "map.tif", {{47, 33}, CV_8UC3, {}, place});
+  writer.write(random_pixels(33, 47, CV_8UC3));
+  writer.finish();
+  succeed("infer map.tif");
+  const std::string masks = dir / "output/result/pseudo_color_prediction/";
+  EXPECT_EQ(RasterReader(masks + "map.tif").stored().header.georeference, place);
+  EXPECT_EQ(samples_of(read_label(masks + "map.tif")), samples_of(read_label(masks + "map.png")));
 }
 
 TEST_F(Infer, Refusals) {

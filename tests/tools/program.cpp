@@ -3,7 +3,10 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <dyseg/data/demo_scenes.h>
 #include <dyseg/framework/files.h>
@@ -16,7 +19,7 @@ ProgramTest::ProgramTest() {
 _base_: {}
 batch_size: 2
 iters: 6
-model: {{pp_out_channels: 16, backbone: {{output_stride: 32}}}}
+model: {{pp_out_channels: 16, backbone: {{output_stride: 32, base_channels: 8}}}}
 train_dataset:
   dataset_root: scenes
   transforms:
@@ -30,11 +33,38 @@ val_dataset: {{dataset_root: scenes}}
                                    source_path("configs/demo.yml")));
 }
 
+int ProgramTest::start(const std::string& arguments, const std::string& prefix, const std::string& log) const {
+  dir.write(log, "");
+  const std::string command = fmt::format("cd '{}' && {} '{}' {} >> {} 2>&1", dir.path(),
+                                          prefix.empty() ? "exec" : prefix, DYSEG_PROGRAM, arguments, log);
+  const char* words[] = {"sh", "-c", command.c_str(), nullptr};
+  pid_t process = 0;
+  posix_spawn(&process, "/bin/sh", nullptr, nullptr, const_cast<char**>(words), environ);
+  return process;
+}
+
+Outcome ProgramTest::finish(int process, const std::string& log) const {
+  int result = 0;
+  rusage usage{};
+  wait4(process, &result, 0, &usage);
+  return {WIFEXITED(result) ? WEXITSTATUS(result) : -1, read_file(dir / log), usage.ru_maxrss >> 10};
+}
+
 Outcome ProgramTest::run(const std::string& arguments, const std::string& prefix) const {
-  const std::string command =
-      fmt::format("cd '{}' && {} '{}' {} > log 2>&1", dir.path(), prefix, DYSEG_PROGRAM, arguments);
-  const int result = std::system(command.c_str());
-  return {WIFEXITED(result) ? WEXITSTATUS(result) : -1, read_file(dir / "log")};
+  return finish(start(arguments, prefix));
+}
+
+void ProgramTest::wait_for(const std::string& text, const std::string& log) const {
+  for (int tries = 0; read_file(dir / log).find(text) == std::string::npos; ++tries) {
+    ASSERT_LT(tries, 30'000) << "no '" << text << "' in:\n" << read_file(dir / log);
+    usleep(2000);
+  }
+}
+
+int64_t number_after(const std::string& text, const std::string& log) {
+  const size_t at = log.rfind(text);
+  EXPECT_NE(at, std::string::npos) << "no '" << text << "' in:\n" << log;
+  return at == std::string::npos ? -1 : std::stoll(log.substr(at + text.size()));
 }
 
 std::string ProgramTest::expect_exit(int expected, const std::string& arguments) const {

@@ -7,6 +7,7 @@ namespace dyseg::test {
 struct Outcome {
   int status;
   std::string output;  ///< Both streams.
+  int64_t peak_mib;    ///< Resident, as the system reports it.
 };
 
 /// Runs the real program, in a folder with a few demo scenes and a job.yml that trains in seconds.
@@ -16,6 +17,11 @@ class ProgramTest : public testing::Test {
 
   /// `arguments` are shell words; so is `prefix`, which goes before the program.
   Outcome run(const std::string& arguments, const std::string& prefix = "") const;
+  /// The same in two halves. Without a prefix, the process is the program itself.
+  int start(const std::string& arguments, const std::string& prefix = "", const std::string& log = "log") const;
+  Outcome finish(int process, const std::string& log = "log") const;
+  /// Fails the test if `text` does not appear within a minute.
+  void wait_for(const std::string& text, const std::string& log = "log") const;
   /// Fails the test unless the status is `expected`, and returns the output.
   std::string expect_exit(int expected, const std::string& arguments) const;
   std::string succeed(const std::string& arguments) const { return expect_exit(0, arguments); }
@@ -24,5 +30,8 @@ class ProgramTest : public testing::Test {
 
   TempDir dir;
 };
+
+/// The number after the last `text` in a log.
+int64_t number_after(const std::string& text, const std::string& log);
 
 }  // namespace dyseg::test

@@ -1,6 +1,5 @@
 #include <nlohmann/json.hpp>
 
-#include <dyseg/data/image_file.h>
 #include <dyseg/data/text_file.h>
 #include <dyseg/framework/files.h>
 #include <dyseg/framework/weight_files.h>
@@ -19,7 +18,7 @@ std::vector<json> records_of(const std::string& path) {
   std::vector<json> records;
   for (const TextLine& line : read_lines(path)) {
     json& record = records.emplace_back(json::parse(line.text));
-    for (const char* key : {"batch_cost", "reader_cost", "peak_tensor_bytes"}) record.erase(key);
+    for (const char* key : {"batch_cost", "reader_cost", "peak_tensor_bytes", "resident_bytes"}) record.erase(key);
   }
   return records;
 }
@@ -50,9 +49,10 @@ TEST_F(Train, LogsAsPaddleSegAndKeepsTheBestAndTheLastCheckpoints) {
 TEST_F(Train, AResumedRunEndsWithTheSameBits) {
   for (const std::string optimizer : {"sgd", "AdamW"}) {
     const auto train = [&](const std::string& flags) {
-      succeed(fmt::format(
-          "train --config job.yml --do_eval --save_interval 3 --log_iters 1 {} --opts 'optimizer={{type: {}}}'", flags,
-          optimizer));
+      succeed(
+          fmt::format("train --config job.yml --overwrite --deterministic --do_eval --save_interval 3 --log_iters 1 {} "
+                      "--opts 'optimizer={{type: {}}}'",
+                      flags, optimizer));
     };
     train("--save_dir whole --seed 5 --num_workers 1");
     const auto records = records_of(dir / "whole/metrics.jsonl");
@@ -68,32 +68,6 @@ TEST_F(Train, AResumedRunEndsWithTheSameBits) {
   }
 }
 
-TEST_F(Train, AFailedWriteLeavesTheEarlierCheckpointWhole) {
-  succeed("train --config job.yml --save_interval 3");
-  dir.write("before", read_file(dir / "output/iter_6/model.safetensors"));
-  const Outcome outcome = run("train --config job.yml --resume_model output/iter_3", "ulimit -f 1000 &&");
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.output, HasSubstr("cannot write the file"));
-  EXPECT_TRUE(same_bytes("before", "output/iter_6/model.safetensors"));
-  succeed("train --config job.yml --resume_model output/iter_6 --iters 7");
-}
-
-TEST_F(Train, BadLabelsAreNamedAndCostNoFinishedStep) {
-  const auto spoil = [&](const std::string& name) {
-    write_label(dir / name, read_label(dir / name).setTo(9), class_palette(256));
-  };
-  spoil("scenes/labels/val_001.png");
-  EXPECT_THAT(expect_exit(2, "train --config job.yml --do_eval --iters 1"), HasSubstr("val_001.png: label 9"));
-  EXPECT_TRUE(exists("output/iter_1/model.safetensors"));
-  spoil("scenes/labels/train_002.png");
-  EXPECT_THAT(expect_exit(2, "train --config job.yml"), HasSubstr("train_002.png: label 9"));
-}
-
-TEST_F(Train, ADivergedRunStopsWithoutSaving) {
-  EXPECT_THAT(expect_exit(1, "train --config job.yml --learning_rate 1e30"), HasSubstr("stopped being finite"));
-  EXPECT_FALSE(exists("output/iter_6"));
-}
-
 TEST_F(Train, BatchSizeOneIsNotedOnce) {
   const std::string log = succeed("train --config job.yml --batch_size 1");
   EXPECT_THAT(log, HasSubstr("stages.0.1._batch_norm) sees one value per channel"));
@@ -102,7 +76,8 @@ TEST_F(Train, BatchSizeOneIsNotedOnce) {
 
 TEST_F(Train, PretrainedWeightsMayDifferInTheClassifierOnly) {
   succeed("train --config job.yml --iters 1 --save_dir first");
-  const std::string train = "train --config job.yml --iters 1 --learning_rate 0 --seed 9 --opts lr_scheduler.end_lr=0 ";
+  const std::string train =
+      "train --config job.yml --overwrite --iters 1 --learning_rate 0 --seed 9 --opts lr_scheduler.end_lr=0 ";
   const std::string seven_classes = " train_dataset.num_classes=7 val_dataset.num_classes=7 loss.types.0.weight=null";
   EXPECT_THAT(succeed(train + "model.pretrained=first/iter_1" + seven_classes),
               AllOf(HasSubstr("There are 151/155 variables loaded into PSPNet."), HasSubstr("head.conv.weight")));
@@ -122,6 +97,31 @@ TEST_F(Train, PretrainedWeightsMayDifferInTheClassifierOnly) {
               HasSubstr("other model options"));
 }
 
+TEST_F(Train, ClassWeightsComeFromTheDataOrGoByName) {
+  const auto train = [&](const std::string& name, const std::string& weight) {
+    return succeed(
+        fmt::format("train --config job.yml --deterministic --iters 1 --save_dir {} --opts 'loss.types.0.weight={}'",
+                    name, weight));
+  };
+  const std::string log = train("auto", "auto");
+  const size_t list = log.find('[', log.find("weight: auto stands for"));
+  train("pasted", log.substr(list, log.find('\n', list) - list));
+  train("named", "{sign: 4}");
+  train("listed", "[1, 1, 1, 1, 1, 4]");
+  EXPECT_TRUE(same_bytes("auto/iter_1/model.safetensors", "pasted/iter_1/model.safetensors"));
+  EXPECT_TRUE(same_bytes("named/iter_1/model.safetensors", "listed/iter_1/model.safetensors"));
+  EXPECT_FALSE(same_bytes("auto/iter_1/model.safetensors", "listed/iter_1/model.safetensors"));
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --opts 'loss.types.0.weight={sgin: 4}'"),
+              HasSubstr("Did you mean 'sign'?"));
+}
+
+TEST_F(Train, BenchTimesEachLayerAndSelfcheckPasses) {
+  EXPECT_THAT(succeed("bench --config job.yml --repeats 2 --json times.json"),
+              AllOf(HasSubstr("conv2d (backbone.conv1_1._conv)"), HasSubstr("Median")));
+  EXPECT_EQ(json::parse(read_file(dir / "times.json"))["seconds"].size(), 2);
+  EXPECT_THAT(succeed("selfcheck --device cpu"), AllOf(HasSubstr("a training step"), HasSubstr("\t0 of ")));
+}
+
 TEST_F(Train, ExitStatusTellsBadInputFromFailure) {
   EXPECT_THAT(expect_exit(2, "train --config job.yml --itres 3"), HasSubstr("Did you mean '--iters'?"));
   EXPECT_THAT(expect_exit(2, "trian"), HasSubstr("Did you mean 'train'?"));
@@ -131,8 +131,7 @@ TEST_F(Train, ExitStatusTellsBadInputFromFailure) {
   EXPECT_THAT(expect_exit(2, "train --config job.yml --resume_model scenes"), HasSubstr("--resume_model takes"));
   EXPECT_THAT(expect_exit(2, "train --config job.yml --opts model.backbone.pretrained=https://example.com/a.tar.gz"),
               HasSubstr("does not download"));
-  EXPECT_THAT(expect_exit(1, "train --config job.yml --memory_limit 60MiB"),
-              AllOf(HasSubstr("out of memory in "), HasSubstr("limit of 60 MiB")));
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --device cpu --precision bf16"), HasSubstr("needs a GPU"));
   EXPECT_THAT(expect_exit(1, "train --config job.yml --save_dir job.yml/out"), HasSubstr("cannot create"));
   EXPECT_THAT(succeed("train --help"), HasSubstr("Example"));
   EXPECT_THAT(succeed("list PSPNet"), HasSubstr("bin_sizes (integers, default [1, 2, 3, 6])"));

@@ -1,11 +1,11 @@
-"""How every peer is timed. It prints the seconds of each repeat as JSON, on its last line."""
+"""How every peer is timed. It prints the seconds of each repeat as JSON."""
 
 import json
 import time
 from collections.abc import Callable
 
 
-def report(work: Callable[[], object], repeats: int) -> None:
+def report(work: Callable[[], object], repeats: int) -> list[float]:
     work()
     seconds = []
     for _ in range(repeats):
@@ -13,3 +13,4 @@ def report(work: Callable[[], object], repeats: int) -> None:
         work()
         seconds.append(time.perf_counter() - start)
     print(json.dumps(seconds))
+    return seconds

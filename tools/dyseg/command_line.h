@@ -42,6 +42,10 @@ Command* parse_command_line(int argc, char** argv, const std::vector<std::unique
 std::unique_ptr<Command> make_train_command();
 std::unique_ptr<Command> make_eval_command();
 std::unique_ptr<Command> make_infer_command();
+std::unique_ptr<Command> make_check_command();
+std::unique_ptr<Command> make_import_command();
+std::unique_ptr<Command> make_init_command();
+std::unique_ptr<Command> make_selfcheck_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_list_command();
 std::unique_ptr<Command> make_demo_command();

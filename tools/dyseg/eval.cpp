@@ -1,5 +1,6 @@
 #include <dyseg/engine/evaluator.h>
 #include <dyseg/framework/files.h>
+#include <dyseg/framework/ranks.h>
 
 #include "shared_flags.h"
 
@@ -22,12 +23,15 @@ class Eval : public Command {
 
   void run() override {
     const Config config = job_.config();
-    const InferenceOptions options = inference_.options(config["test_config"]);
+    const InferenceOptions options = inference_.options(config["test_config"], job_);
     const auto dataset = build_dataset(config.require("val_dataset"));
     const std::string file = inference_.model_file();
-    const Metrics metrics = evaluate(load_model(file, &config, job_.start_device()), *dataset, options, job_.workers());
+    const Model model = load_model(file, &config, job_.start_device());
+    Evaluator evaluator(model, dataset, options, job_.workers());
+    evaluator.announce();
+    const Metrics metrics = evaluator.run();
     metrics.log();
-    if (!json_path_.empty()) write_file(json_path_, metrics.to_json(2) + "\n");
+    if (!json_path_.empty() && rank() == 0) write_file(json_path_, metrics.to_json(2) + "\n");
   }
 
  private:

@@ -27,7 +27,7 @@ class Infer : public Command {
     const auto inputs = find_infer_inputs(sources_);
     const std::string file = inference_.model_file();
     const Model model = load_model(file, config ? &*config : nullptr, job_.start_device());
-    infer_files(model, inputs, inference_.options(model.card.test_config), outputs_);
+    infer_files(model, inputs, inference_.options(model.card.test_config, job_), outputs_);
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/ranks.h>
 
 #include "command_line.h"
 
@@ -13,18 +14,22 @@ constexpr int kBadInput = 2;
 
 int report(int status, const char* prefix, const char* message) {
   std::fflush(stdout);
-  std::fprintf(stderr, "dyseg: error: %s%s\n", prefix, message);
+  const std::string where = dyseg::rank_count() > 1 ? fmt::format(" on rank {}", dyseg::rank()) : "";
+  std::fprintf(stderr, "dyseg: error%s: %s%s\n", where.c_str(), prefix, message);
+  dyseg::abort_ranks(status);
   return status;
 }
 
 void run(int argc, char** argv) {
   using namespace dyseg::cli;  // NOLINT(google-build-using-namespace)
   std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make : {make_train_command, make_eval_command, make_infer_command, make_bench_command,
-                          make_list_command, make_demo_command}) {
+  for (const auto make :
+       {make_train_command, make_eval_command, make_infer_command, make_check_command, make_import_command,
+        make_init_command, make_selfcheck_command, make_bench_command, make_list_command, make_demo_command}) {
     commands.push_back(make());
   }
   if (Command* command = parse_command_line(argc, argv, commands)) command->run();
+  dyseg::leave_ranks();
 }
 
 }  // namespace

@@ -1,20 +1,52 @@
 #include "shared_flags.h"
 
 #include <algorithm>
+#include <thread>
 
+#include <dyseg/data/spool.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/memory.h>
+#include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
 namespace dyseg::cli {
+namespace {
+
+std::optional<size_t> parse_limit(const char* flag, const std::string& text) {
+  if (text.empty()) return std::nullopt;
+  const auto bytes = parse_bytes(text);
+  if (!bytes) throw InputError("{}: expected a size such as 2GiB or 500MB, found '{}'", flag, text);
+  return bytes;
+}
+
+Precision parse_precision(const std::string& text, Device device) {
+  if (text.empty()) return device == Device::cpu() ? Precision::Fp32 : Precision::Tf32;
+  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+    if (text == name_of(precision)) return precision;
+  }
+  throw InputError("--precision must be fp32, tf32 or bf16, found '{}'.{}", text,
+                   text == "fp16" ? " Use bf16, which needs no loss scaling." : "");
+}
+
+}  // namespace
 
 void JobFlags::declare(std::vector<Flag>& flags, bool config_required) {
   flags.insert(flags.begin(),
                {.name = "--config", .target = &config_, .help = "The job's YAML file", .required = config_required});
-  flags.insert(flags.end(),
-               {{"--opts", &opts_, "Changes to the config: model.dropout_prob=0.2 loss.coef.1=0.5"},
-                {"--device", &device_, "auto, cpu, cuda or cuda:N"},
-                {"--threads", &threads_, "CPU threads for the model; by default one per core", 1},
-                {"--memory_limit", &memory_limit_, "The most memory for tensors on the device, such as 2GiB"}});
+  flags.insert(
+      flags.end(),
+      {{"--opts", &opts_, "Changes to the config: model.dropout_prob=0.2 loss.coef.1=0.5"},
+       {"--device", &device_, "auto, cpu, cuda or cuda:N"},
+       {"--threads", &threads_, "CPU threads for the model; by default one per core", 1},
+       {"--memory_limit", &memory_limit_,
+        "The most resident memory, or GPU memory, such as 2GiB; by default what is free"},
+       {"--host_memory_limit", &host_memory_limit_, "The most resident memory beside a GPU"},
+       {"--spill_dir", &spill_dir_, "A folder on a disk, for large images' temporary files"},
+       {"--precision", &precision_, "fp32, tf32 or bf16; by default tf32 on a GPU"},
+       {"--deterministic", &compute_.deterministic, "On a GPU, use only convolutions that repeat bit for bit"},
+       {"--autotune", &compute_.autotune, "On a GPU, time cuDNN's engines and keep the fastest"},
+       {"--fused_norm", &compute_.fused_norm, "On a GPU, use dyseg's batch norm and ReLU kernels instead of cuDNN's"},
+       {"--timeout", &timeout_, "Seconds that ranks wait for each other", 1}});
 }
 
 Flag JobFlags::workers_flag() {
@@ -31,14 +63,30 @@ Device JobFlags::start_device() const {
   if (!has_config() && !opts_.empty()) throw InputError("--opts changes a config, so it needs --config");
   if (std::max(threads_, workers_) > kMostThreads)
     throw InputError("--threads and --num_workers take at most {}", kMostThreads);
-  const auto limit = parse_bytes(memory_limit_);
-  if (!memory_limit_.empty() && !limit)
-    throw InputError("--memory_limit: expected a size such as 2GiB or 500MB, found '{}'", memory_limit_);
-  if (threads_) set_thread_count(static_cast<int>(*threads_));
-  const DeviceChoice choice = choose_device(device_);
-  if (limit) set_memory_limit(choice.device, *limit);
-  log_info("Device: {}.", choice.description);
-  return choice.device;
+  if (compute_.autotune && compute_.deterministic)
+    throw InputError("--autotune may choose another engine in each run, which --deterministic rules out");
+  if (!spill_dir_.empty() && !find_spill_folder(spill_dir_, 0))
+    throw InputError("--spill_dir: '{}' is not a folder on a disk that can be written", spill_dir_);
+  const MemoryLimits limits{parse_limit("--memory_limit", memory_limit_),
+                            parse_limit("--host_memory_limit", host_memory_limit_)};
+
+  join_ranks(static_cast<double>(timeout_));
+  const int share_of_cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()) / local_rank_count());
+  if (threads_ || rank_count() > 1)
+    set_thread_count(static_cast<int>(threads_.value_or(std::min(thread_count(), share_of_cores))));
+  const auto [device, description] = choose_device(device_);
+  const int64_t on_gpus = sum_over_ranks({device == Device::cpu() ? 0 : 1})[0];
+  if (on_gpus != 0 && on_gpus != rank_count())
+    throw InputError("only {} of {} ranks have a GPU. Give each one, or use --device cpu.", on_gpus, rank_count());
+  ComputeOptions compute = compute_;
+  compute.precision = parse_precision(precision_, device);
+  configure(device, compute);
+  limit_memory(device, limits);
+  log_info("Device: {}. Precision: {}.", description, name_of(compute.precision));
+  if (rank_count() > 1)
+    log_info("Processes: {}, each with {}; {} on this machine.", rank_count(),
+             on_gpus > 0 ? "a GPU of its own" : "its own CPU threads", local_rank_count());
+  return device;
 }
 
 int JobFlags::workers() const { return static_cast<int>(workers_.value_or(std::clamp(thread_count() / 2, 1, 8))); }
@@ -59,7 +107,7 @@ void InferenceFlags::declare(std::vector<Flag>& flags) {
        {"--flip_vertical", &flip_vertical_, "Also run mirrored top to bottom"}});
 }
 
-InferenceOptions InferenceFlags::options(Value test_config) const {
+InferenceOptions InferenceFlags::options(Value test_config, const JobFlags& job) const {
   const auto lay_over = [&](const char* key, bool given, Value value, const char* its_switch) {
     if (!given) return;
     value.set_origin({"the command line", ""});
@@ -79,7 +127,9 @@ InferenceOptions InferenceFlags::options(Value test_config) const {
   lay_over("scales", !scales_.empty(), Value::numbers(scales_), "aug_eval");
   lay_over("flip_horizontal", flip_horizontal_, Value::boolean(true), "aug_eval");
   lay_over("flip_vertical", flip_vertical_, Value::boolean(true), "aug_eval");
-  return InferenceOptions(test_config);
+  InferenceOptions options(test_config);
+  options.spill_dir = job.spill_dir();
+  return options;
 }
 
 }  // namespace dyseg::cli

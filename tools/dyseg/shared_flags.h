@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyseg/engine/inference.h>
+#include <dyseg/engine/model_file.h>
 
 #include "command_line.h"
 
@@ -15,16 +16,19 @@ class JobFlags {
   bool has_config() const { return !config_.empty(); }
   /// `earlier` overrides are applied before --opts.
   Config config(std::vector<Override> earlier = {}) const;
-  /// Also applies the thread count and the memory limit, and logs the choice.
+  /// Also joins the other ranks, applies the thread count, the precision and the memory limits, and logs the choice.
   Device start_device() const;
   int workers() const;
+  const std::string& spill_dir() const { return spill_dir_; }
 
  private:
   std::string config_;
   std::vector<std::string> opts_;
   std::string device_ = "auto";
   std::optional<int64_t> threads_, workers_;
-  std::string memory_limit_;
+  std::string memory_limit_, host_memory_limit_, spill_dir_, precision_;
+  ComputeOptions compute_{.deterministic = false};
+  int64_t timeout_ = 1800;
 };
 
 /// Which model to run, and how.
@@ -34,7 +38,7 @@ class InferenceFlags {
 
   std::string model_file() const { return find_model_file(model_path_); }
   /// `test_config` with the flags laid over it.
-  InferenceOptions options(Value test_config) const;
+  InferenceOptions options(Value test_config, const JobFlags& job) const;
 
  private:
   std::string model_path_ = "output";

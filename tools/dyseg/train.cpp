@@ -21,7 +21,11 @@ class Train : public Command {
         {"--log_iters", &options_.log_iters, "Iterations between log lines", 1},
         {"--keep_checkpoint_max", &options_.keep_checkpoint_max, "Checkpoints to keep; 0 keeps all"},
         {"--do_eval", &options_.do_eval, "Evaluate at each checkpoint, and keep the best model"},
-        {"--resume_model", &options_.resume_model, "A checkpoint folder to go on from"},
+        {"--resume_model", &options_.resume_model,
+         "A checkpoint folder to go on from; auto for the latest in save_dir, if any"},
+        {"--overwrite", &options_.overwrite, "Replace an earlier run in save_dir"},
+        {"--early_stop_intervals", &options_.early_stop_intervals,
+         "Stop after this many evaluations without a better mIoU", 1},
         {"--seed", &options_.seed, "Of weights, data order, augmentation and dropout; by default 0"},
         job_.workers_flag()};
     job_.declare(flags, true);
@@ -37,6 +41,7 @@ class Train : public Command {
     const Config config = job_.config(overrides);
     options_.device = job_.start_device();
     options_.workers = job_.workers();
+    options_.spill_dir = job_.spill_dir();
     train(config, options_);
   }
 

@@ -13,6 +13,8 @@ LIBRARY_USERS = {
     "cuda": ("framework/cuda/",),
     "cudnn": ("framework/cuda/",),
     "cublas": ("framework/cuda/",),
+    "nccl.h": ("framework/cuda/",),
+    "mpi.h": ("framework/mpi/",),
     "dyseg/framework/cpu/": ("framework/cpu/",),
     "dyseg/framework/cuda/": ("framework/cuda/", "framework/launch.h"),
     "dyseg/framework/backend.h": ("framework/", "ops/"),

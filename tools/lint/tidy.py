@@ -16,8 +16,8 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path.cwd()
-# The host build comes first, because clang cannot read nvcc's flags. The other adds the CUDA back end's .cpp files.
-BUILD_FOLDERS = ["build-cpu", "build"]
+# The host build comes first, because clang cannot read nvcc's flags. The others add CUDA's files.
+BUILD_FOLDERS = ["build-cpu", "build", "build-sanitize"]
 CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
 ONE_PUSH_SECONDS = 4 * 3600
 

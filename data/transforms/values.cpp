@@ -1,9 +1,12 @@
 // Transforms that change values and leave the geometry alone.
 #include <array>
 
+#include <opencv2/imgproc.hpp>
+
 #include <dyseg/data/color.h>
 #include <dyseg/data/transform.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/ops/ops.h>
 
 namespace dyseg {
 namespace {
@@ -27,6 +30,16 @@ class Normalize : public Transform {
   }
 
   std::optional<Normalization> as_normalization(int64_t channels) const override { return per_channel(channels); }
+
+  std::optional<Field> apply_lazily(const Field& image, std::vector<SizeChange>& /*changes*/) const override {
+    return mapped(image, [this](const Tensor& pixels) {
+      const Normalization by = per_channel(pixels.size(1));
+      const auto on_device = [&](const std::vector<float>& values) {
+        return from_vector({pixels.size(1)}, values, pixels.device());
+      };
+      return normalize_pixels(pixels, on_device(by.mean), on_device(by.deviation));
+    });
+  }
 
  private:
   Normalization per_channel(int64_t channels) const {
@@ -96,6 +109,67 @@ class RandomDistort : public Transform {
   std::vector<Step> steps_;
 };
 
+class RandomBlur : public Transform {
+ public:
+  explicit RandomBlur(const Options& options)
+      : probability_(options.number("prob")), kind_(options.text("blur_type")) {}
+
+  void apply(Sample& sample, RandomStream& random) const override {
+    if (probability_ == 0 || !random.chance(1 / std::floor(1 / probability_))) return;
+    const int side = static_cast<int>(random.integer(3, 9)) | 1;
+    const double draw = random.uniform();
+    const std::string kind = kind_ != "random" ? kind_ : draw < 0.3 ? "gaussian" : draw < 0.6 ? "median" : "blur";
+    std::vector<cv::Mat> bands;  // OpenCV's median takes only some channel counts.
+    cv::split(truncate_to_bytes(sample.image), bands);
+    for (cv::Mat& band : bands) {
+      if (kind == "gaussian") cv::GaussianBlur(band, band, {side, side}, 0);
+      if (kind == "median") cv::medianBlur(band, band, side);
+      if (kind == "blur") cv::blur(band, band, {side, side});
+    }
+    sample.image = cv::Mat();
+    cv::merge(bands, sample.image);
+  }
+
+  bool training_only() const override { return true; }
+
+ private:
+  double probability_;
+  std::string kind_;
+};
+
+class RandomNoise : public Transform {
+ public:
+  explicit RandomNoise(const Options& options)
+      : probability_(options.number("prob")), most_(options.number("max_sigma")) {}
+
+  void apply(Sample& sample, RandomStream& random) const override {
+    if (!random.chance(probability_)) return;
+    const auto deviation = static_cast<float>(random.uniform(0, most_));
+    const RandomKey key(random.integer(0, INT64_MAX - 1));
+    cv::Mat noisy;
+    sample.image.convertTo(noisy, CV_32F);
+    auto* values = noisy.ptr<float>();
+    const auto count = static_cast<int64_t>(noisy.total()) * noisy.channels();
+    for (int64_t i = 0; i < count; ++i) values[i] = std::clamp(values[i] + deviation * key.normal(i), 0.0F, 255.0F);
+    sample.image = noisy;
+  }
+
+  bool training_only() const override { return true; }
+
+ private:
+  double probability_, most_;
+};
+
+const Register<Transform, RandomBlur> kBlur(
+    "RandomBlur", "Blurs with a kernel of 3 to 9 pixels.",
+    {Option("prob", Number, "how often; as in PaddleSeg, rounded up to one over a whole number")
+         .by_default(0.1)
+         .within(0, 1),
+     Option("blur_type", Text, "the kernel").by_default("gaussian").one_of({"gaussian", "median", "blur", "random"})});
+const Register<Transform, RandomNoise> kNoise(
+    "RandomNoise", "Adds Gaussian noise.",
+    {Option("prob", Number, "how often").by_default(0.5).within(0, 1),
+     Option("max_sigma", Number, "the largest deviation").by_default(10).at_least(0)});
 const Register<Transform, Normalize> kNormalize(
     "Normalize", "(x / 255 - mean) / std, in RGB order.",
     {Option("mean", Numbers, "one for all channels, or one for each").by_default(0.5),

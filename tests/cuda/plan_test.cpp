@@ -35,30 +35,49 @@ std::vector<Convolution> convolutions_of_the_reference_job() {
   std::vector<Convolution> found;
   std::set<Convolution::Key> seen;
   const OpObserver observer([&](const Op& op, const Tensor& y) {
-    if (std::string_view(op.name()) != "conv2d") return;
-    const auto number = [&](int i) { return static_cast<int64_t>(op.attributes()[i].value); };
-    const Convolution c{op.inputs()[0].shape(), op.inputs()[1].shape(), y.shape(), {number(0), number(1)},
-                        {number(2), number(3)}, {number(4), number(5)}, number(6)};
+    const bool folded = std::string_view(op.name()) == "pyramid_conv2d";
+    if (!folded && std::string_view(op.name()) != "conv2d") return;
+    const Shape& x = op.inputs()[0].shape();
+    const auto number = [&](int i) { return folded ? 1 : static_cast<int64_t>(op.attributes()[i].value); };
+    const Convolution c{x,
+                        op.inputs()[1].shape().with(1, x[1]),
+                        y.shape(),
+                        {number(0), number(1)},
+                        {number(2), number(3)},
+                        {number(4), number(5)},
+                        1};
     if (seen.insert(c.key(Convolution::Pass::Forward)).second) found.push_back(c);
   });
   const Model model(ModelCard::from_config(Config(source_path("configs/pspnet_resnet50_vd.yml"))), Device::meta());
   (*model.network)(empty({2, 3, 512, 512}, Device::meta()));
+
+  // The discriminator of adversarial training, on the job's softmax maps.
+  Tensor maps = empty({2, 11, 512, 512}, Device::meta());
+  for (const int64_t channels : {64, 128, 256, 512, 1})
+    maps = conv2d(maps, empty({channels, maps.size(1), 4, 4}, Device::meta()), {}, {.stride = 2, .padding = 1});
   return found;
 }
 
 void expect_plans(const Gpu& gpu) {
   using enum Convolution::Pass;
   std::vector<Convolution> convolutions = convolutions_of_the_reference_job();
-  ASSERT_GT(convolutions.size(), 25);
+  ASSERT_GT(convolutions.size(), 30);
   convolutions.push_back({{2, 6, 5, 7}, {9, 2, 3, 3}, {2, 9, 5, 7}, 1, 1, 1, 3});
   const cuda::PlanTarget target = described(gpu);
   for (const Convolution& convolution : convolutions) {
-    for (const auto pass : {Forward, DataGradient, WeightGradient})
-      EXPECT_NO_THROW(cuda::ConvolutionPlan(convolution, pass, target));
+    for (const auto pass : {Forward, DataGradient, WeightGradient}) {
+      for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+        // What is planned in the deterministic mode is also offered outside it.
+        EXPECT_NO_THROW(cuda::ConvolutionPlan(convolution, pass,
+                                              precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32,
+                                              {precision, true}, target));
+      }
+    }
   }
   Convolution wrong = convolutions[0];
   wrong.y = wrong.y.with(2, wrong.y[2] + 1);
-  EXPECT_THAT(message_of([&] { cuda::ConvolutionPlan(wrong, Forward, target); }), HasSubstr("CUDNN_STATUS_BAD_PARAM"));
+  EXPECT_THAT(message_of([&] { cuda::ConvolutionPlan(wrong, Forward, DType::Float32, {}, target); }),
+              HasSubstr("CUDNN_STATUS_BAD_PARAM"));
 }
 #else
 void expect_plans(const Gpu& /*gpu*/) { GTEST_SKIP() << "planning without a GPU needs cuDNN 9.8"; }

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <dyseg/framework/error.h>
+
+namespace dyseg {
+
+/// What `dyseg check` groups faults by.
+struct FaultKind {
+  const char *title, *fix;
+};
+
+namespace fault {
+inline constexpr FaultKind kListing{"Entries that cannot be used", "Correct the list, the folder or dataset_root."};
+inline constexpr FaultKind kUnreadable{"Files that cannot be read", "Replace the file, or take it out of the list."};
+inline constexpr FaultKind kBands{"Images with other bands than img_channels",
+                                  "Set the data set's img_channels, or convert the file."};
+inline constexpr FaultKind kSizes{"Images and labels of different sizes",
+                                  "Make them the same size. EXIF rotation is applied to both."};
+inline constexpr FaultKind kLossyLabel{"JPEG labels", "Export the label again as PNG."};
+inline constexpr FaultKind kTransparent{"Labels with transparent pixels",
+                                        "Flatten the label, or give its colours a label_map."};
+inline constexpr FaultKind kBlended{"Labels with anti-aliased edges",
+                                    "Draw and resize labels without smoothing (nearest neighbour)."};
+inline constexpr FaultKind kStrayValue{"Label values that are not classes",
+                                       "Correct the file, or the data set's num_classes, ignore_index or label_map."};
+inline constexpr FaultKind kNothingToLearn{
+    "Data sets with nothing to learn",
+    "If ignore_index marks a class, as in 0/255 masks, give it an id with label_map."};
+inline constexpr FaultKind kTooFew{"Data sets smaller than a batch", "Lower batch_size, or add images."};
+}  // namespace fault
+
+class DataFault : public InputError {
+ public:
+  /// `finding` names the file and what was found.
+  DataFault(const FaultKind& kind, const std::string& finding)
+      : InputError("{}. {}", finding, kind.fix), kind_(&kind), length_(finding.size()) {}
+
+  const FaultKind& kind() const { return *kind_; }
+  std::string finding() const { return {what(), length_}; }
+
+ private:
+  const FaultKind* kind_;
+  size_t length_;
+};
+
+}  // namespace dyseg

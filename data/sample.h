@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <opencv2/core/mat.hpp>
+
+#include <dyseg/framework/box.h>
+#include <dyseg/framework/tensor.h>
+
+namespace dyseg {
+
+/// A change of geometry that evaluation takes back, on the logits.
+struct SizeChange {
+  enum class Kind { Resized, Padded };
+  Kind kind;
+  Size2 before;
+};
+
+struct Sample {
+  cv::Mat image;       ///< 8-bit, or float once a transform needs fractions.
+  cv::Mat label = {};  ///< 16-bit class ids, or empty.
+  std::vector<SizeChange> changes = {};
+  bool fractions_matter = true;  ///< False while the next transform that reads values would truncate them anyway.
+  std::optional<Size2> pending_size = {};  ///< A bilinear resize that is put off, because a crop may spare most of it.
+
+  /// With any pending resize.
+  Size2 size() const { return pending_size.value_or(Size2(image.rows, image.cols)); }
+  /// A window of the label, with any pending resize.
+  cv::Mat label_in(const Box& window) const;
+  /// Keeps only `window`, and carries out any pending resize there.
+  void cut(const Box& window);
+  void settle() { cut(Box::of(size())); }
+};
+
+inline Size2 plane_of(const cv::Mat& pixels) { return {pixels.rows, pixels.cols}; }
+inline cv::Size to_cv(Size2 size) { return {static_cast<int>(size.width), static_cast<int>(size.height)}; }
+inline cv::Rect to_cv(const Box& box) {
+  return {{static_cast<int>(box.left), static_cast<int>(box.top)}, to_cv(box.size())};
+}
+cv::Mat as_float(const cv::Mat& image);
+
+/// [N, C, H, W] on the CPU, from images of one size: uint8 if they all are, else float.
+Tensor stack_images(const std::vector<cv::Mat>& images);
+/// int32 [N, H, W] on the CPU.
+Tensor stack_labels(const std::vector<cv::Mat>& labels);
+
+}  // namespace dyseg

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace dyseg {
+
+struct InitOptions {
+  std::string folder;
+  std::string images = {}, masks = {};  ///< By default, folders with the usual names inside `folder`.
+  int64_t val_percent = 20;
+  int64_t seed = 0;
+};
+
+/// Pairs images and masks by name, splits them, and writes train.txt, val.txt and config.yml into the folder.
+void init_job(const InitOptions& options);
+
+}  // namespace dyseg

@@ -1,0 +1,130 @@
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <thread>
+
+#include <mpi.h>
+
+#include <dyseg/framework/error.h>
+#include <dyseg/framework/text.h>
+#include <dyseg/framework/transport.h>
+
+namespace dyseg {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+/// Every call is non-blocking and polled, so that a wait can time out. MPI's own errors end the job with its message.
+class MpiTransport : public Transport {
+ public:
+  explicit MpiTransport(double timeout_seconds) : timeout_(timeout_seconds) {
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &place_.rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &place_.count);
+    MPI_Comm machine = MPI_COMM_NULL;
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_rank(machine, &place_.local_rank);
+    MPI_Comm_size(machine, &place_.local_count);
+    MPI_Comm_free(&machine);
+  }
+
+  Place place() const override { return place_; }
+
+  // MPI copies each message that is under way, so they are cut up and only a few run at a time.
+  void sum(float* values, int64_t count, bool in_background) override {
+    constexpr int64_t kLongestMessage = 1 << 20;
+    constexpr size_t kMostUnderWay = 4;
+    for (int64_t first = 0; first < count; first += kLongestMessage) {
+      MPI_Request request = start(values + first, std::min(kLongestMessage, count - first), MPI_FLOAT);
+      in_background ? under_way_.push_back(request) : wait(request);
+      finish_all_but(kMostUnderWay);
+    }
+  }
+
+  void sum(int64_t* values, int64_t count) override { wait(start(values, count, MPI_INT64_T)); }
+
+  void finish_sums() override { finish_all_but(0); }
+
+  void leave() override {
+    int64_t arrived = 1;
+    sum(&arrived, 1);
+    MPI_Finalize();
+  }
+
+  void abort(int exit_status) override { MPI_Abort(MPI_COMM_WORLD, exit_status); }
+
+ private:
+  enum Tag { kRollCall = 1, kPresent };
+
+  static MPI_Request start(void* values, int64_t count, MPI_Datatype type) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count), type, MPI_SUM, MPI_COMM_WORLD, &request);
+    return request;
+  }
+
+  void finish_all_but(size_t count) {
+    for (; under_way_.size() > count; under_way_.pop_front()) wait(under_way_.front());
+  }
+
+  void wait(MPI_Request request) const {
+    constexpr double kSpinSeconds = 0.05;
+    const auto begin = Clock::now();
+    for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), done == 0;) {
+      const double waited = seconds_since(begin);
+      if (waited > timeout_) fail_naming_the_late();
+      waited > kSpinSeconds ? answer_and_rest() : std::this_thread::yield();
+    }
+  }
+
+  static void send(int rank, Tag tag) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(nullptr, 0, MPI_BYTE, rank, tag, MPI_COMM_WORLD, &request);
+    MPI_Request_free(&request);
+  }
+
+  /// The sender of a waiting message, or -1.
+  static int receive(Tag tag) {
+    int found = 0;
+    MPI_Status status{};
+    MPI_Iprobe(MPI_ANY_SOURCE, tag, MPI_COMM_WORLD, &found, &status);
+    if (found == 0) return -1;
+    MPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return status.MPI_SOURCE;
+  }
+
+  static void answer_and_rest() {
+    if (const int asker = receive(kRollCall); asker >= 0) send(asker, kPresent);
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+
+  /// Ranks that wait, as this one does, answer a roll call. The one that they wait for does not.
+  [[noreturn]] void fail_naming_the_late() const {
+    constexpr double kRollCallSeconds = 1;
+    std::vector<std::string> late;
+    for (int rank = 0; rank < place_.count; ++rank) {
+      late.push_back(std::to_string(rank));
+      send(rank, kRollCall);
+    }
+    for (const auto begin = Clock::now(); seconds_since(begin) < kRollCallSeconds; answer_and_rest()) {
+      std::erase(late, std::to_string(receive(kPresent)));
+    }
+    if (late.empty()) throw Error("all ranks have waited {} s for each other. Is the network up?", timeout_);
+    throw Error("rank {} has not answered for {} s. If it is only slow, raise --timeout.", join(late, 16), timeout_);
+  }
+
+  double timeout_;
+  Place place_;
+  std::deque<MPI_Request> under_way_;
+};
+
+}  // namespace
+
+Transport* dyseg_start_mpi(double timeout_seconds) {
+  static MpiTransport transport(timeout_seconds);
+  return &transport;
+}
+
+}  // namespace dyseg

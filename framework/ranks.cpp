@@ -1,0 +1,88 @@
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include <dlfcn.h>
+
+#include <dyseg/framework/error.h>
+#include <dyseg/framework/ranks.h>
+#include <dyseg/framework/text.h>
+#include <dyseg/framework/transport.h>
+
+namespace dyseg {
+namespace {
+
+Transport* joined = nullptr;
+Transport::Place place;
+thread_local int global_batch_depth = 0;
+
+/// As the launcher states it. Inside a Slurm allocation, only srun sets the step's count.
+int64_t launched_processes() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* count = std::getenv(name)) return parse_integer(count).value_or(1);
+  }
+  return 1;
+}
+
+decltype(&dyseg_start_mpi) load_mpi() {
+  Dl_info self{};
+  dladdr(&place, &self);
+  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libdyseg_mpi.so");
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);  // Open MPI's own plugins need its symbols.
+  if (library == nullptr) {
+    throw Error(
+        "a launcher started several processes, but MPI did not load: {}. Install libopenmpi-dev and build again.",
+        dlerror());
+  }
+  return reinterpret_cast<decltype(&dyseg_start_mpi)>(dlsym(library, "dyseg_start_mpi"));
+}
+
+}  // namespace
+
+void join_ranks(double timeout_seconds) {
+  const int64_t launched = launched_processes();
+  if (joined != nullptr || launched < 2) return;
+  joined = load_mpi()(timeout_seconds);
+  place = joined->place();
+  if (place.count != launched) {
+    throw Error("the launcher started {} processes, but MPI joined {}. Use Open MPI's mpirun, or srun --mpi=pmix.",
+                launched, place.count);
+  }
+}
+
+void leave_ranks() {
+  if (joined != nullptr) std::exchange(joined, nullptr)->leave();
+}
+
+void abort_ranks(int exit_status) {
+  if (joined != nullptr) joined->abort(exit_status);
+}
+
+Transport& transport() {
+  DYSEG_CHECK(joined != nullptr, "this process has joined no others");
+  return *joined;
+}
+
+int rank() { return place.rank; }
+int rank_count() { return place.count; }
+int local_rank() { return place.local_rank; }
+int local_rank_count() { return place.local_count; }
+
+std::vector<int64_t> sum_over_ranks(std::vector<int64_t> values) {
+  if (rank_count() > 1) transport().sum(values.data(), std::ssize(values));
+  return values;
+}
+
+std::string from_first_rank(const std::string& text) {
+  std::vector<int64_t> letters(sum_over_ranks({rank() == 0 ? std::ssize(text) : 0})[0]);
+  if (rank() == 0) letters.assign(text.begin(), text.end());
+  letters = sum_over_ranks(letters);
+  return {letters.begin(), letters.end()};
+}
+
+GlobalBatch::GlobalBatch() { ++global_batch_depth; }
+GlobalBatch::~GlobalBatch() { --global_batch_depth; }
+bool GlobalBatch::active() { return global_batch_depth > 0 && rank_count() > 1; }
+
+}  // namespace dyseg

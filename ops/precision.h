@@ -1,0 +1,14 @@
+#pragma once
+
+#include <dyseg/framework/backend.h>
+#include <dyseg/ops/ops.h>
+
+namespace dyseg {
+
+/// x in the type that its device's convolutions take.
+inline Tensor for_convolution(const Tensor& x) {
+  if (!x.defined() || (x.dtype() != DType::Float32 && !is_bfloat16(x))) return x;
+  return convert(x, backend(x.device()).options().precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32);
+}
+
+}  // namespace dyseg

@@ -1,0 +1,18 @@
+// Included in front of every file that launches kernels, so that the host's compiler builds their device side.
+#pragma once
+
+#include "stand_in.h"
+
+#undef __global__
+// NOLINTBEGIN(bugprone-reserved-identifier)
+#define __global__
+// NOLINTEND(bugprone-reserved-identifier)
+#define gridDim ::stand_in::position.grid
+#define blockDim ::stand_in::position.block
+#define blockIdx ::stand_in::position.block_index
+#define threadIdx ::stand_in::position.thread_index
+
+#define DYSEG_DEVICE_KERNELS
+#define DYSEG_LAUNCH(function, blocks, threads, stream, ...) \
+  ::stand_in::launch(blocks, threads, stream, [=] { function(__VA_ARGS__); })
+#define DYSEG_MARK_DEVICE_MEMORY ::stand_in::mark

@@ -1,0 +1,93 @@
+#include "support/image_writers.h"
+
+#include <cstdio>
+
+#include <jpeglib.h>
+#include <png.h>
+#include <tiffio.h>
+
+namespace dyseg::test {
+
+void write_png_as(const std::string& path, const cv::Mat& pixels, const PngForm& form) {
+  constexpr int kTypes[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                            PNG_COLOR_TYPE_RGB_ALPHA};
+  std::FILE* file = std::fopen(path.c_str(), "wb");
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info = png_create_info_struct(png);
+  png_init_io(png, file);
+  png_set_IHDR(png, info, pixels.cols, pixels.rows, form.bits,
+               form.palette.empty() ? kTypes[pixels.channels() - 1] : PNG_COLOR_TYPE_PALETTE, form.interlaced ? 1 : 0,
+               0, 0);
+  if (!form.palette.empty())
+    png_set_PLTE(png, info, reinterpret_cast<const png_color*>(form.palette.data()),
+                 static_cast<int>(form.palette.size()));
+  cv::Mat stored;
+  pixels.convertTo(stored, form.bits == 16 ? CV_16U : CV_8U);
+  std::vector<png_bytep> rows(stored.rows);
+  for (int y = 0; y < stored.rows; ++y) rows[y] = stored.ptr(y);
+  png_set_rows(png, info, rows.data());
+  png_write_png(png, info, PNG_TRANSFORM_PACKING | PNG_TRANSFORM_SWAP_ENDIAN, nullptr);
+  png_destroy_write_struct(&png, &info);
+  std::fclose(file);
+}
+
+void write_jpeg_as(const std::string& path, const cv::Mat& pixels, const JpegForm& form) {
+  std::FILE* file = std::fopen(path.c_str(), "wb");
+  jpeg_error_mgr errors{};
+  jpeg_compress_struct jpeg{};
+  jpeg.err = jpeg_std_error(&errors);
+  jpeg_create_compress(&jpeg);
+  jpeg_stdio_dest(&jpeg, file);
+  jpeg.image_width = pixels.cols;
+  jpeg.image_height = pixels.rows;
+  jpeg.input_components = pixels.channels();
+  jpeg.in_color_space = pixels.channels() == 1 ? JCS_GRAYSCALE : pixels.channels() == 3 ? JCS_RGB : JCS_CMYK;
+  jpeg_set_defaults(&jpeg);
+  jpeg_set_quality(&jpeg, 100, TRUE);
+  if (form.progressive) jpeg_simple_progression(&jpeg);
+  jpeg_start_compress(&jpeg, TRUE);
+  const JOCTET exif[] = {'E', 'x', 'i', 'f', 0,    0, 'M', 'M', 0, 42, 0, 0, 0,
+                         8,   0,   1,   1,   0x12, 0, 3,   0,   0, 0,  1, 0, static_cast<JOCTET>(form.orientation),
+                         0,   0};
+  jpeg_write_marker(&jpeg, JPEG_APP0 + 1, exif, sizeof exif);
+  for (int y = 0; y < pixels.rows; ++y) {
+    auto* row = const_cast<JSAMPROW>(pixels.ptr(y));
+    jpeg_write_scanlines(&jpeg, &row, 1);
+  }
+  jpeg_finish_compress(&jpeg);
+  jpeg_destroy_compress(&jpeg);
+  std::fclose(file);
+}
+
+void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffForm& form) {
+  TIFF* tiff = TIFFOpen(path.c_str(), form.big ? "w8" : "w");
+  const int colors = pixels.channels() >= 3 ? 3 : 1;
+  const std::vector<std::pair<uint32_t, int>> fields{
+      {TIFFTAG_IMAGEWIDTH, pixels.cols},
+      {TIFFTAG_IMAGELENGTH, pixels.rows},
+      {TIFFTAG_SAMPLESPERPIXEL, pixels.channels()},
+      {TIFFTAG_BITSPERSAMPLE, 8 * pixels.elemSize1()},
+      {TIFFTAG_ORIENTATION, form.orientation},
+      {TIFFTAG_PLANARCONFIG, form.planar ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG},
+      {TIFFTAG_PHOTOMETRIC, colors == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK}};
+  for (const auto& [tag, value] : fields) TIFFSetField(tiff, tag, value);
+  const std::vector<uint16_t> extras(pixels.channels() - colors,
+                                     form.alpha ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_UNSPECIFIED);
+  if (!extras.empty()) TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, extras.size(), extras.data());
+  TIFFSetField(tiff, form.tile > 0 ? TIFFTAG_TILEWIDTH : TIFFTAG_ROWSPERSTRIP, form.tile > 0 ? form.tile : 5);
+  if (form.tile > 0) TIFFSetField(tiff, TIFFTAG_TILELENGTH, form.tile);
+  std::vector<cv::Mat> planes{pixels};
+  if (form.planar) cv::split(pixels, planes);
+  for (size_t band = 0; band < planes.size(); ++band) {
+    cv::Mat plane;
+    cv::copyMakeBorder(planes[band], plane, 0, form.tile, 0, form.tile, cv::BORDER_REPLICATE);
+    for (int y = 0; y < pixels.rows; y += std::max(form.tile, 1)) {
+      if (form.tile == 0) TIFFWriteScanline(tiff, plane.ptr(y), y, band);
+      for (int x = 0; form.tile > 0 && x < pixels.cols; x += form.tile)
+        TIFFWriteTile(tiff, plane(cv::Rect(x, y, form.tile, form.tile)).clone().data, x, y, 0, band);
+    }
+  }
+  TIFFClose(tiff);
+}
+
+}  // namespace dyseg::test

@@ -1,0 +1,91 @@
+#include <csignal>
+
+#include <dyseg/data/image_file.h>
+#include <dyseg/data/label_file.h>
+
+#include "tools/program.h"
+#include "tools/updates.h"
+
+namespace dyseg::test {
+namespace {
+
+class Ranks : public ProgramTest {
+ protected:
+  std::string succeed_on(int count, const std::string& arguments) const {
+    const Outcome outcome = run(arguments + " --device cpu --threads 1", mpirun(count));
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    return outcome.output;
+  }
+
+  /// Starts an endless run on two ranks, and returns once it has saved.
+  int start_endless(const std::string& flags = "") const {
+    const int launcher =
+        start("train --config job.yml --device cpu --threads 1 --iters 100000 --save_interval 5 " + flags,
+              mpirun(2) + R"( sh -c 'echo $$ > rank$OMPI_COMM_WORLD_RANK; exec "$0" "$@"')");
+    wait_for("Saved output/iter_5");
+    return launcher;
+  }
+
+  int second_rank() const { return std::stoi(read_file(dir / "rank1")); }
+};
+
+TEST_F(Ranks, TwoAtBatchTwoTrainAsOneAtBatchFour) {
+  const std::string lopsided = dir / "scenes/labels/train_001.png";
+  const cv::Mat ids = read_label(lopsided);
+  ids.rowRange(0, ids.rows * 3 / 4) = 255;
+  write_label(lopsided, ids, class_palette(256));
+  const std::string train =
+      "train --config job.yml --iters 4 --learning_rate 0.002 --resume_model first/iter_1 --save_dir ";
+  succeed("train --config job.yml --device cpu --iters 1 --batch_size 4 --save_dir first");
+  succeed(train + "one --device cpu --batch_size 4");
+  EXPECT_THAT(succeed_on(2, train + "two"), AllOf(HasSubstr("Processes: 2"), HasSubstr("global batch of 4")));
+  // Float32's own error: the same job, with its inputs one rounding step off.
+  succeed(train + "nudged --device cpu --batch_size 4 --opts train_dataset.transforms.4.std=0.50000006");
+  const auto error = [&](const std::string& name) {
+    return update_error(dir / "first/iter_1", dir / (name + "/iter_4"), dir / "one/iter_4");
+  };
+  EXPECT_LT(error("two"), 10 * error("nudged"));
+  EXPECT_LT(error("nudged"), 1e-3) << "or the bound above means little";
+  EXPECT_THAT(succeed_on(3, "train --config job.yml --batch_size 1 --resume_model two/iter_4"),
+              HasSubstr("Saved output/iter_6"));
+}
+
+TEST_F(Ranks, EachImageIsTakenOnce) {
+  succeed("train --config job.yml");
+  for (const std::string list : {"val.txt", "train.txt"}) {  // Two images, and five.
+    const std::string eval = "eval --config job.yml --opts val_dataset.val_path=" + list + " --json ";
+    succeed(eval + "one.json --device cpu --threads 1");
+    succeed_on(3, eval + "three.json");
+    EXPECT_EQ(read_file(dir / "one.json"), read_file(dir / "three.json"));
+  }
+  EXPECT_THAT(succeed_on(3, "infer scenes/images"), HasSubstr("Segmented 7 of 7"));
+  for (const std::string name : {"train_000", "train_001", "train_002", "val_001"})
+    EXPECT_TRUE(exists("output/result/added_prediction/" + name + ".png"));
+}
+
+TEST_F(Ranks, AKilledRankEndsTheJobAndTheCheckpointResumes) {
+  const int launcher = start_endless();
+  kill(second_rank(), SIGKILL);
+  const Outcome outcome = finish(launcher);
+  EXPECT_NE(outcome.status, 0);
+  EXPECT_THAT(outcome.output, testing::ContainsRegex("rank 1 .*signal 9"));
+  EXPECT_THAT(succeed_on(2, "train --config job.yml --resume_model auto --iters 60"), HasSubstr("Resuming from"));
+}
+
+TEST_F(Ranks, ABadImageEndsTheJobWithItsCause) {
+  const int launcher = start_endless();
+  dir.write("scenes/images/train_003.png", "");
+  const Outcome outcome = finish(launcher);
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.output, testing::ContainsRegex("error on rank [01]: .*train_003.png: the file is empty"));
+}
+
+TEST_F(Ranks, AStalledRankIsNamed) {
+  const int launcher = start_endless("--timeout 3");
+  kill(second_rank(), SIGSTOP);
+  EXPECT_THAT(finish(launcher).output, HasSubstr("rank 1 has not answered for 3 s"));
+}
+
+}  // namespace
+
+}  // namespace dyseg::test

@@ -1,0 +1,56 @@
+#include <dyseg/data/contact_sheet.h>
+#include <dyseg/engine/evaluator.h>
+#include <dyseg/engine/train_plan.h>
+#include <dyseg/framework/log.h>
+
+#include "shared_flags.h"
+
+namespace dyseg::cli {
+namespace {
+
+class Check : public Command {
+ public:
+  About about() const override {
+    return {"check", "", "Decode a config's data, and report every fault", "dyseg check --config configs/demo.yml"};
+  }
+
+  std::vector<Flag> flags() override {
+    std::vector<Flag> flags{{"--json", &json_path_, "Also write the faults and counts to this file"},
+                            {"--save_dir", &save_dir_, "Where the contact sheets go"}};
+    job_.declare(flags, true);
+    return flags;
+  }
+
+  void run() override {
+    const Config config = job_.config();
+    const Model model(ModelCard::from_config(config), job_.start_device());
+    const DataCheck check(config, {"train_dataset", "val_dataset"}, false);
+    check.log_statistics();
+    for (const std::string& warning : check.warnings()) log_warning("{}", warning);
+    if (!json_path_.empty()) write_file(json_path_, check.to_json() + "\n");
+    for (const CheckedSet& set : check.sets())
+      write_contact_sheet(*set.dataset, fmt::format("{}/{}.jpg", save_dir_, set.key));
+    log_info("Look at the overlays in {}.", save_dir_);
+    check.require_sound();
+
+    MemoryNeed held;
+    for (const CheckedSet& set : check.sets()) {
+      if (set.key == "train_dataset") {
+        held = plan_training(config, model.card, set, model.device, job_.workers()).between_steps;
+      } else {
+        Evaluator(model, set.dataset, InferenceOptions(config["test_config"]), job_.workers()).announce(held);
+      }
+    }
+    log_info("No faults.");
+  }
+
+ private:
+  JobFlags job_;
+  std::string json_path_, save_dir_ = "output/check";
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_check_command() { return std::make_unique<Check>(); }
+
+}  // namespace dyseg::cli

@@ -1,0 +1,35 @@
+#include <dyseg/engine/init_job.h>
+
+#include "command_line.h"
+
+namespace dyseg::cli {
+namespace {
+
+class Init : public Command {
+ public:
+  About about() const override {
+    return {"init", "", "Pair images with masks, split them, and write a config", "dyseg init datasets/mine"};
+  }
+
+  std::vector<Flag> flags() override {
+    return {{.name = "folder",
+             .target = &options_.folder,
+             .help = "Gets train.txt, val.txt and config.yml",
+             .required = true},
+            {"--images", &options_.images, "The images' folder; by default images/"},
+            {"--masks", &options_.masks, "The masks' folder; by default labels/ or masks/"},
+            {"--val_percent", &options_.val_percent, "The share to validate on", 1},
+            {"--seed", &options_.seed, "Of the split"}};
+  }
+
+  void run() override { init_job(options_); }
+
+ private:
+  InitOptions options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_init_command() { return std::make_unique<Init>(); }
+
+}  // namespace dyseg::cli

@@ -1,0 +1,42 @@
+#include <dyseg/engine/selfcheck.h>
+#include <dyseg/framework/log.h>
+
+#include "command_line.h"
+
+namespace dyseg::cli {
+namespace {
+
+class Selfcheck : public Command {
+ public:
+  About about() const override {
+    return {"selfcheck", "", "Compare every op and a training step on a device with the CPU",
+            "dyseg selfcheck --device cuda"};
+  }
+
+  std::vector<Flag> flags() override {
+    return {{"--device", &device_, "auto, cpu, cuda or cuda:N"},
+            {"--nccl", &nccl_, "Also try NCCL, which several GPUs need"}};
+  }
+
+  void run() override {
+    const auto [device, description] = choose_device(device_);
+    log_info("Device: {}.", description);
+    const int failures = run_self_checks(device, self_checks());
+    if (nccl_) {
+      if (device == Device::cpu()) throw InputError("--nccl needs a GPU");
+      check_sum_over_ranks(device);
+      log_info("NCCL works in a world of one.");
+    }
+    if (failures > 0) throw Error("{} checks failed on {}. Please report the table above.", failures, description);
+  }
+
+ private:
+  std::string device_ = "auto";
+  bool nccl_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_selfcheck_command() { return std::make_unique<Selfcheck>(); }
+
+}  // namespace dyseg::cli
