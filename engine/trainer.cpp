@@ -1,5 +1,3 @@
-#include <cmath>
-
 #include <dyseg/engine/evaluator.h>
 #include <dyseg/engine/interrupt.h>
 #include <dyseg/engine/progress.h>
@@ -7,6 +5,7 @@
 #include <dyseg/engine/train_log.h>
 #include <dyseg/engine/train_plan.h>
 #include <dyseg/engine/trainer.h>
+#include <dyseg/engine/weight_checks.h>
 #include <dyseg/engine/weight_loading.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
@@ -118,31 +117,41 @@ class Trainer {
     const Stopwatch clock;
     StepResult result;
     double reader_seconds = 0;
+    bool stopping = false;
     try {
       const Batch batch = loader.next();
       reader_seconds = clock.seconds();
       // After loading, so that a rank that hangs on a file is the one that the time-out names.
-      if (on_any_rank(interrupted())) throw Error("interrupted");
-      result = step_.run(batch, state_.iteration, RandomKey(state_.seed));
-    } catch (const Error& error) {
-      rescue(error, batches);
+      stopping = on_any_rank(interrupted());
+      if (!stopping) result = step_.run(batch, state_.iteration, RandomKey(state_.seed));
+    } catch (const Error&) {
+      rescue(batches);
       throw;
+    }
+    if (stopping) {
+      rescue(batches);
+      stop();
     }
     ++state_.iteration;
     if (is_due(options_.log_iters) || is_due(options_.save_interval)) require_finite_loss(batches);
     log.add_step(result, clock.seconds(), reader_seconds);
   }
 
-  /// Saves the finished steps before `cause` ends the run.
-  void rescue(const Error& cause, const Batches& batches) {
+  [[noreturn]] static void stop() {
+    wait_for_ranks();  // The first is still saving, and a rank that fails ends them all.
+    throw Error("interrupted");
+  }
+
+  /// Saves the finished steps of a run that has to end.
+  void rescue(const Batches& batches) {
     if (state_.iteration == saved_iteration_ || rank() != 0) return;
     try {
       require_finite_loss(batches);
-      require_finite_weights();
+      require_finite_weights(*model_.network, state_.iteration);
       save();
       log_info("To go on, add --resume_model auto.");
     } catch (const Error& error) {
-      log_warning("After \"{}\", no checkpoint could be saved: {}", cause.what(), error.what());
+      log_warning("No checkpoint could be saved: {}", error.what());
     }
   }
 
@@ -156,25 +165,14 @@ class Trainer {
         *step + 1, join(batches.files_at(*step), 16));
   }
 
-  /// The last update can spoil the weights before any loss shows it.
-  void require_finite_weights() const {
-    const NoGrad no_grad;
-    for (const auto& [name, tensor] : model_.network->state()) {
-      if (std::isfinite(sum(tensor).item())) continue;
-      throw Error(
-          "{} stopped being finite by iteration {}. Earlier checkpoints are intact. Try a lower learning_rate, or "
-          "warmup_iters.",
-          name, state_.iteration);
-    }
-  }
-
   void evaluate_and_save(const TrainLog& log) {
-    require_finite_weights();
+    require_finite_weights(*model_.network, state_.iteration);
+    require_same_weights_on_all_ranks(*model_.network);
     const auto metrics = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
     state_.evaluation_pending = evaluator_ && !metrics && on_any_rank(interrupted());
     if (metrics) keep_if_best(*metrics, log);
     if (rank() == 0) save();
-    if (on_any_rank(state_.evaluation_pending)) throw Error("interrupted. To go on, add --resume_model auto.");
+    if (state_.evaluation_pending) stop();
     if (metrics)
       log_info("[EVAL] The model with the best validation mIoU ({:.4f}) was saved at iter {}.", state_.best_miou,
                state_.best_iteration);

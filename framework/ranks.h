@@ -24,6 +24,7 @@ int local_rank_count();
 /// Every rank must call these, in the same order.
 std::vector<int64_t> sum_over_ranks(std::vector<int64_t> values);
 inline bool on_any_rank(bool condition) { return sum_over_ranks({condition ? 1 : 0})[0] > 0; }
+inline void wait_for_ranks() { on_any_rank(false); }
 /// Rank 0's text.
 std::string from_first_rank(const std::string& text);
 

@@ -26,7 +26,7 @@ for group in "${@:-build}"; do
       if offered clang-tidy-22; then packages+=(clang-tidy-22 libomp-22-dev); else packages+=(clang-tidy libomp-dev); fi ;;
     fuzz)
       if offered clang-22; then packages+=(clang-22 libclang-rt-22-dev libomp-22-dev); else packages+=(clang libclang-rt-dev libomp-dev); fi ;;
-    python) packages+=(python3 python3-venv libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.
+    python) packages+=(time python3 python3-venv libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.
     *) echo "setup.sh: unknown group '$group'; use build, test, lint, fuzz or python" >&2 && exit 2 ;;
   esac
 done

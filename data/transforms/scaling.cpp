@@ -177,15 +177,25 @@ class LimitLong : public FixedResize {
 class ResizeByShort : public FixedResize {
  public:
   explicit ResizeByShort(const Options& options)
-      : short_(options.integer("short_size")), most_(options.number("max_size")) {}
+      : choices_(options.integers("short_size")), most_(options.number("max_size")) {}
 
+  void apply(Sample& sample, RandomStream& random) const override {
+    sample.changes.push_back({SizeChange::Kind::Resized, sample.size()});
+    sample.pending_size = with_short_side(sample.size(), choices_[random.integer(0, std::ssize(choices_) - 1)]);
+  }
+
+  bool training_only() const override { return choices_.size() > 1; }
   Size2 largest_size(Size2 before) const override {
-    const double fitting = most_ * static_cast<double>(short_side(before)) / static_cast<double>(long_side(before));
-    return scaled(before, static_cast<int64_t>(std::min(static_cast<double>(short_), fitting)), short_side(before));
+    return with_short_side(before, *std::max_element(choices_.begin(), choices_.end()));
   }
 
  private:
-  int64_t short_;
+  Size2 with_short_side(Size2 before, int64_t side) const {
+    const double fitting = most_ * static_cast<double>(short_side(before)) / static_cast<double>(long_side(before));
+    return scaled(before, static_cast<int64_t>(std::min(static_cast<double>(side), fitting)), short_side(before));
+  }
+
+  std::vector<int64_t> choices_;
   double most_;
 };
 
@@ -219,7 +229,7 @@ const Register<Transform, LimitLong> kLimitLong(
     "max_long");
 const Register<Transform, ResizeByShort> kByShort(
     "ResizeByShort", "Scales to a given short side. Evaluation takes it back.",
-    {side("short_size", "the short side"),
+    {Option("short_size", Integers, "the short side; in training, a list to draw from").within(1, 1'000'000),
      Option("max_size", Number, "the most for the long side").by_default(1e10).at_least(1)});
 
 }  // namespace

@@ -124,7 +124,7 @@ TEST_F(Memory, InputPastALimitIsRefusedWithoutAllocating) {
                  "the limit is 16777216");
   expect_refusal(
       "eval --config job.yml --model_path " + dir.write("deep.pdparams", "\x80\x02" + std::string(1 << 20, '(')),
-      "deep.pdparams");
+      "more than 1000000 instructions");
 }
 
 }  // namespace

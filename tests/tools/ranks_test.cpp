@@ -72,6 +72,19 @@ TEST_F(Ranks, AKilledRankEndsTheJobAndTheCheckpointResumes) {
   EXPECT_THAT(succeed_on(2, "train --config job.yml --resume_model auto --iters 60"), HasSubstr("Resuming from"));
 }
 
+TEST_F(Ranks, SigtermToOneRankLeavesACheckpoint) {
+  const int launcher = start_endless("--log_iters 1");
+  kill(second_rank(), SIGTERM);
+  const std::string log = finish(launcher).output;
+  EXPECT_EQ(number_after("Saved output/iter_", log), number_after(", iter: ", log));
+}
+
+TEST_F(Ranks, WeightsThatDifferBetweenRanksEndTheJob) {
+  const std::string own_seed = R"( sh -c 'exec "$0" "$@" --seed $OMPI_COMM_WORLD_RANK')";
+  EXPECT_THAT(run("train --config job.yml --device cpu --threads 1", mpirun(2) + own_seed).output,
+              HasSubstr("rank 1: its weights differ"));
+}
+
 TEST_F(Ranks, ABadImageEndsTheJobWithItsCause) {
   const int launcher = start_endless();
   dir.write("scenes/images/train_003.png", "");

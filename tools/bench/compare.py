@@ -109,7 +109,9 @@ def print_table(kind: str, rows: list[Timing], sgemm_rate: float) -> bool:
     for row in rows:
         share = f"{2 * ours.multiply_adds / row.median / sgemm_rate:.0%}" if ours.multiply_adds else ""
         spread = f"{min(row.seconds):.3g} to {max(row.seconds):.3g}"
-        print(f"| {row.name} | {row.median:.3g} | {spread} | {row.median / ours.median:.2f} | {row.peak_mib} | {share} |")
+        print(
+            f"| {row.name} | {row.median:.3g} | {spread} | {row.median / ours.median:.2f} | {row.peak_mib} | {share} |"
+        )
     ratio = min(row.median for row in rows[1:]) / ours.median
     print(f"\n{'ok' if ratio >= target else 'SHORT'}: {ratio:.2f} times the fastest peer; the target is {target:g}")
     sys.stdout.flush()

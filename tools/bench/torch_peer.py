@@ -53,7 +53,8 @@ def time_on_gpu(step: Callable[[], None], repeats: int) -> None:
         finished_step()
     torch.cuda.reset_peak_memory_stats()  # The search for engines takes far more than a step.
     median = statistics.median(timing.report(finished_step, repeats))
-    print(f"Median {median:.4f} s in PyTorch {torch.__version__}. Tensors peaked at {torch.cuda.max_memory_allocated() >> 20} MiB.")
+    peak = torch.cuda.max_memory_allocated() >> 20
+    print(f"Median {median:.4f} s in PyTorch {torch.__version__}. Tensors peaked at {peak} MiB.")
 
 
 def main() -> None:

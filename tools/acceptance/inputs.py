@@ -1,0 +1,49 @@
+"""Data sets and large images, made from CamVid's."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+
+def pairs(camvid: Path, name: str = "train.txt") -> Iterator[tuple[Any, Any]]:
+    for line in (camvid / name).read_text().splitlines():
+        image, label = line.split()
+        yield Image.open(camvid / image), Image.open(camvid / label)
+
+
+def write_set(folder: Path, name: str, items: list[tuple[Any, Any]]) -> Path:
+    folder.mkdir(exist_ok=True)
+    for i, (image, label) in enumerate(items):
+        image.save(folder / f"{name}{i}.jpg", quality=95)
+        label.save(folder / f"{name}{i}.png")
+    (folder / f"{name}.txt").write_text("".join(f"{name}{i}.jpg {name}{i}.png\n" for i in range(len(items))))
+    return folder
+
+
+def resized(pair: tuple[Any, Any], size: tuple[int, int]) -> tuple[Any, Any]:
+    return pair[0].resize(size), pair[1].resize(size, Image.Resampling.NEAREST)
+
+
+def write_tiled_tiff(path: Path, camvid: Path, side: int) -> None:
+    tiles = [np.asarray(image)[:256, :256] for image, _ in pairs(camvid, "eval.txt")]
+    count = ((side + 255) // 256) ** 2
+    content = (tiles[i % len(tiles)] for i in range(count))
+    tifffile.imwrite(
+        path, content, shape=(side, side, 3), dtype="uint8", tile=(256, 256), photometric="rgb", bigtiff=True
+    )
+
+
+def link_many(folder: Path, camvid: Path, count: int) -> Path:
+    """`count` pairs under names of their own."""
+    folder.mkdir()
+    lines = (camvid / "train.txt").read_text().splitlines()
+    for i in range(count):
+        for source, ending in zip(lines[i % len(lines)].split(), ("jpg", "png"), strict=True):
+            os.symlink(camvid / source, folder / f"{i}.{ending}")
+    (folder / "train.txt").write_text("".join(f"{i}.jpg {i}.png\n" for i in range(count)))
+    return folder

@@ -1,0 +1,143 @@
+"""The long checks: run.py PROGRAM CAMVID [CHECK...]. Each function below is one."""
+
+import itertools
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import inputs
+from harness import REFERENCE, SMALL, Harness
+
+THIN = "model.backbone.base_channels={} model.pp_out_channels=16"
+PYTORCH_STEP_MIB = 4100
+
+
+def reference(h: Harness) -> None:
+    """The reference job trains, with and without a limit, and its model evaluates and infers."""
+    train = ("train", "--config", REFERENCE, "--iters", 4, "--log_iters", 1, "--save_dir")
+    h.expect_memory("reference step", h.run(*train, "free"), int(0.7 * PYTORCH_STEP_MIB))
+    h.expect_memory("reference step under 2 GiB", h.run(*train, "tight", "--memory_limit", "2GiB"), 2048)
+    free, tight = (statistics.median(r["batch_cost"] for r in h.records(name, "train")) for name in ("free", "tight"))
+    h.expect(f"its time under the limit, over {free:.1f} s", tight / free, most=1.5)
+    weights = {(h.scratch / name / "iter_4/model.safetensors").read_bytes() for name in ("free", "tight")}
+    h.expect("distinct models", len(weights), 1, 1)
+    h.expect_memory("CamVid's eval.txt", h.run("eval", "--config", REFERENCE, "--model_path", "free"), 1024)
+    h.run("infer", next((h.camvid / "images").iterdir()), "--model_path", "free")
+
+
+def overfit(h: Harness) -> None:
+    window = (176, 150, 304, 278)
+    crops = [(a.crop(window), b.crop(window)) for a, b in itertools.islice(inputs.pairs(h.camvid), 0, None, 100)]
+    data = inputs.write_set(h.scratch / "crops", "train", crops)
+    unchanged = 'train_dataset.transforms=[{"type":"Normalize"}] val_dataset.val_path=train.txt'
+    flags = ("--batch_size", 4, "--iters", 60, "--do_eval", "--save_dir", "overfit")
+    h.run("train", "--config", REFERENCE, *flags, data=data, opts=unchanged)
+    h.expect("pixel accuracy on four crops", h.records("overfit", "eval")[-1]["acc"], 0.95, 1)
+
+
+def camvid(h: Harness) -> None:
+    run = h.run("train", "--config", SMALL, "--do_eval", "--save_dir", "small")
+    h.expect_memory("camvid_small", run, 1024)
+    h.expect("its mIoU", 100 * h.records("small", "eval")[-1]["miou"], 36, 100)
+    h.run("infer", h.camvid / "eval.txt", "--model_path", "small", "--save_dir", Path("output/acceptance").resolve())
+
+
+def large_image(h: Harness) -> None:
+    """One of 36 megapixels: in exact tiles at the end of a training run, then in sliding windows."""
+    some = list(itertools.islice(inputs.pairs(h.camvid), 2))
+    data = inputs.write_set(h.scratch / "large", "train", some)
+    inputs.write_set(data, "eval", [inputs.resized(some[0], (7360, 4912))])
+    job = ("--config", REFERENCE, "--memory_limit", "2GiB")
+    run = h.run("train", *job, "--iters", 1, "--do_eval", "--save_dir", "large_run", data=data)
+    h.expect_memory("training, then exact tiles", run, 2048)
+    h.expect("evaluations", len(h.records("large_run", "eval")), 1, 1)
+    window = ("--is_slide", "--crop_size", 1024, 1024, "--stride", 1000, 1000)
+    h.expect_memory("sliding windows", h.run("eval", *job, "--model_path", "large_run", *window, data=data), 2048)
+
+
+def huge_image(h: Harness) -> None:
+    h.run("train", "--config", SMALL, "--iters", 100, "--save_dir", "thin", opts=THIN.format(16))
+    costs = []
+    for side in (2000, 6325, 20000):
+        inputs.write_tiled_tiff(h.scratch / "huge.tif", h.camvid, side)
+        run = h.run("infer", "huge.tif", "--model_path", "thin", "--memory_limit", "1GiB")
+        costs.append(1e9 * run.seconds / side**2)
+        h.expect_memory(f"{side} pixels a side, at {costs[-1]:.0f} ns each", run, 1024)
+    h.expect("the highest time for a pixel over the lowest", max(costs) / min(costs), most=1.5)
+
+
+def long_run(h: Harness) -> None:
+    some = list(itertools.islice(inputs.pairs(h.camvid), 0, None, 40))
+    data = inputs.write_set(h.scratch / "mixed", "train", [inputs.resized(pair, (96, 72)) for pair in some])
+    inputs.write_set(data, "eval", [inputs.resized(pair, (97 + 53 * i, 400 - 37 * i)) for i, pair in enumerate(some)])
+    flags = (
+        "--iters",
+        10000,
+        "--batch_size",
+        2,
+        "--save_interval",
+        100,
+        "--log_iters",
+        100,
+        "--do_eval",
+        "--save_dir",
+        "long",
+    )
+    h.run(
+        "train", "--config", SMALL, *flags, data=data, opts=THIN.format(4) + " train_dataset.transforms.1.crop_size=48"
+    )
+    resident = [record["resident_bytes"] for record in h.records("long", "train") if record["iter"] >= 1000]
+    h.expect("evaluations", len(h.records("long", "eval")), 100, 100)
+    h.expect(
+        f"resident memory at most, over step 1,000's {resident[0] >> 20} MiB", max(resident) / resident[0], most=1.02
+    )
+
+
+def many_files(h: Harness) -> None:
+    folders = [inputs.link_many(h.scratch / f"pairs{count}", h.camvid, count) for count in (1000, 10000)]
+    few, many = (h.run("check", "--config", SMALL, data=folder, opts="val_dataset=null") for folder in folders)
+    h.expect(
+        f"check: {many.seconds:.1f} s for 10,000 pairs, over 1,000's {few.seconds:.1f} s",
+        many.seconds / few.seconds,
+        most=12,
+    )
+    h.expect(f"its peak MiB, less 1,000's {few.peak_mib}", many.peak_mib - few.peak_mib, -16, 16)
+
+
+def ranks(h: Harness) -> None:
+    rates: dict[int, list[float]] = {1: [], 2: []}
+    for count in (1, 2) * 3:
+        launcher = f"mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader -n {count}"
+        flags = (
+            "--iters",
+            12,
+            "--log_iters",
+            1,
+            "--threads",
+            1,
+            "--num_workers",
+            0,
+            "--save_dir",
+            "ranks",
+            "--overwrite",
+        )
+        h.run("train", "--config", SMALL, *flags, launcher=launcher)
+        rates[count] += [4 * count / record["batch_cost"] for record in h.records("ranks", "train")[2:]]
+    one, two = (statistics.median(rates[count]) for count in (1, 2))
+    h.expect(f"two ranks' images/s over one's {one:.1f}", two / one, 1.7)
+
+
+def main(program: str, data: str, *chosen: str) -> int:
+    checks = {f.__name__: f for f in (reference, overfit, camvid, large_image, huge_image, long_run, many_files, ranks)}
+    if unknown := set(chosen) - set(checks):
+        sys.exit(f"there is no check {', '.join(unknown)}; choose from {', '.join(checks)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        harness = Harness(Path(program).resolve(), Path(data).resolve(), Path(scratch))
+        for name in chosen or checks:
+            checks[name](harness)
+    return 1 if harness.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
