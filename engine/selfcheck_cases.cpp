@@ -131,7 +131,7 @@ std::vector<SelfCheck> self_checks() {
   checks.push_back({"labels and counts", {x, x}, without_gradients});
   checks.push_back({"sgd", {{9000}, {3}}, [](T t) { return updated(t, "type: sgd"); }});
   checks.push_back({"AdamW", {{9000}, {3}}, [](T t) { return updated(t, "type: AdamW"); }});
-  checks.push_back({"a training step", {{4, 3, 48, 40}, {4, 5, 3, 3}}, training_step, 20});
+  checks.push_back({"a training step", {{4, 3, 48, 40}, {4, 5, 3, 3}}, training_step, 10});
   return checks;
 }
 

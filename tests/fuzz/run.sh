@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Fuzzes each parser under AddressSanitizer and UndefinedBehaviorSanitizer. Findings and corpora stay in build-fuzz/.
+# Fuzzes the parsers side by side, under AddressSanitizer and UndefinedBehaviorSanitizer.
+# Findings and corpora stay in build-fuzz/.
 # Usage: tests/fuzz/run.sh [SECONDS [pickle|safetensors|lists|annotations]...]
 source "$(dirname "$0")/../../tools/common.sh"
 seconds=${1:-600}
@@ -7,9 +8,20 @@ parsers=("${@:2}")
 ((${#parsers[@]})) || parsers=(pickle safetensors lists annotations)
 
 tools/setup.sh build fuzz
-clang=$(command -v clang++-22 || command -v clang++)
-targets=fuzzer build fuzz -DCMAKE_CXX_COMPILER="$clang"
+targets=dyseg build cpu
+mkdir -p build-fuzz
 cd build-fuzz
+
+# Only the parsers and what they write into are instrumented. They take the place of the library's own copies.
+clang=$(command -v clang++-22 || command -v clang++)
+sanitizers=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
+printf '../%s.cpp\n' tests/fuzz/targets data/{list_file,text_file,annotations/{parse,draw}} \
+  framework/{pickle,pdparams,safetensors,stored_array,shape,tensor,text,cpu/host_memory} |
+  xargs -n 1 -P "$(nproc)" "$clang" -std=c++20 -O1 -gline-tables-only -w "${sanitizers[@]}" \
+    -I../build-cpu/include -isystem /usr/include/opencv4 -c
+"$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build-cpu/lib -Wl,-rpath,"$PWD/../build-cpu/lib" \
+  -ldyseg -lfmt -lopencv_core -lopencv_imgproc
+
 mkdir -p corpus/{pickle,safetensors,lists,annotations} root
 touch root/{a,b,"a b"}
 cp ../tests/framework/fixtures/*.pdparams corpus/pickle/
@@ -20,8 +32,15 @@ header='{"__metadata__":{"k":"v"},"w":{"dtype":"F16","shape":[1,2,1,2],"data_off
 printf '%b\0\0\0\0\0\0\0%s12345678' "\\x$(printf %x ${#header})" "$header" > corpus/safetensors/half
 
 export DYSEG_FUZZ_ROOT=$PWD/root OMP_NUM_THREADS=1
+running=()
 for parser in "${parsers[@]}"; do
-  DYSEG_FUZZ=$parser bin/fuzzer "corpus/$parser" -max_total_time="$seconds" -timeout=10 -malloc_limit_mb=200 \
-    -artifact_prefix="$parser-" 2> "$parser.log" || { tail -60 "$parser.log" && exit 1; }
-  echo "$parser: $(tail -1 "$parser.log")"
+  DYSEG_FUZZ=$parser ./fuzzer "corpus/$parser" -max_total_time="$seconds" -timeout=10 -malloc_limit_mb=200 \
+    -artifact_prefix="$parser-" 2> "$parser.log" &
+  running+=($!)
 done
+status=0
+for i in "${!parsers[@]}"; do
+  wait "${running[i]}" || status=1
+  echo "${parsers[i]}: $(tail -1 "${parsers[i]}.log")"
+done
+exit "$status"

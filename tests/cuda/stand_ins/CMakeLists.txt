@@ -18,4 +18,7 @@ find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NCCL_INCLUDE_DIR)
   dyseg_add_stand_in(nccl 2 nccl.cpp)
 endif()
-target_compile_options(third_party::cuda INTERFACE "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/host_kernels.h")
+# NCCL's header brings in cuda_runtime.h, which has to come before the macros that stand in for gridDim and its kin.
+target_compile_options(third_party::cuda INTERFACE
+  "$<$<STREQUAL:$<TARGET_PROPERTY:NAME>,dyseg_cuda>:SHELL:-include cuda_runtime.h>"
+  "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/host_kernels.h")
