@@ -86,6 +86,7 @@ void from_hsv(Planes& planes, double hue_shift) {
     const auto fraction = static_cast<float>(sixths - sector);
     const auto strength = static_cast<float>(planes.green[p] * (1.0 / 255));
     const int top = planes.blue[p];
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): never negative, and lround does not vectorise.
     const auto dimmed = [&](double share) { return static_cast<int>(top * (1.0 - share) + 0.5); };
     // Within a sector one channel is at the top, one at the bottom, and the third rises or falls.
     const int bottom = dimmed(strength);
@@ -128,7 +129,7 @@ void scale_contrast(cv::Mat& image, double factor) {
   } else {
     total = std::accumulate(values, values + count, total);
   }
-  blend_with_constant(image, static_cast<int>((2 * total + count) / (2 * count)), factor);
+  blend_with_constant(image, static_cast<int>((2 * total + count) / std::max<size_t>(2 * count, 1)), factor);
 }
 
 void scale_saturation(cv::Mat& image, double factor) {

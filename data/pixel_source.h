@@ -24,7 +24,7 @@ class PixelSource {
   void restart();
   void spool_if_possible();
 
-  std::optional<ImageReader> reader_;
+  std::unique_ptr<ImageReader> reader_;
   Size2 size_;
   int type_;
   std::string spill_dir_;

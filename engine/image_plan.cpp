@@ -51,7 +51,7 @@ class ImagePlanner::Draft {
   ImagePlan best() const {
     const InferenceOptions& options = planner_.options_;
     if (options.is_slide) return with_caches(require_fit(windowed(Method::Sliding, options.crop_size, options.stride)));
-    const ImagePlan whole = with_rows(windowed(Method::Whole, kUnbounded, kUnbounded), image_.size.height, 0);
+    ImagePlan whole = with_rows(windowed(Method::Whole, kUnbounded, kUnbounded), image_.size.height, 0);
     if (fits(whole)) return whole;
     if (const auto tiling = network_.tiling()) return tiled(*tiling, whole);
     ImagePlan plan;
@@ -95,8 +95,8 @@ class ImagePlanner::Draft {
   }
 
   void plan_output() {
-    constexpr int64_t kBandPixels = 1 << 19;
-    constexpr int64_t kBoxBytes = 24 * kMiB;
+    constexpr int64_t kBandPixels = 1 << 18;
+    constexpr int64_t kBoxBytes = 8 * kMiB;
     // A box is summed, and resized from a view that may be larger.
     const int64_t copies = 2 + 4 * std::clamp<int64_t>(views_.back().size.area() / image_.size.area(), 1, 5);
     const int64_t pixel_bytes = copies * network_.num_classes() * int64_t{sizeof(float)};

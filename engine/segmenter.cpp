@@ -95,9 +95,9 @@ Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& ch
     }
   }
   Field logits = mean_of(results);
-  for (auto change = changes.rbegin(); change != changes.rend(); ++change) {
-    logits =
-        change->kind == SizeChange::Kind::Padded ? Field{change->before, logits.read} : resized(logits, change->before);
+  for (size_t i = changes.size(); i-- > 0;) {
+    const auto [kind, before] = changes[i];
+    logits = kind == SizeChange::Kind::Padded ? Field{before, logits.read} : resized(logits, before);
   }
   return logits;
 }

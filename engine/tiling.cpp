@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include <dyseg/data/spool.h>
 #include <dyseg/engine/interrupt.h>
 #include <dyseg/engine/progress.h>
@@ -61,10 +63,9 @@ int64_t trunk_stride(const Tiling& tiling) {
 }
 
 int64_t trunk_halo(const Tiling& tiling) {
-  int64_t halo = tiling.head_reach;
-  for (auto step = tiling.trunk.rbegin(); step != tiling.trunk.rend(); ++step)
-    halo = (halo + divide_up(step->reach, step->stride)) * step->stride;
-  return halo;
+  return std::accumulate(
+      tiling.trunk.rbegin(), tiling.trunk.rend(), tiling.head_reach,
+      [](int64_t halo, const LocalStep& step) { return (halo + divide_up(step.reach, step.stride)) * step.stride; });
 }
 
 Field trunk_features(const Tiling& tiling, const Field& image) {

@@ -126,6 +126,7 @@ std::string Value::to_json() const {
     return is_number || text_ == "true" || text_ == "false" ? text_ : json_quoted(text_);
   }
   std::vector<std::string> parts;
+  parts.reserve(children_.size());
   for (const Value& child : children_) {
     parts.push_back(kind_ == Kind::Map ? json_quoted(child.key_) + ": " + child.to_json() : child.to_json());
   }

@@ -32,6 +32,7 @@ class PyramidPooling : public Module {
     const auto scope = enter();
     const Tensor wide = to_float32(x);
     std::vector<Tensor> averages;
+    averages.reserve(levels_.size());
     for (const Level& level : levels_) averages.push_back(adaptive_avg_pool2d(wide, level.bins));
     return fuse(x, averages, std::nullopt);
   }

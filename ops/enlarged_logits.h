@@ -6,6 +6,9 @@
 
 #include <dyseg/ops/axis_map.h>
 
+#ifdef __CUDACC__
+#pragma nv_diag_suppress 1675  // nvcc does not know the pragma below, but hands it on to GCC.
+#endif
 #ifdef __CUDA_ARCH__
 #define DYSEG_ALONG_RUN
 #else

@@ -95,6 +95,7 @@ class Pyramid {
 
   Tensor forward(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias) const {
     std::vector<Tensor> widened;
+    widened.reserve(levels_.size());
     for (size_t i = 0; i < levels_.size(); ++i) widened.push_back(widen(levels_[i], levels[i], weight));
     const Tensor rows = concat(widened, 2);
     const Matrix vertical = vertical_weights();

@@ -100,10 +100,11 @@ std::vector<Descriptor> ranked_configs(const Descriptor& graph, cudnnBackendHeur
   const int64_t offered = heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
   std::vector<Descriptor> configs;
   std::vector<cudnnBackendDescriptor_t> handles;
+  handles.reserve(offered);
   for (int64_t i = 0; i < offered; ++i)
     handles.push_back(configs.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).get());
-  const int64_t filled =
-      heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, offered, handles.data());
+  const int64_t filled = heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, offered,
+                                         static_cast<void*>(handles.data()));
   configs.erase(configs.begin() + std::min(filled, offered), configs.end());
   return configs;
 }

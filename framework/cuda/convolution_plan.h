@@ -22,7 +22,6 @@ class ConvolutionPlan {
   ConvolutionPlan(const Convolution& convolution, Convolution::Pass pass, DType dtype, const ComputeOptions& options,
                   PlanTarget target);
 
-  int64_t workspace_bytes() const { return engine_->workspace_bytes; }
   /// If the engine fails, or its workspace does not fit, the next one takes its place.
   void run(const Tensor& x, const Tensor& w, const Tensor& y);
   /// Runs the best-ranked engines in turn, and keeps the fastest. It waits for the device.

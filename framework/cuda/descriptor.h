@@ -22,7 +22,8 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(Attribute name, cudnnBackendAttributeType_t type, const std::vector<T>& values) {
-    DYSEG_CUDNN(cudnnBackendSetAttribute, get(), name, type, std::ssize(values), values.data());
+    DYSEG_CUDNN(cudnnBackendSetAttribute, get(), name, type, std::ssize(values),
+                static_cast<const void*>(values.data()));
     return *this;
   }
   template <class T>

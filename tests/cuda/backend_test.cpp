@@ -81,9 +81,9 @@ TEST_F(StandIn, AMissingSynchronizationFails) {
 }
 
 TEST_F(StandIn, UploadsSurviveMoreThanBothStagingHalves) {
-  std::vector<Tensor> uploaded;
+  std::vector<Tensor> uploaded(5);
   const int64_t before = counters().synchronizations;
-  for (int i = 0; i < 5; ++i) uploaded.push_back(full({10'000'001}, static_cast<float>(i), Device::cpu()).to(kGpu));
+  for (int i = 0; i < 5; ++i) uploaded[i] = full({10'000'001}, static_cast<float>(i), Device::cpu()).to(kGpu);
   EXPECT_GT(counters().synchronizations, before) << "a half that the GPU has not read must be waited for";
   for (int i = 0; i < 5; ++i)
     EXPECT_EQ(uploaded[i].elements(0, {1}).item() + uploaded[i].elements(10'000'000, {1}).item(), 2 * i);

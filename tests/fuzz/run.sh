@@ -31,7 +31,7 @@ printf '\xff\xfea\0\t\0b\0' > corpus/lists/utf16
 header='{"__metadata__":{"k":"v"},"w":{"dtype":"F16","shape":[1,2,1,2],"data_offsets":[0,8]}}'
 printf '%b\0\0\0\0\0\0\0%s12345678' "\\x$(printf %x ${#header})" "$header" > corpus/safetensors/half
 
-export DYSEG_FUZZ_ROOT=$PWD/root OMP_NUM_THREADS=1
+export OMP_NUM_THREADS=1
 running=()
 for parser in "${parsers[@]}"; do
   DYSEG_FUZZ=$parser ./fuzzer "corpus/$parser" -max_total_time="$seconds" -timeout=10 -malloc_limit_mb=200 \

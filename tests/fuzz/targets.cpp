@@ -28,21 +28,21 @@ void annotations(std::string_view bytes) {
 }
 
 void lists(std::string_view bytes) {
-  static const std::string root = std::getenv("DYSEG_FUZZ_ROOT");
-  read_list_file(as_file(bytes), root, bytes.size() % 4 == 0 ? Labels::Ignored : Labels::Required).require_complete();
+  read_list_file(as_file(bytes), "root", bytes.size() % 4 == 0 ? Labels::Ignored : Labels::Required).require_complete();
 }
 
 }  // namespace
 }  // namespace dyseg
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {  // NOLINT(readability-identifier-naming)
+  static const char* const chosen = std::getenv("DYSEG_FUZZ");
   using Target = void (*)(std::string_view);
   static const Target target = std::map<std::string, Target>{
       {"pickle", [](std::string_view bytes) { dyseg::read_pdparams(dyseg::as_file(bytes)); }},
       {"safetensors", [](std::string_view bytes) { dyseg::read_safetensors(dyseg::as_file(bytes)); }},
       {"lists", dyseg::lists},
       {"annotations",
-       dyseg::annotations}}.at(std::getenv("DYSEG_FUZZ"));
+       dyseg::annotations}}.at(chosen == nullptr ? "pickle" : chosen);
   try {
     target({data, size});
   } catch (const dyseg::InputError&) {

@@ -126,8 +126,6 @@ TEST_F(DataTools, InitPairsSplitsAndWritesAConfigThatTrainsOnAllBands) {
 }
 
 TEST_F(DataTools, FromLabelmeToARunInThreeCommands) {
-  write_png_as(dir / "mask.png", cv::Mat_<uint8_t>({1, 2}, {0, 1}), {1});
-  ASSERT_EQ(std::system(fmt::format("cd '{}' && base64 mask.png > mask.txt", dir.path()).c_str()), 0);
   const auto shape = [](const char* label, const char* type, const json& points) {
     return json{{"label", label}, {"shape_type", type}, {"points", points}};
   };
@@ -138,7 +136,8 @@ TEST_F(DataTools, FromLabelmeToARunInThreeCommands) {
               shape("路", "linestrip", {{45, 30}, {45, 50}, {70, 50}}),
               shape("__ignore__", "point", {{75, 30}}),
               shape("tree", "mask", {{5, 58}, {6, 58}})};
-  shapes[6]["mask"] = read_file(dir / "mask.txt");
+  // A PNG of two pixels, off and on.
+  shapes[6]["mask"] = "iVBORw0KGgoAAAANSUhEUgAAAAIAAAABAQAAAADcWUInAAAACklEQVR4nGNwAAAAQgBBKTf07wAAAABJRU5ErkJggg==";
   for (const std::string name : {"a", "b", "c"}) {
     write_image(dir / ("drawn/" + name + ".jpg"), random_pixels(64, 96, CV_8UC3));
     dir.write("drawn/" + name + ".json", "\xef\xbb\xbf" + json{{"shapes", shapes},

@@ -164,7 +164,7 @@ struct Convolution {
 };
 
 Descriptor& of(cudnnBackendDescriptor_t handle) {
-  require(handle != nullptr, "a descriptor is null");
+  if (handle == nullptr) throw Refusal{"a descriptor is null"};
   return *static_cast<Descriptor*>(handle);
 }
 

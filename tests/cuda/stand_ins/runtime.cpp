@@ -47,8 +47,8 @@ int number_in(const char* variable, int otherwise) {
 
 bool holds(const Regions& regions, const void* address, size_t bytes) {
   const auto* first = static_cast<const char*>(address);
-  auto region = regions.upper_bound(first);
-  return region != regions.begin() && (--region, first + bytes <= region->first + region->second);
+  const auto after = regions.upper_bound(first);
+  return after != regions.begin() && first + bytes <= std::prev(after)->first + std::prev(after)->second;
 }
 
 int64_t done() { return counters().queued - std::ssize(gpu().queue); }
@@ -115,9 +115,9 @@ void enqueue(cudaStream_t stream, std::function<void()> work) {
   ++counters().queued;
 }
 
-void catch_up(int64_t place) {
+void catch_up(int64_t target) {
   protect(PROT_READ | PROT_WRITE);
-  for (; done() < place; gpu().queue.pop_front()) gpu().queue.front()();
+  for (; done() < target; gpu().queue.pop_front()) gpu().queue.front()();
   protect(PROT_NONE);
 }
 

@@ -31,7 +31,7 @@ Counters& counters();
 Faults& faults();
 
 /// The GPU does its work up to that value of Counters::queued, without the host waiting for it.
-void catch_up(int64_t position);
+void catch_up(int64_t target);
 
 /// A broken precondition. The libraries turn it into their status.
 struct Refusal {
