@@ -1,6 +1,6 @@
 # A small PSPNet on the scenes that `dyseg demo` draws. tools/quickstart.sh runs it.
 _base_: camvid_small.yml
-iters: 300
+iters: 800
 
 loss:
   types:

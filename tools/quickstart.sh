@@ -9,7 +9,7 @@ PATH=$PWD/build/bin:$PATH
 if [[ ! -f datasets/demo/class_names.txt ]]; then
   show dyseg demo datasets/demo
 fi
-show dyseg train --config configs/demo.yml --save_dir output/demo --overwrite --do_eval --log_iters 25
+show dyseg train --config configs/demo.yml --save_dir output/demo --overwrite --do_eval --log_iters 50
 show dyseg eval --config configs/demo.yml --model_path output/demo
 show dyseg infer datasets/demo/images/val_000.png --model_path output/demo
 

@@ -12,7 +12,8 @@ namespace dyseg::cpu {
 using Layout = dnnl::memory::desc;
 using Arguments = std::unordered_map<int, dnnl::memory>;
 
-constexpr size_t kPlanCacheSize = 512;
+/// Each plan holds generated code, which no allocator counts, and each new image size needs new plans.
+constexpr int kPlanCacheSize = 96;
 
 const dnnl::engine& engine();
 /// Asks for workspace from our allocator.

@@ -30,9 +30,9 @@ TEST_F(StandInJob, TrainsEvaluatesAndSavesAsTheCpuDoes) {
   EXPECT_LT(error_of("gpu"), 1e-3);
   for (const std::string device : {"cpu", "cuda"}) {
     succeed(
-        "eval --config job.yml --model_path gpu --precision fp32 --is_slide --crop_size 96 96 --stride 90 90 "
-        "--device " +
-        device + " --json " + device + ".json" + thin);
+        fmt::format("eval --config job.yml --model_path gpu --precision fp32 --is_slide --crop_size 96 96 --stride 90 "
+                    "90 --device {0} --json {0}.json{1}",
+                    device, thin));
   }
   const auto scores = [&](const char* name) { return nlohmann::json::parse(read_file(dir / name)); };
   EXPECT_EQ(scores("cuda.json")["class_pixels"], scores("cpu.json")["class_pixels"]);

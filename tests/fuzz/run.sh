@@ -17,10 +17,10 @@ clang=$(command -v clang++-22 || command -v clang++)
 sanitizers=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
 printf '../%s.cpp\n' tests/fuzz/targets data/{list_file,text_file,annotations/{parse,draw}} \
   framework/{pickle,pdparams,safetensors,stored_array,shape,tensor,text,cpu/host_memory} |
-  xargs -n 1 -P "$(nproc)" "$clang" -std=c++20 -O1 -gline-tables-only -w "${sanitizers[@]}" \
+  xargs -n 1 -P "$(nproc)" "$clang" -std=c++20 -O1 -gline-tables-only -w -DFMT_HEADER_ONLY "${sanitizers[@]}" \
     -I../build-cpu/include -isystem /usr/include/opencv4 -c
 "$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build-cpu/lib -Wl,-rpath,"$PWD/../build-cpu/lib" \
-  -ldyseg -lfmt -lopencv_core -lopencv_imgproc
+  -ldyseg -lopencv_core -lopencv_imgproc
 
 mkdir -p corpus/{pickle,safetensors,lists,annotations} root
 touch root/{a,b,"a b"}

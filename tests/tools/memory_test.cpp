@@ -79,6 +79,15 @@ TEST_F(Memory, TrainingRecomputesToTheSameWeightsAndNamesWhatWouldFit) {
   EXPECT_TRUE(same_bytes("plenty/iter_2/model.safetensors", "some/iter_2/model.safetensors"));
 }
 
+TEST_F(Memory, ImagesOfEverNewSizesStayUnderTheLimit) {
+  succeed("train --config job.yml");
+  for (int i = 0; i < 300; ++i)
+    write_image(dir / fmt::format("sizes/{}.bmp", i), random_pixels(40 + i / 20 * 4, 40 + i % 20 * 4, CV_8UC3));
+  const Outcome outcome = run("infer sizes --device cpu --threads 2 --memory_limit 72MiB");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_LE(outcome.peak_mib, 72);
+}
+
 TEST_F(Memory, AFileThatCannotStreamIsRefusedWithTheLimitItNeeds) {
   succeed("train --config job.yml");
   write_jpeg_as(dir / "a.jpg", cv::Mat(4000, 3500, CV_8U, cv::Scalar(9)), {.progressive = true, .orientation = 6});
