@@ -13,6 +13,14 @@ function(dyseg_add_layer folder)
   target_link_libraries(dyseg PRIVATE dyseg_${folder})
 endfunction()
 
+# dyseg_add_part(<name> <source>...): makes libdyseg_<name>.so, which loads on demand. See framework/on_demand.h.
+add_custom_target(dyseg_parts)
+function(dyseg_add_part name)
+  add_library(dyseg_${name} MODULE ${ARGN})
+  target_link_libraries(dyseg_${name} PRIVATE dyseg)
+  add_dependencies(dyseg_parts dyseg_${name})
+endfunction()
+
 # dyseg_add_ops(<target> <source>...): adds files that launch kernels. With a toolkit they are compiled as CUDA, which
 # gives each kernel a host and a device version.
 function(dyseg_add_ops target)

@@ -111,22 +111,24 @@ LabelReader Dataset::open_label(int64_t index, Size2 image) const {
                               image.height, files(index).label, label.size().width, label.size().height));
 }
 
-Sample Dataset::load_for_training(int64_t index, RandomKey key) const {
+Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recoloring) const {
   Sample sample{read_image(files(index).image, facts_.channels)};
-  if (!files(index).label.empty()) {
+  if (files(index).label.empty()) {
+    sample.label = cv::Mat(sample.image.size(), CV_16U, cv::Scalar(facts_.ignore_index == 0 ? 1 : 0));
+  } else {
     LabelReader label = open_label(index, sample.size());
     sample.label = label.next(sample.size().height);
     label.require_valid();
   }
   try {
-    transforms_.apply_before_normalization(sample, key);
+    transforms_.apply_before_normalization(sample, key, recoloring);
   } catch (const InputError& error) {
     throw InputError("{}: {}", files(index).image, error.what());
   }
   if (const auto at = find_stray_label(sample.label, facts_)) {
     throw InputError(
         "{}: a transform padded the label with {}, but ignore_index is {}. Set its label_padding_value to match.",
-        files(index).label, sample.label.at<uint16_t>(*at), facts_.ignore_index);
+        files(index).image, sample.label.at<uint16_t>(*at), facts_.ignore_index);
   }
   return sample;
 }
@@ -137,6 +139,26 @@ std::shared_ptr<Dataset> build_dataset(const Value& config) {
   auto dataset = list_dataset(config);
   dataset->listing().require_complete();
   return dataset;
+}
+
+Value unlabeled_dataset_config(Value given, const Value& train_config) {
+  given.as_map();
+  if (given["type"].is_null()) given.set("type", Value::text("Dataset"));
+  if (given["type"].as_text() != "Dataset") given["type"].fail("must be Dataset, found '{}'", given["type"].as_text());
+  if (given["train_path"].is_null() && given["dataset_root"].is_null())
+    given.fail("give the images as train_path (a list or a folder), or as dataset_root (a folder)");
+  const Options train =
+      resolve_options(find_component(Dataset::kKind, train_config), train_config, implied_by_key(train_config));
+  for (const char* key : {"num_classes", "ignore_index", "img_channels"}) {
+    if (!given[key].is_null() && given[key].as_integer() != train.integer(key))
+      given[key].fail("{} here, but {} for train_dataset. Leave it out.", given[key].as_integer(), train.integer(key));
+    given.set(key, train[key]);
+  }
+  for (const char* key : {"dataset_root", "transforms"}) {
+    if (given[key].is_null()) given.set(key, train_config[key]);
+  }
+  given.set("mode", Value::text(kUnlabeledMode));
+  return given;
 }
 
 std::string dataset_mode(const Options& options, const std::vector<std::string>& known) {

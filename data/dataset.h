@@ -39,7 +39,8 @@ class Dataset {
   /// Throws DataFault unless the label has the size `image`.
   LabelReader open_label(int64_t index, Size2 image) const;
   /// Thread-safe. Each label is a class or the ignore_index. A final normalization is left to PixelFeed.
-  Sample load_for_training(int64_t index, RandomKey key) const;
+  /// An image without a label gets one class all over, so that the ignore_index marks its padding.
+  Sample load_for_training(int64_t index, RandomKey key, Recoloring recoloring = Recoloring::Applied) const;
 
  protected:
   Dataset(const Options& options, Listing listing);
@@ -54,6 +55,10 @@ class Dataset {
 std::shared_ptr<Dataset> list_dataset(const Value& config);
 /// The same, but such entries are an InputError.
 std::shared_ptr<Dataset> build_dataset(const Value& config);
+
+constexpr const char* kUnlabeledMode = "unlabeled";
+/// The whole config of an `unlabeled_dataset`, which takes what it leaves out from the training set's.
+Value unlabeled_dataset_config(Value given, const Value& train_config);
 
 /// A config's `mode`, in lower case. It must be one of `known`.
 std::string dataset_mode(const Options& options, const std::vector<std::string>& known);

@@ -40,7 +40,18 @@ Listing paired_by_name(const fs::path& images, const std::string& image_ending, 
   return listing;
 }
 
+Listing without_labels(const Options& options) {
+  const std::string root = root_of(options);
+  const std::string source = options.has("train_path") ? resolve_path(options["train_path"], root) : root;
+  if (!fs::is_directory(source)) return read_list_file(source, root, Labels::Ignored, options.text("separator"));
+  Listing listing;
+  for (const std::string& image : images_under(source)) listing.pairs.push_back({image, ""});
+  if (listing.pairs.empty()) listing.faults.push_back(fmt::format("{} holds no images", source));
+  return listing;
+}
+
 Listing from_list(const Options& options) {
+  if (options.text("mode") == kUnlabeledMode) return without_labels(options);
   const std::string key = dataset_mode(options, {"train", "val", "test"}) + "_path";
   if (!options.has(key)) options.all().fail("a Dataset in mode {} needs {}", options.text("mode"), key);
   const std::string root = root_of(options);
@@ -88,10 +99,11 @@ Listing optic_disc(const Options& options) {
 using Layout = Register<Dataset, LaidOutDataset>;
 const Layout kDataset(
     "Dataset", "Files named by a list: on each line an image and its label, relative to dataset_root.",
-    Dataset::with_common_options({Option("train_path", Text, "the list for mode train").optional(),
-                                  Option("val_path", Text, "the list for mode val").optional(),
-                                  Option("test_path", Text, "the list for mode test").optional(),
-                                  Option("separator", Text, "what stands between the two paths").by_default(" ")}),
+    Dataset::with_common_options(
+        {Option("train_path", Text, "the list for mode train; of an unlabeled_dataset, a list or a folder").optional(),
+         Option("val_path", Text, "the list for mode val").optional(),
+         Option("test_path", Text, "the list for mode test").optional(),
+         Option("separator", Text, "what stands between the two paths").by_default(" ")}),
     from_list);
 const Layout kCityscapes("Cityscapes", "leftImg8bit/ and gtFine/, with *_labelTrainIds.png.",
                          Dataset::with_common_options({}, 19), cityscapes);

@@ -6,8 +6,9 @@
 
 namespace dyseg {
 
-Batches::Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key)
-    : dataset_(std::move(dataset)), batch_size_(batch_size), key_(key) {
+Batches::Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key,
+                 std::optional<Transforms> strong)
+    : dataset_(std::move(dataset)), batch_size_(batch_size), key_(key), strong_(std::move(strong)) {
   if (batch_size < 1 || per_epoch() == 0) {
     throw DataFault(
         fault::kTooFew,
@@ -34,32 +35,41 @@ std::vector<std::string> Batches::files_at(int64_t step) const {
 
 Batch Batches::at(int64_t step) const {
   const std::vector<int64_t> indices = indices_at(step);
-  std::vector<std::string> files;
+  const int64_t first = rank() * batch_size_;
   std::vector<cv::Mat> images;
   std::vector<cv::Mat> labels;
-  for (int64_t position = rank() * batch_size_; position < (rank() + 1) * batch_size_; ++position) {
-    const Sample sample =
-        dataset_->load_for_training(indices[position], key_.derive("sample").derive(step).derive(position));
+  std::vector<cv::Mat> strong_images;
+  for (int64_t position = first; position < first + batch_size_; ++position) {
+    const RandomKey key = key_.derive("sample").derive(step).derive(position);
+    Sample sample =
+        dataset_->load_for_training(indices[position], key, strong_ ? Recoloring::Skipped : Recoloring::Applied);
     // A window on a larger image would keep all of that alive.
     const auto own = [](const cv::Mat& pixels) { return pixels.isSubmatrix() ? pixels.clone() : pixels; };
-    files.push_back(dataset_->files(indices[position]).image);
     images.push_back(own(sample.image));
     labels.push_back(own(sample.label));
     if (sample.image.size() != images[0].size()) {
       throw InputError(
           "one batch holds {} at {} x {} and {} at {} x {}. Add RandomPaddingCrop or Resize to the transforms.",
-          files[0], images[0].cols, images[0].rows, files.back(), sample.image.cols, sample.image.rows);
+          dataset_->files(indices[first]).image, images[0].cols, images[0].rows,
+          dataset_->files(indices[position]).image, sample.image.cols, sample.image.rows);
     }
+    if (!strong_) continue;
+    strong_->apply(sample, key.derive("strong"));
+    strong_images.push_back(own(sample.image));
   }
-  return {stack_images(images), labels[0].empty() ? Tensor() : stack_labels(labels), files};
+  return {stack_images(images), stack_labels(labels), strong_ ? stack_images(strong_images) : Tensor()};
 }
 
-Loader::Loader(const Batches& batches, int64_t begin, int64_t end, int workers)
-    : prefetcher_(std::make_unique<Prefetcher<Batch>>(begin, end, workers,
-                                                      [batches](int64_t step) { return batches.at(step); })) {}
+Loader::Loader(const std::vector<Batches>& streams, int64_t begin, int64_t end, int workers)
+    : prefetcher_(std::make_unique<Prefetcher<std::vector<Batch>>>(begin, end, workers, [streams](int64_t step) {
+        std::vector<Batch> batches;
+        batches.reserve(streams.size());
+        for (const Batches& stream : streams) batches.push_back(stream.at(step));
+        return batches;
+      })) {}
 
 Loader::~Loader() = default;
 
-Batch Loader::next() { return prefetcher_->next(); }
+std::vector<Batch> Loader::next() { return prefetcher_->next(); }
 
 }  // namespace dyseg

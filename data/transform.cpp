@@ -27,6 +27,23 @@ void Transforms::require_fit_for_evaluation() const {
   }
 }
 
+void Transforms::require_only_recoloring() const {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    if (steps_[i]->recolors()) continue;
+    const Value& config = config_.as_list()[i];
+    config.fail(
+        "{} does not belong here. Use transforms that leave pixels in place: RandomDistort, RandomBlur or RandomNoise.",
+        config["type"].as_text());
+  }
+}
+
+void Transforms::require_late_normalization(int64_t channels) const {
+  for (size_t i = 0; i + 1 < steps_.size(); ++i) {
+    if (steps_[i]->as_normalization(channels))
+      config_.as_list()[i].fail("the strong view is made before normalizing. Move Normalize to the end.");
+  }
+}
+
 Value Transforms::evaluation_part() const {
   Value list = Value::list();
   for (size_t i = 0; i < steps_.size(); ++i) {
@@ -35,22 +52,24 @@ Value Transforms::evaluation_part() const {
   return list;
 }
 
-void Transforms::apply_first(size_t count, Sample& sample, RandomKey key) const {
+void Transforms::apply_first(size_t count, Sample& sample, RandomKey key, Recoloring recoloring) const {
   using enum Transform::Reads;
   for (auto step = steps_.begin(); step != steps_.begin() + static_cast<int64_t>(count); ++step) {
     const auto reader = std::find_if(step, steps_.end(), [](const auto& later) { return later->reads() != Nothing; });
     if (sample.pending_size && !(*step)->crops()) sample.settle();
     sample.fractions_matter = reader == steps_.end() || (*reader)->reads() == Fractions;
     RandomStream random(key.derive(step - steps_.begin()));
-    (*step)->apply(sample, random);
+    if (recoloring == Recoloring::Applied || !(*step)->recolors()) (*step)->apply(sample, random);
   }
   if (sample.pending_size) sample.settle();
 }
 
-void Transforms::apply(Sample& sample, RandomKey key) const { apply_first(steps_.size(), sample, key); }
+void Transforms::apply(Sample& sample, RandomKey key) const {
+  apply_first(steps_.size(), sample, key, Recoloring::Applied);
+}
 
-void Transforms::apply_before_normalization(Sample& sample, RandomKey key) const {
-  apply_first(steps_.size() - (final_normalization(sample.image.channels()) ? 1 : 0), sample, key);
+void Transforms::apply_before_normalization(Sample& sample, RandomKey key, Recoloring recoloring) const {
+  apply_first(steps_.size() - (final_normalization(sample.image.channels()) ? 1 : 0), sample, key, recoloring);
 }
 
 std::optional<Normalization> Transforms::final_normalization(int64_t channels) const {

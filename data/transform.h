@@ -17,6 +17,8 @@ namespace dyseg {
 /// (x / 255 - mean) / deviation, with a value for each channel.
 struct Normalization {
   std::vector<float> mean, deviation;
+
+  bool operator==(const Normalization&) const = default;
 };
 
 class Transform {
@@ -28,6 +30,9 @@ class Transform {
   virtual void apply(Sample& sample, RandomStream& random) const = 0;
   /// True of augmentations, which would make evaluation random.
   virtual bool training_only() const { return false; }
+
+  /// True of augmentations that leave every pixel in its place.
+  virtual bool recolors() const { return false; }
 
   enum class Reads { Nothing, WholeNumbers, Fractions };
   /// How much of a pixel's value it looks at. One that only moves pixels reads nothing.
@@ -46,6 +51,8 @@ class Transform {
   }
 };
 
+enum class Recoloring { Applied, Skipped };
+
 /// A config's list of transforms.
 class Transforms {
  public:
@@ -56,7 +63,11 @@ class Transforms {
   Value evaluation_part() const;
   void apply(Sample& sample, RandomKey key) const;
   /// As apply(), but a normalization at the end is left to the caller, who can send 8-bit pixels to the device.
-  void apply_before_normalization(Sample& sample, RandomKey key) const;
+  void apply_before_normalization(Sample& sample, RandomKey key, Recoloring recoloring = Recoloring::Applied) const;
+  /// Throws InputError unless all of them recolour.
+  void require_only_recoloring() const;
+  /// Throws InputError if one but the last normalizes.
+  void require_late_normalization(int64_t channels) const;
   std::optional<Normalization> final_normalization(int64_t channels) const;
   std::optional<Field> apply_lazily(Field image, std::vector<SizeChange>& changes) const;
 
@@ -68,7 +79,7 @@ class Transforms {
   Bounds bounds(Size2 image, int64_t channels) const;
 
  private:
-  void apply_first(size_t count, Sample& sample, RandomKey key) const;
+  void apply_first(size_t count, Sample& sample, RandomKey key, Recoloring recoloring) const;
 
   Value config_;
   std::vector<std::shared_ptr<Transform>> steps_;

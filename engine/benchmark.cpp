@@ -80,9 +80,9 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
   const RandomKey key(0);
   const Model model(ModelCard::from_config(config), options.device);
   const int64_t batch_size = batch_size_of(config);
-  const DataCheck check(config, {config.require("train_dataset").key()}, true);
+  const DataCheck check(config, {config.require(kTrainSet).key(), kUnlabeledSet}, true);
   check.require_sound();
-  const CheckedSet& data = check["train_dataset"];
+  const CheckedSet& data = check[kTrainSet];
   const auto& dataset = data.dataset;
   const Batches batches(dataset, batch_size, key);
   if (work == "load") {
@@ -93,22 +93,27 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
 
   const bool training = work == "train";
   const Shape shape = batches.at(0).images.shape().with(0, training ? batch_size : 1);
-  const auto recomputed = training ? plan_training(config, model.card, data, options.device, options.workers).recomputed
-                                   : std::set<std::string>();
-  model.network->initialize(options.device, key);
+  const auto recomputed = training
+                              ? plan_training(config, model.card, check, options.device, options.workers).recomputed
+                              : std::set<std::string>();
   model.network->set_training(training);
   BenchmarkResult result;
   if (training) {
-    SupervisedStep step(config, model, *dataset, data.survey.class_weights());
+    TrainStep step(config, model, *dataset, data.survey.class_weights());
+    step.initialize(key);
     const Recompute recompute(recomputed);
-    Loader loader(batches, 0, options.repeats + 2, options.workers);
-    result = measure(options, shape[0], [&](int64_t i) { step.run(loader.next(), i, key); });
+    Loader loader(open_streams(step, check, batch_size, key), 0, options.repeats + 2, options.workers);
+    // The run's last steps, by which every loss term has started.
+    const int64_t first = std::max<int64_t>(config.count("iters") - options.repeats - 2, 0);
+    result = measure(options, shape[0], [&](int64_t i) { step.run(loader.next(), first + i, key); });
   } else {
+    model.network->initialize(options.device, key);
     const NoGrad no_grad;
     const Tensor image = full(shape, 0.5, options.device);
     result = measure(options, 1, [&](int64_t /*i*/) { argmax((*model.network)(image).front()); });
   }
-  result.multiply_adds = count_multiply_adds(model.card, shape, training);
+  if (!training || config["semi_supervised"].is_null())
+    result.multiply_adds = count_multiply_adds(model.card, shape, training);
   return result;
 }
 

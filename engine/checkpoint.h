@@ -18,7 +18,7 @@ struct TrainState {
   int64_t best_iteration = 0;
   int64_t evaluations_since_best = 0;
   bool evaluation_pending = false;  ///< It was due at this iteration, but was cut short.
-  NamedTensors tensors = {};        ///< The optimiser's.
+  NamedTensors tensors = {};        ///< The optimisers', and any discriminator's.
 };
 
 /// Reads a checkpoint folder into `model` and returns the rest.

@@ -13,8 +13,9 @@ namespace dyseg {
 namespace fs = std::filesystem;
 namespace {
 
-const std::vector<std::string> kTopLevelKeys{"batch_size", "iters",     "train_dataset", "val_dataset", "model",
-                                             "loss",       "optimizer", "lr_scheduler",  "test_config"};
+const std::vector<std::string> kTopLevelKeys{"batch_size",  "iters",          "train_dataset", "val_dataset",
+                                             "model",       "loss",           "optimizer",     "lr_scheduler",
+                                             "test_config", "semi_supervised"};
 
 constexpr uint64_t kMostFileBytes = 1 << 20;
 constexpr int kMostFiles = 64;

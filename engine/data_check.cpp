@@ -44,15 +44,20 @@ std::string class_table(const CheckedSet& set) {
 
 DataCheck::DataCheck(const Config& config, const std::vector<std::string>& keys, bool trusts_earlier) {
   for (const std::string& key : keys) {
-    if (!config[key].is_null()) sets_.push_back({key, list_dataset(config[key]), {}});
+    const Value& given = key == kUnlabeledSet ? config["semi_supervised"][key] : config[key];
+    if (given.is_null()) continue;
+    sets_.push_back(
+        {key,
+         list_dataset(key == kUnlabeledSet ? unlabeled_dataset_config(given, config.require(kTrainSet)) : given),
+         {}});
   }
   for (auto& [key, dataset, survey] : sets_) {
     Progress progress("check " + key, dataset->size());
     survey = survey_dataset(*dataset, {trusts_earlier, [&](int64_t done) { progress.update(done); }});
-    log_info("Checked {}: {} pairs, {} of them unchanged since the last check.", key, dataset->size(),
-             dataset->size() - survey.decoded);
+    log_info("Checked {}: {} {}, {} of them unchanged since the last check.", key, dataset->size(),
+             key == kUnlabeledSet ? "images" : "pairs", dataset->size() - survey.decoded);
     const int64_t batch = config["batch_size"].is_null() ? 1 : config.count("batch_size") * rank_count();
-    if (key == "train_dataset" && dataset->size() < batch && dataset->listing().faults.empty()) {
+    if (key != kValSet && dataset->size() < batch && dataset->listing().faults.empty()) {
       survey.faults.emplace_back(fault::kTooFew,
                                  fmt::format("a batch takes {} images, but {} has {}", batch, key, dataset->size()));
     }
@@ -67,7 +72,7 @@ const CheckedSet& DataCheck::operator[](const std::string& key) const {
 
 std::vector<std::string> DataCheck::warnings() const {
   std::vector<std::string> warnings;
-  if (sets_.empty() || sets_[0].key != "train_dataset") return warnings;
+  if (sets_.empty() || sets_[0].key != kTrainSet) return warnings;
   const auto& [key, dataset, survey] = sets_[0];
   std::vector<std::string> unseen;
   for (size_t id = 0; id < survey.class_pixels.size() && survey.faults.empty(); ++id) {
@@ -76,15 +81,16 @@ std::vector<std::string> DataCheck::warnings() const {
   }
   if (!unseen.empty())
     warnings.push_back(fmt::format("No training pixel has class {}. Is num_classes right?", join(unseen, 10)));
-  for (auto other = sets_.begin() + 1; other != sets_.end(); ++other) {
+  const CheckedSet& scored = sets_.back();
+  for (auto trained = sets_.begin(); scored.key == kValSet && trained + 1 != sets_.end(); ++trained) {
     std::vector<std::string> shared;
-    for (const auto& [content, index] : other->survey.index_by_content) {
-      if (survey.index_by_content.contains(content)) shared.push_back(other->dataset->files(index).image);
+    for (const auto& [content, index] : scored.survey.index_by_content) {
+      if (trained->survey.index_by_content.contains(content)) shared.push_back(scored.dataset->files(index).image);
     }
     std::sort(shared.begin(), shared.end());
     if (!shared.empty())
       warnings.push_back(fmt::format("{} images of {} are also trained on, so its scores will flatter: {}.",
-                                     shared.size(), other->key, join(shared, 5)));
+                                     shared.size(), scored.key, join(shared, 5)));
   }
   return warnings;
 }
@@ -112,8 +118,8 @@ void DataCheck::require_sound() const {
 
 void DataCheck::log_statistics() const {
   for (const CheckedSet& set : sets_) {
-    log_info("{}: {}.{}", set.key, describe_sizes(set.survey), class_table(set));
-    if (set.key == "train_dataset")
+    log_info("{}: {}.{}", set.key, describe_sizes(set.survey), set.key == kUnlabeledSet ? "" : class_table(set));
+    if (set.key == kTrainSet)
       log_info("Suggested class weights (weight: auto): {}", Value::numbers(set.survey.class_weights()).to_json());
   }
 }

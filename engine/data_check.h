@@ -5,6 +5,10 @@
 
 namespace dyseg {
 
+constexpr const char* kTrainSet = "train_dataset";
+constexpr const char* kUnlabeledSet = "unlabeled_dataset";  ///< In the `semi_supervised` block.
+constexpr const char* kValSet = "val_dataset";
+
 struct CheckedSet {
   std::string key;  ///< In the config.
   std::shared_ptr<const Dataset> dataset;
@@ -14,14 +18,14 @@ struct CheckedSet {
 /// The survey of a job's data sets.
 class DataCheck {
  public:
-  /// `keys` are those of the config's data sets, the training set first. Missing ones are passed over.
+  /// `keys` are those of the config's data sets, in the order above. Missing ones are passed over.
   DataCheck(const Config& config, const std::vector<std::string>& keys, bool trusts_earlier);
 
   const std::vector<CheckedSet>& sets() const { return sets_; }
   /// Throws InputError if the config has no such data set.
   const CheckedSet& operator[](const std::string& key) const;
 
-  /// Images that both sets hold, and classes that training never sees.
+  /// Validation images that are trained on, and classes that training never sees.
   std::vector<std::string> warnings() const;
   /// Throws one InputError with all faults, by kind.
   void require_sound() const;

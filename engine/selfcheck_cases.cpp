@@ -4,6 +4,7 @@
 #include <dyseg/models/model.h>
 #include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/precision.h>
+#include <dyseg/ops/rare_class_losses.h>
 
 namespace dyseg {
 namespace {
@@ -71,6 +72,7 @@ Tensors without_gradients(T t) {
           counts,
           one_hot(labels, t[0].size(1)),
           where(pixels, t[0], t[1]),
+          cut_mix(t[0], {{1, {1, 2, 4, 5}}, {0, {}}}),
           normalize_pixels(pixels, ones * 0.5F, ones),
           argmax(Logits{t[0], t[1], true})};
 }
@@ -113,7 +115,7 @@ std::vector<SelfCheck> self_checks() {
     checks.push_back({name, {x}, [=](T t) { return Tensors{op(for_convolution(t[0]))}; }});
   };
   add("relu", relu);
-  add("leaky_relu, sigmoid", [](auto& t) { return sigmoid(leaky_relu(t, 0.2F)); });
+  add("leaky_relu, sigmoid, softplus", [](auto& t) { return softplus(sigmoid(leaky_relu(t, 0.2F))); });
   add("softmax", [](auto& t) { return softmax(t); });
   add("dropout", [](auto& t) { return dropout(t, 0.3F, {RandomKey(1)}); });
   add("max_pool2d", [](auto& t) { return max_pool2d(t, {3, 2, 1}); });
@@ -127,6 +129,11 @@ std::vector<SelfCheck> self_checks() {
   checks.push_back({"cross_entropy", {x, x}, [](T t) { return Tensors{cross_entropy(t[0], argmax(t[1]), {}, 2)}; }});
   checks.push_back({"enlarged cross_entropy", {x, {2, 5, 30, 37}}, [](T t) {
                       return Tensors{cross_entropy(Logits{t[0], t[1]}, argmax(t[1]), {}, 2)};
+                    }});
+  checks.push_back({"OHEM, Dice, Lovasz", {x, x}, [](T t) {
+                      const Tensor labels = argmax(t[1]);
+                      return Tensors{ohem_cross_entropy({t[0], t[1]}, labels, {0.01F, 40}, {}, 2),
+                                     dice_loss(t[0], labels, 1, {}, 2), lovasz_softmax(t[0], labels, {}, 2)};
                     }});
   checks.push_back({"labels and counts", {x, x}, without_gradients});
   checks.push_back({"sgd", {{9000}, {3}}, [](T t) { return updated(t, "type: sgd"); }});

@@ -29,13 +29,19 @@ std::string records_up_to(const std::string& path, int64_t iteration) {
 
 }  // namespace
 
-TrainLog::TrainLog(const std::string& save_dir, const Run& run, int64_t resumed_at)
-    : path_(std::filesystem::path(save_dir) / "metrics.jsonl"), run_(run) {
+TrainLog::TrainLog(const std::string& save_dir, Run run, int64_t resumed_at)
+    : path_(std::filesystem::path(save_dir) / "metrics.jsonl"),
+      run_(std::move(run)),
+      steps_with_symptom_(run_.symptoms.size()) {
   if (rank() == 0) write_file(path_, records_up_to(path_, resumed_at));
 }
 
 void TrainLog::add_step(const StepResult& result, double seconds, double reader_seconds) {
-  interval_.loss_sum = interval_.steps++ == 0 ? result.loss : interval_.loss_sum + result.loss;
+  interval_.loss.add(result.loss);
+  for (const auto& [name, figure] : result.figures) {
+    const auto found = std::ranges::find(interval_.figures, name, &Sum::name);
+    (found != interval_.figures.end() ? *found : interval_.figures.emplace_back(Sum{name})).add(figure);
+  }
   interval_.seconds += seconds;
   interval_.reader_seconds += reader_seconds;
   interval_.learning_rate = result.learning_rate;
@@ -43,8 +49,8 @@ void TrainLog::add_step(const StepResult& result, double seconds, double reader_
 
 void TrainLog::report_steps(int64_t iteration) {
   const Interval done = std::exchange(interval_, {});
-  const auto steps = static_cast<double>(done.steps);
-  const double loss = done.loss_sum.item() / steps;
+  const auto steps = static_cast<double>(done.loss.steps);
+  const double loss = done.loss.mean();
   const double batch_cost = done.seconds / steps;
   const double reader_cost = done.reader_seconds / steps;
   const int64_t epoch = (iteration - 1) / run_.batches_per_epoch + 1;
@@ -55,9 +61,36 @@ void TrainLog::report_steps(int64_t iteration) {
       static_cast<double>(run_.batch_size) / batch_cost,
       format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
   append(fmt::format(
-      R"({}{},"kind":"train","epoch":{},"loss":{},"lr":{},"batch_cost":{:.6f},"reader_cost":{:.6f},"peak_tensor_bytes":{},"resident_bytes":{}}})",
-      kRecordStart, iteration, epoch, loss, done.learning_rate, batch_cost, reader_cost,
-      memory_stats(done.loss_sum.device()).peak_allocated, resident_bytes()));
+      R"({}{},"kind":"train","epoch":{},"loss":{}{},"lr":{},"batch_cost":{:.6f},"reader_cost":{:.6f},"peak_tensor_bytes":{},"resident_bytes":{}}})",
+      kRecordStart, iteration, epoch, loss, report_figures(iteration, done.figures), done.learning_rate, batch_cost,
+      reader_cost, memory_stats(done.loss.total.device()).peak_allocated, resident_bytes()));
+}
+
+std::string TrainLog::report_figures(int64_t iteration, const std::vector<Sum>& figures) {
+  std::string line;
+  std::string members;
+  std::vector<double> means;
+  for (const Sum& figure : figures) {
+    means.push_back(figure.mean());
+    line += fmt::format(", {}: {:.4f}", figure.name, means.back());
+    members += fmt::format(R"(,"{}":{})", figure.name, means.back());
+  }
+  if (!figures.empty()) log_info("[SEMI] iter: {}/{}{}", iteration, run_.iterations, line);
+  for (size_t i = 0; i < figures.size(); ++i) watch(figures[i], means[i]);
+  return members;
+}
+
+void TrainLog::watch(const Sum& figure, double mean) {
+  constexpr int64_t kPatience = 100;
+  for (size_t i = 0; i < run_.symptoms.size(); ++i) {
+    const Symptom& symptom = run_.symptoms[i];
+    if (symptom.figure != figure.name) continue;
+    int64_t& steps = steps_with_symptom_[i];
+    const bool was_told = steps >= kPatience;
+    steps = mean >= symptom.least && mean <= symptom.most ? steps + figure.steps : 0;
+    if (!was_told && steps >= kPatience)
+      log_warning("{} has stayed near {:.2f} for {} iterations. {}", figure.name, mean, steps, symptom.advice);
+  }
 }
 
 void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) const {

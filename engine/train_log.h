@@ -7,15 +7,16 @@
 
 namespace dyseg {
 
-/// A run's [TRAIN] lines and its metrics.jsonl, which the first rank writes.
+/// A run's [TRAIN] and [SEMI] lines and its metrics.jsonl, which the first rank writes.
 class TrainLog {
  public:
   struct Run {
     int64_t iterations, batches_per_epoch, batch_size;
+    std::vector<Symptom> symptoms;
   };
 
   /// Keeps the file's records up to iteration `resumed_at`, and drops any later ones.
-  TrainLog(const std::string& save_dir, const Run& run, int64_t resumed_at);
+  TrainLog(const std::string& save_dir, Run run, int64_t resumed_at);
 
   void add_step(const StepResult& result, double seconds, double reader_seconds);
   /// Reports the steps since the last report.
@@ -23,17 +24,30 @@ class TrainLog {
   void report_evaluation(int64_t iteration, const Metrics& metrics) const;
 
  private:
-  void append(const std::string& record) const;
+  struct Sum {
+    void add(const Tensor& figure) { total = steps++ == 0 ? figure : total + figure; }
+    double mean() const { return total.item() / static_cast<double>(steps); }
+
+    std::string name;
+    Tensor total = {};
+    int64_t steps = 0;
+  };
 
   struct Interval {
-    Tensor loss_sum;
-    int64_t steps = 0;
+    Sum loss;
+    std::vector<Sum> figures;
     double seconds = 0, reader_seconds = 0, learning_rate = 0;
   };
+
+  /// Returns them as members of a JSON object.
+  std::string report_figures(int64_t iteration, const std::vector<Sum>& figures);
+  void watch(const Sum& figure, double mean);
+  void append(const std::string& record) const;
 
   std::string path_;
   Run run_;
   Interval interval_;
+  std::vector<int64_t> steps_with_symptom_;
 };
 
 }  // namespace dyseg

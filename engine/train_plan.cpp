@@ -17,14 +17,11 @@ int64_t least_that(int64_t low, int64_t high, const std::function<bool(int64_t)>
 
 class TrainPlanner {
  public:
-  TrainPlanner(const Config& config, const ModelCard& card, const CheckedSet& data, Device device, int workers)
+  TrainPlanner(const Config& config, const ModelCard& card, const DataCheck& data, Device device, int workers)
       : config_(config), card_(card), data_(data), device_(device), workers_(workers), batch_(batch_size_of(config)) {
-    for (const auto& [size, count] : data.survey.sizes) {
-      const auto bounds = data.dataset->transforms().bounds(size, channels());
-      if (bounds.size.area() > crop_.area()) crop_ = bounds.size;
-      transform_bytes_ = std::max(transform_bytes_, bounds.bytes);
-      sample_bytes_ = bounds.sample_bytes;
-    }
+    const Model twin(card_, Device::meta());
+    for (const Stream& stream : step_of(twin).streams()) feeds_.push_back(feed_of(stream));
+    crop_ = feeds_[0].crop;
   }
 
   TrainPlan best() {
@@ -49,24 +46,51 @@ class TrainPlanner {
   }
 
  private:
-  int64_t channels() const { return data_.dataset->facts().channels; }
+  /// The most that a stream's samples take.
+  struct Feed {
+    Size2 crop;
+    size_t loading_bytes, pixel_bytes;
+  };
+
+  int64_t channels() const { return data_[kTrainSet].dataset->facts().channels; }
+
+  TrainStep step_of(const Model& model) const {
+    return {config_, model, *data_[kTrainSet].dataset, data_[kTrainSet].survey.class_weights()};
+  }
+
+  Feed feed_of(const Stream& stream) const {
+    const CheckedSet& set = source_of(stream, data_);
+    Feed feed{0, 0, 0};
+    for (const auto& [size, count] : set.survey.sizes) {
+      const auto bounds = set.dataset->transforms().bounds(size, channels());
+      if (bounds.size.area() > feed.crop.area()) feed.crop = bounds.size;
+      feed.loading_bytes = std::max(feed.loading_bytes, set.survey.largest_read_bytes + bounds.bytes);
+      feed.pixel_bytes = channels() * (stream.strong ? 2 * sizeof(float) : bounds.sample_bytes) + sizeof(int32_t);
+    }
+    return feed;
+  }
+
   bool fits(const TrainPlan& plan) const { return MemoryOutlook(device_, plan.need).fits(); }
 
   TrainPlan rehearse(int64_t batch, Size2 crop, int64_t recomputed) const {
     TrainPlan plan{{cheapest_first_.begin(), cheapest_first_.begin() + recomputed}, {}, {}, 0};
     size_t largest_tensor = 0;
+    const auto crop_of = [&](const Feed& feed) { return crop == crop_ ? feed.crop : crop; };
     plan.need.tensors = dry_run_peak(device_, [&] {
       const Model twin(card_, Device::meta());
-      SupervisedStep step(config_, twin, *data_.dataset, data_.survey.class_weights());
+      TrainStep step = step_of(twin);
       const Recompute recompute(plan.recomputed);
-      const auto run = [&](int64_t number) {
-        step.run({empty({batch, channels(), crop.height, crop.width}, Device::meta(), DType::UInt8),
-                  empty({batch, crop.height, crop.width}, Device::meta(), DType::Int32),
-                  {}},
-                 number, RandomKey(0));
+      const auto run_last_step = [&] {  // By then every loss term has started.
+        std::vector<Batch> batches;
+        for (const Feed& feed : feeds_) {
+          const auto [height, width] = crop_of(feed);
+          const Tensor images = empty({batch, channels(), height, width}, Device::meta(), DType::UInt8);
+          batches.push_back({images, empty({batch, height, width}, Device::meta(), DType::Int32), images});
+        }
+        step.run(batches, config_.count("iters") - 1, RandomKey(0));
       };
-      run(0);
-      run(1);  // Now the optimiser's state is there too.
+      run_last_step();
+      run_last_step();  // Now the optimiser's state is there too.
       for (const NamedTensors& tensors : {twin.network->state(), step.state()}) {
         for (const auto& [name, tensor] : tensors) {
           plan.between_steps.tensors += tensor.bytes();
@@ -74,8 +98,13 @@ class TrainPlanner {
         }
       }
     });
-    const size_t batch_bytes = batch * crop.area() * (channels() * sample_bytes_ + sizeof(int32_t));
-    plan.reserved_bytes = std::max(workers_, 1) * (data_.survey.largest_read_bytes + transform_bytes_ + batch_bytes);
+    size_t batch_bytes = 0;
+    size_t loading_bytes = 0;
+    for (const Feed& feed : feeds_) {
+      batch_bytes += batch * crop_of(feed).area() * feed.pixel_bytes;
+      loading_bytes = std::max(loading_bytes, feed.loading_bytes + batch * crop_of(feed).area() * feed.pixel_bytes);
+    }
+    plan.reserved_bytes = std::max(workers_, 1) * loading_bytes;
     plan.need.host = plan.between_steps.host = plan.reserved_bytes + (workers_ + 2) * batch_bytes;
     // Weight files pass through the host: a whole one on the way in, and a tensor at a time on the way out.
     if (device_ != Device::cpu()) plan.need.host += plan.between_steps.tensors + largest_tensor;
@@ -123,18 +152,18 @@ class TrainPlanner {
 
   const Config& config_;
   const ModelCard& card_;
-  const CheckedSet& data_;
+  const DataCheck& data_;
   Device device_;
   int workers_;
   int64_t batch_;
-  Size2 crop_;
-  size_t transform_bytes_ = 0, sample_bytes_ = 0;
+  Size2 crop_;  // Of the labelled images.
+  std::vector<Feed> feeds_;
   std::vector<std::string> cheapest_first_;
 };
 
 }  // namespace
 
-TrainPlan plan_training(const Config& config, const ModelCard& card, const CheckedSet& data, Device device,
+TrainPlan plan_training(const Config& config, const ModelCard& card, const DataCheck& data, Device device,
                         int workers) {
   return TrainPlanner(config, card, data, device, workers).best();
 }

@@ -1,17 +1,33 @@
 #include <dyseg/engine/train_step.h>
-#include <dyseg/framework/gradient_sum.h>
+#include <dyseg/engine/weight_loading.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/text.h>
+#include <dyseg/models/discriminator.h>
 
 namespace dyseg {
 namespace {
 
-std::shared_ptr<Schedule> build_schedule(const Config& config) {
-  Value implied = Value::map();
-  implied.set("iters", Value::integer(config.count("iters")));
-  return build<Schedule>(config.require("lr_scheduler"), implied);
+class Supervised : public Method {
+ public:
+  Tensor find_gradients(const StepContext& context, Figures& /*figures*/) override {
+    Tensor loss = context.criterion(context.model(context.labeled.images), context.labeled.labels);
+    context.segmenter.finish_backward(loss);
+    return loss;
+  }
+};
+
+std::shared_ptr<Method> build_method(const Config& config, const DatasetFacts& facts) {
+  Value block = config["semi_supervised"];
+  if (block.is_null()) return std::make_shared<Supervised>();
+  for (const auto& [key, number] : {std::pair("num_classes", facts.num_classes),
+                                    {"ignore_index", facts.ignore_index},
+                                    {"iters", config.count("iters")}}) {
+    if (!block[key].is_null()) block[key].fail("the job sets this. Leave it out.");
+    if (block.kind() == Value::Kind::Map) block.set(key, Value::integer(number));
+  }
+  return build<Method>(block);
 }
 
 std::vector<double> weights_by_name(const Value& given, const std::vector<std::string>& names) {
@@ -44,31 +60,106 @@ Value with_weight_lists(Value loss, const Model& model, const std::vector<double
 
 int64_t batch_size_of(const Config& config) { return config["batch_size"].is_null() ? 1 : config.count("batch_size"); }
 
-SupervisedStep::SupervisedStep(const Config& config, const Model& model, const Dataset& dataset,
-                               const std::vector<double>& automatic_weights)
+TrainStep::TrainStep(const Config& config, const Model& model, const Dataset& dataset,
+                     const std::vector<double>& automatic_weights)
     : model_(model),
-      parameters_(model.network->parameters()),
       feed_(dataset.transforms(), dataset.facts().channels, model.device),
       criterion_(with_weight_lists(config.require("loss"), model, automatic_weights), model.network->output_count(),
                  dataset.facts().num_classes, dataset.facts().ignore_index),
-      optimizer_(build<Optimizer>(config.require("optimizer"))),
-      schedule_(build_schedule(config)),
+      segmenter_(model.network, config.require("optimizer"), config.require("lr_scheduler"), config.count("iters")),
+      method_(build_method(config, dataset.facts())),
       guard_(model.device) {}
 
-StepResult SupervisedStep::run(const Batch& batch, int64_t step, RandomKey key) {
+std::vector<Stream> TrainStep::streams() const {
+  std::vector<Stream> all = method_->more_streams();
+  all.insert(all.begin(), {"data", Stream::Source::Labeled});
+  return all;
+}
+
+std::vector<Module*> TrainStep::networks() const {
+  if (method_->adversary() == nullptr) return {model_.network.get()};
+  return {model_.network.get(), &method_->adversary()->network()};
+}
+
+void TrainStep::initialize(RandomKey key) const {
+  for (Module* network : networks()) network->initialize(model_.device, key.derive("weights"));
+}
+
+NamedTensors TrainStep::state() const {
+  NamedTensors state = segmenter_.optimizer_state();
+  if (const Trainee* adversary = method_->adversary()) {
+    state.merge(adversary->network().state());
+    state.merge(adversary->optimizer_state());
+  }
+  return state;
+}
+
+void TrainStep::load_state(NamedTensors state) {
+  NamedTensors adversarial;
+  for (auto entry = state.lower_bound(Discriminator::kPrefix);
+       entry != state.end() && entry->first.starts_with(Discriminator::kPrefix);)
+    adversarial.insert(state.extract(entry++));
+  Trainee* adversary = method_->adversary();
+  if (adversarial.empty() != (adversary == nullptr)) {
+    throw InputError(
+        "the checkpoint has {} discriminator, unlike the job. To start a new run from its weights, set "
+        "model.pretrained.",
+        adversarial.empty() ? "no" : "a");
+  }
+  segmenter_.load_optimizer_state(std::move(state));
+  if (adversary == nullptr) return;
+  NamedTensors weights;
+  for (const auto& [name, tensor] : adversary->network().state()) weights.insert(adversarial.extract(name));
+  load_strictly(adversary->network(), std::move(weights), model_.device, "the discriminator");
+  adversary->load_optimizer_state(std::move(adversarial));
+}
+
+Batch TrainStep::to_device(const Batch& batch, const Stream& stream) const {
+  return {stream.source == Stream::Source::OnlyLabels ? Tensor() : feed_(batch.images), batch.labels.to(model_.device),
+          stream.strong ? feed_(batch.strong_images) : Tensor()};
+}
+
+StepResult TrainStep::run(const std::vector<Batch>& batches, int64_t step, RandomKey key) {
+  std::vector<Trainee*> trainees{&segmenter_};
+  if (method_->adversary() != nullptr) trainees.push_back(method_->adversary());
   // Also after a failure, so that there is room to save a checkpoint.
-  const std::shared_ptr<void> clears_gradients(nullptr, [this](void* /*nothing*/) {
-    for (const auto& [name, parameter] : parameters_) parameter.clear_grad();
+  const std::shared_ptr<void> clears_gradients(nullptr, [&](void* /*nothing*/) {
+    for (const Trainee* trainee : trainees) trainee->clear_gradients();
   });
+  const std::vector<Stream> sources = streams();
+  const Batch labeled = to_device(batches.at(0), sources[0]);
+  std::vector<Batch> more;
+  for (size_t i = 1; i < sources.size(); ++i) more.push_back(to_device(batches.at(i), sources[i]));
+
   const GlobalBatch global_batch;
-  seed_layers({key.derive("layers").derive(step), rank() * batch.images.size(0)});
-  const Tensor labels = batch.labels.to(model_.device);
-  const Tensor loss = criterion_((*model_.network)(feed_(batch.images)), labels);
-  guard_.watch(loss, step);
-  backward_over_ranks(loss, parameters_);
-  const double rate = schedule_->rate(step);
-  optimizer_->step(parameters_, rate, &guard_);
-  return {loss.detach(), rate};
+  seed_layers({key.derive("layers").derive(step), rank() * labeled.images.size(0)});
+  StepResult result{{}, segmenter_.rate(step), {}};
+  const StepContext context{
+      step, key.derive("method").derive(step), *model_.network, segmenter_, criterion_, guard_, labeled, more};
+  result.loss = method_->find_gradients(context, result.figures).detach();
+  for (auto& [name, figure] : result.figures) figure = figure.detach();
+  guard_.watch(result.loss, step);
+  for (Trainee* trainee : trainees) trainee->update(step, guard_);
+  return result;
+}
+
+const CheckedSet& source_of(const Stream& stream, const DataCheck& data) {
+  const CheckedSet& labeled = data[kTrainSet];
+  if (stream.source != Stream::Source::Unlabeled) return labeled;
+  const CheckedSet& unlabeled = data[kUnlabeledSet];
+  const Transforms& transforms = unlabeled.dataset->transforms();
+  const int64_t channels = labeled.dataset->facts().channels;
+  if (stream.strong) transforms.require_late_normalization(channels);
+  if (transforms.final_normalization(channels) != labeled.dataset->transforms().final_normalization(channels))
+    throw InputError("the transforms of unlabeled_dataset must end in the same Normalize as those of train_dataset");
+  return unlabeled;
+}
+
+std::vector<Batches> open_streams(const TrainStep& step, const DataCheck& data, int64_t batch_size, RandomKey key) {
+  std::vector<Batches> opened;
+  for (const Stream& stream : step.streams())
+    opened.emplace_back(source_of(stream, data).dataset, batch_size, key.derive(stream.name), stream.strong);
+  return opened;
 }
 
 }  // namespace dyseg

@@ -1,44 +1,57 @@
 #pragma once
 
-#include <dyseg/data/loader.h>
 #include <dyseg/data/pixel_feed.h>
+#include <dyseg/engine/data_check.h>
+#include <dyseg/engine/method.h>
 #include <dyseg/engine/model_file.h>
-#include <dyseg/ops/loss.h>
-#include <dyseg/ops/optimizer.h>
-#include <dyseg/ops/schedule.h>
 
 namespace dyseg {
 
 struct StepResult {
   Tensor loss;  ///< On the device and outside the graph, so that reading it can wait.
   double learning_rate;
+  Figures figures;
 };
 
-/// One iteration of supervised training: the part of a run that depends on the method. It never waits for the device.
-class SupervisedStep {
+/// One iteration of training, by the config's method. It never waits for the device.
+class TrainStep {
  public:
   /// `automatic_weights` stand in for a loss's `weight: auto`.
-  SupervisedStep(const Config& config, const Model& model, const Dataset& dataset,
-                 const std::vector<double>& automatic_weights);
+  TrainStep(const Config& config, const Model& model, const Dataset& dataset,
+            const std::vector<double>& automatic_weights);
 
-  NamedTensors state() const { return optimizer_->state(); }
-  void load_state(NamedTensors state) { optimizer_->load_state(std::move(state), parameters_); }
+  /// The labelled one first.
+  std::vector<Stream> streams() const;
+  std::vector<Symptom> symptoms() const { return method_->symptoms(); }
+  /// The segmenter, and any second one.
+  std::vector<Module*> networks() const;
   const DivergenceGuard& guard() const { return guard_; }
 
-  /// `step` counts from 0.
-  StepResult run(const Batch& batch, int64_t step, RandomKey key);
+  /// Gives all networks their first values.
+  void initialize(RandomKey key) const;
+  /// All that a run needs besides the segmenter's weights.
+  NamedTensors state() const;
+  void load_state(NamedTensors state);
+
+  /// Takes a batch of each stream. `step` counts from 0.
+  StepResult run(const std::vector<Batch>& batches, int64_t step, RandomKey key);
 
  private:
+  Batch to_device(const Batch& batch, const Stream& stream) const;
+
   const Model& model_;
-  NamedTensors parameters_;
   PixelFeed feed_;
   Criterion criterion_;
-  std::shared_ptr<Optimizer> optimizer_;
-  std::shared_ptr<Schedule> schedule_;
+  Trainee segmenter_;
+  std::shared_ptr<Method> method_;
   DivergenceGuard guard_;
 };
 
 /// Of each rank.
 int64_t batch_size_of(const Config& config);
+
+/// The data set that a stream draws from.
+const CheckedSet& source_of(const Stream& stream, const DataCheck& data);
+std::vector<Batches> open_streams(const TrainStep& step, const DataCheck& data, int64_t batch_size, RandomKey key);
 
 }  // namespace dyseg

@@ -1,12 +1,12 @@
 #include <dyseg/engine/evaluator.h>
 #include <dyseg/engine/interrupt.h>
+#include <dyseg/engine/pretrained.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/run_folder.h>
 #include <dyseg/engine/train_log.h>
 #include <dyseg/engine/train_plan.h>
 #include <dyseg/engine/trainer.h>
 #include <dyseg/engine/weight_checks.h>
-#include <dyseg/engine/weight_loading.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
@@ -15,8 +15,8 @@ namespace dyseg {
 namespace {
 
 DataCheck checked_data(const Config& config, const TrainOptions& options) {
-  std::vector<std::string> keys{config.require("train_dataset").key()};
-  if (options.do_eval) keys.push_back(config.require("val_dataset").key());
+  std::vector<std::string> keys{config.require(kTrainSet).key(), kUnlabeledSet};
+  if (options.do_eval) keys.push_back(config.require(kValSet).key());
   DataCheck check(config, keys, true);
   check.require_sound();
   for (const std::string& warning : check.warnings()) log_warning("{}", warning);
@@ -30,35 +30,35 @@ class Trainer {
         iterations_(config.count("iters")),
         model_(ModelCard::from_config(config), options.device),
         resumed_(take_folder()),
+        pretrained_(resumed_.empty() ? config["model"] : Value()),
         data_(checked_data(config, options)),
-        train_(data_["train_dataset"]),
-        plan_(plan_training(config, model_.card, train_, options.device, options.workers)),
+        train_(data_[kTrainSet]),
+        plan_(plan_training(config, model_.card, data_, options.device, options.workers)),
         step_(config, model_, *train_.dataset, train_.survey.class_weights()),
         batch_size_(batch_size_of(config)) {
     if (options.do_eval) {
       InferenceOptions inference(config["test_config"]);
       inference.spill_dir = options.spill_dir;
-      evaluator_.emplace(model_, data_["val_dataset"].dataset, inference, options.workers)
-          .announce(plan_.between_steps);
+      evaluator_.emplace(model_, data_[kValSet].dataset, inference, options.workers).announce(plan_.between_steps);
     }
-    resumed_.empty() ? start_afresh(config) : resume();
+    resumed_.empty() ? start_afresh() : resume();
   }
 
   void run() {
-    const RandomKey key(state_.seed);
-    const Batches batches(train_.dataset, batch_size_, key.derive("data"));
+    streams_ = open_streams(step_, data_, batch_size_, RandomKey(state_.seed));
     log_info("Training {} on {} images of {} classes: {} iterations at a global batch of {}, seed {}.",
              model_.card.model["type"].as_text(), train_.dataset->size(), model_.card.class_names.size(), iterations_,
              state_.batch_size, state_.seed);
-    TrainLog log(options_.save_dir, {iterations_, batches.per_epoch(), batch_size_}, state_.iteration);
+    TrainLog log(options_.save_dir, {iterations_, streams_[0].per_epoch(), batch_size_, step_.symptoms()},
+                 state_.iteration);
     const InterruptScope interrupts;
     const HostReservation reservation(plan_.reserved_bytes);
     const Recompute recompute(plan_.recomputed);
-    Loader loader(batches, state_.iteration, iterations_, options_.workers);
+    Loader loader(streams_, state_.iteration, iterations_, options_.workers);
     Progress progress("train", iterations_, Progress::Elsewhere::Silent, state_.iteration);
     if (state_.evaluation_pending) evaluate_and_save(log);
     while (state_.iteration < iterations_ && !stops_early()) {
-      take_step(loader, batches, log);
+      take_step(loader, log);
       if (is_due(options_.log_iters)) log.report_steps(state_.iteration);
       if (is_due(options_.save_interval)) evaluate_and_save(log);
       progress.update(state_.iteration);
@@ -80,10 +80,10 @@ class Trainer {
     return from_first_rank(resumed);
   }
 
-  void start_afresh(const Config& config) {
+  void start_afresh() {
     state_ = {.seed = options_.seed.value_or(0), .batch_size = batch_size_ * rank_count()};
-    model_.network->initialize(model_.device, RandomKey(state_.seed).derive("weights"));
-    load_pretrained(*model_.network, config["model"], model_.device);
+    step_.initialize(RandomKey(state_.seed));
+    pretrained_.load_into(model_, train_.dataset->transforms().final_normalization(train_.dataset->facts().channels));
   }
 
   void resume() {
@@ -113,27 +113,27 @@ class Trainer {
     return true;
   }
 
-  void take_step(Loader& loader, const Batches& batches, TrainLog& log) {
+  void take_step(Loader& loader, TrainLog& log) {
     const Stopwatch clock;
     StepResult result;
     double reader_seconds = 0;
     bool stopping = false;
     try {
-      const Batch batch = loader.next();
+      const std::vector<Batch> batches = loader.next();
       reader_seconds = clock.seconds();
       // After loading, so that a rank that hangs on a file is the one that the time-out names.
       stopping = on_any_rank(interrupted());
-      if (!stopping) result = step_.run(batch, state_.iteration, RandomKey(state_.seed));
+      if (!stopping) result = step_.run(batches, state_.iteration, RandomKey(state_.seed));
     } catch (const Error&) {
-      rescue(batches);
+      rescue();
       throw;
     }
     if (stopping) {
-      rescue(batches);
+      rescue();
       stop();
     }
     ++state_.iteration;
-    if (is_due(options_.log_iters) || is_due(options_.save_interval)) require_finite_loss(batches);
+    if (is_due(options_.log_iters) || is_due(options_.save_interval)) require_finite_loss();
     log.add_step(result, clock.seconds(), reader_seconds);
   }
 
@@ -143,11 +143,11 @@ class Trainer {
   }
 
   /// Saves the finished steps of a run that has to end.
-  void rescue(const Batches& batches) {
+  void rescue() {
     if (state_.iteration == saved_iteration_ || rank() != 0) return;
     try {
-      require_finite_loss(batches);
-      require_finite_weights(*model_.network, state_.iteration);
+      require_finite_loss();
+      for (const Module* network : step_.networks()) require_finite_weights(*network, state_.iteration);
       save();
       log_info("To go on, add --resume_model auto.");
     } catch (const Error& error) {
@@ -156,18 +156,22 @@ class Trainer {
   }
 
   /// Waits for the device.
-  void require_finite_loss(const Batches& batches) const {
+  void require_finite_loss() const {
     const auto step = step_.guard().first_bad_step();
     if (!step) return;
+    std::vector<std::string> files;
+    for (const Batches& stream : streams_) std::ranges::copy(stream.files_at(*step), std::back_inserter(files));
     throw Error(
         "the loss stopped being finite at iteration {}, on {}. Earlier checkpoints are intact. Try a lower "
         "learning_rate, or warmup_iters.",
-        *step + 1, join(batches.files_at(*step), 16));
+        *step + 1, join(files, 24));
   }
 
   void evaluate_and_save(const TrainLog& log) {
-    require_finite_weights(*model_.network, state_.iteration);
-    require_same_weights_on_all_ranks(*model_.network);
+    for (const Module* network : step_.networks()) {
+      require_finite_weights(*network, state_.iteration);
+      require_same_weights_on_all_ranks(*network);
+    }
     const auto metrics = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
     state_.evaluation_pending = evaluator_ && !metrics && on_any_rank(interrupted());
     if (metrics) keep_if_best(*metrics, log);
@@ -213,10 +217,12 @@ class Trainer {
   Model model_;
   std::optional<RunFolder> folder_;  // The first rank's.
   std::string resumed_;
+  Pretrained pretrained_;
   DataCheck data_;
   const CheckedSet& train_;
   TrainPlan plan_;
-  SupervisedStep step_;
+  TrainStep step_;
+  std::vector<Batches> streams_;
   int64_t batch_size_;
   std::optional<Evaluator> evaluator_;
   TrainState state_;

@@ -3,16 +3,13 @@
 
 #include <string>
 
-#include <dyseg/framework/value.h>
-#include <dyseg/models/model.h>
+#include <dyseg/framework/module.h>
 
 namespace dyseg {
 
-/// `tensors` must be the module's, name for name and shape for shape. `path` is for messages.
-void load_strictly(Module& module, NamedTensors tensors, Device device, const std::string& path);
+/// Throws InputError unless `stored` matches `own`, name for name and shape for shape. `path` is for messages.
+void require_fit(const NamedTensors& own, const NamedTensors& stored, const std::string& path);
 
-/// Loads the files that `model.backbone.pretrained` and then `model.pretrained` name. They may differ from the model
-/// in the classifiers only.
-void load_pretrained(SegmentationModel& model, const Value& model_config, Device device);
+void load_strictly(Module& module, NamedTensors tensors, Device device, const std::string& path);
 
 }  // namespace dyseg

@@ -1,10 +1,10 @@
 dyseg_add_layer(framework
   allocator.cpp autograd.cpp backend.cpp device.cpp error.cpp files.cpp gradient_sum.cpp launch.cpp log.cpp memory.cpp
-  meta_backend.cpp module.cpp op.cpp options.cpp pdparams.cpp pickle.cpp profiler.cpp random.cpp ranks.cpp registry.cpp
+  meta_backend.cpp module.cpp on_demand.cpp op.cpp options.cpp pdparams.cpp pickle.cpp profiler.cpp random.cpp ranks.cpp registry.cpp
   safetensors.cpp shape.cpp stored_array.cpp system_memory.cpp tensor.cpp text.cpp value.cpp
   cpu/backend.cpp cpu/batch_norm.cpp cpu/blocks.cpp cpu/convolution.cpp cpu/gemm.cpp cpu/host_memory.cpp
   cpu/instruction_check.cpp cpu/onednn.cpp cpu/strip.cpp cpu/strip_avx512.cpp cpu/winograd.cpp)
-dyseg_add_ops(dyseg_framework epilogue.cpp tensor_kernels.cpp)
+dyseg_add_ops(dyseg_framework epilogue.cpp order.cpp tensor_kernels.cpp)
 set_source_files_properties(cpu/strip_avx512.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mavx512f>")
 set_source_files_properties(cpu/instruction_check.cpp PROPERTIES COMPILE_OPTIONS
@@ -24,7 +24,7 @@ else()
 endif()
 
 if(MPI_C_FOUND)
-  add_library(dyseg_mpi MODULE mpi/transport.cpp)
-  target_link_libraries(dyseg_mpi PRIVATE dyseg MPI::MPI_C)
+  dyseg_add_part(mpi mpi/transport.cpp)
+  target_link_libraries(dyseg_mpi PRIVATE MPI::MPI_C)
   target_compile_definitions(dyseg_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 endif()

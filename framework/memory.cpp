@@ -62,7 +62,7 @@ MemoryNeed MemoryOutlook::spare() const { return {(separate_ ? on_device_ : on_h
 
 std::string MemoryOutlook::describe() const {
   const auto text = [](const Use& use) {
-    constexpr size_t kMargin = 16 * kMiB;  // Of the allowances, what a job normally leaves untouched.
+    constexpr size_t kMargin = 24 * kMiB;  // Of the allowances, what a job normally leaves untouched.
     return fmt::format("{} MiB of {}", less(use.peak, use.fits() ? kMargin : 0) / kMiB,
                        use.limit >= SIZE_MAX / 2 ? "no limit" : format_bytes(use.limit));
   };

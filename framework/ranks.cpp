@@ -1,11 +1,9 @@
 #include <algorithm>
 #include <cstdlib>
-#include <filesystem>
 #include <utility>
 
-#include <dlfcn.h>
-
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/on_demand.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 #include <dyseg/framework/transport.h>
@@ -26,16 +24,12 @@ int64_t launched_processes() {
 }
 
 decltype(&dyseg_start_mpi) load_mpi() {
-  Dl_info self{};
-  dladdr(&place, &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libdyseg_mpi.so");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);  // Open MPI's own plugins need its symbols.
-  if (library == nullptr) {
-    throw Error(
-        "a launcher started several processes, but MPI did not load: {}. Install libopenmpi-dev and build again.",
-        dlerror());
+  try {
+    return DYSEG_PART_FUNCTION("mpi", dyseg_start_mpi);
+  } catch (const Error& error) {
+    throw Error("a launcher started several processes, but {}. Install Open MPI, and build with libopenmpi-dev.",
+                error.what());
   }
-  return reinterpret_cast<decltype(&dyseg_start_mpi)>(dlsym(library, "dyseg_start_mpi"));
 }
 
 }  // namespace

@@ -1,1 +1,1 @@
-dyseg_add_layer(models layers.cpp pspnet.cpp resnet_vd.cpp)
+dyseg_add_layer(models discriminator.cpp layers.cpp pspnet.cpp resnet.cpp)

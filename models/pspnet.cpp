@@ -162,7 +162,7 @@ const Register<SegmentationModel, PspNet> kPspNet(
      Option("align_corners", Boolean, "the corner mode of every resize").by_default(false),
      Option("dropout_prob", Number, "dropout before each classifier").by_default(0.1).within(0, 0.99),
      Option("in_channels", Integer, "passed to the backbone; a job takes the data set's img_channels").optional(),
-     Option("pretrained", Text, "a .pdparams or .safetensors file of the whole model").optional()});
+     Option("pretrained", Text, "the whole model's weights: a file or a URL").optional()});
 
 }  // namespace
 }  // namespace dyseg

@@ -6,40 +6,52 @@ namespace {
 
 using enum Option::Type;
 
-class CrossEntropyLoss : public Loss {
+std::shared_ptr<Loss> build_loss(const Value& config, int64_t num_classes, int64_t ignore_index) {
+  if (const Value& own = config["ignore_index"]; !own.is_null() && own.as_integer() != ignore_index) {
+    own.fail("the loss ignores {}, but the data set ignores {}. Set train_dataset.ignore_index to match.",
+             own.as_integer(), ignore_index);
+  }
+  Value implied = Value::map();
+  implied.set("num_classes", Value::integer(num_classes));
+  implied.set("ignore_index", Value::integer(ignore_index));
+  return build<Loss>(config, implied);
+}
+
+class MixedLoss : public Loss {
  public:
-  explicit CrossEntropyLoss(const Options& options)
-      : ignore_index_(static_cast<int32_t>(options.integer("ignore_index"))) {
-    if (!options.has("weight")) return;
-    const auto weights = options.numbers("weight");
-    if (options.has("num_classes") && std::ssize(weights) != options.integer("num_classes")) {
-      options["weight"].fail("{} weights for {} classes. Give one per class.", weights.size(),
-                             options.integer("num_classes"));
-    }
-    class_weights_ = from_vector({std::ssize(weights)}, std::vector<float>(weights.begin(), weights.end()));
+  explicit MixedLoss(const Options& options) : coefficients_(options.numbers("coef")) {
+    for (const Value& config : options["losses"].as_list())
+      losses_.push_back(build_loss(config, options.integer("num_classes"), options.integer("ignore_index")));
+    if (losses_.empty() || losses_.size() != coefficients_.size())
+      options["coef"].fail("{} coefficients for {} losses. Give one for each.", coefficients_.size(), losses_.size());
   }
 
   Tensor operator()(const Logits& logits, const Tensor& labels) override {
-    if (class_weights_.defined() && !(on_device_.defined() && on_device_.device() == labels.device())) {
-      on_device_ = class_weights_.to(labels.device());
-    }
-    return cross_entropy(logits, labels, on_device_, ignore_index_);
+    const auto term = [&](size_t i) { return (*losses_[i])(logits, labels) * static_cast<float>(coefficients_[i]); };
+    Tensor total = term(0);
+    for (size_t i = 1; i < losses_.size(); ++i) total = total + term(i);
+    return total;
   }
 
  private:
-  int32_t ignore_index_;
-  Tensor class_weights_, on_device_;
+  std::vector<double> coefficients_;
+  std::vector<std::shared_ptr<Loss>> losses_;
 };
 
-const Register<Loss, CrossEntropyLoss> kCrossEntropy(
-    "CrossEntropyLoss", "Softmax cross-entropy, divided by the summed weights of the counted pixels.",
-    {Option("weight", Numbers, "one weight per class").optional().at_least(0),
-     Option("ignore_index", Integer, "the label that does not count; a job takes the data set's")
-         .by_default(255)
-         .within(INT32_MIN, INT32_MAX),
-     Option("num_classes", Integer, "a job takes the data set's").optional().at_least(1)});
+const Register<Loss, MixedLoss> kMixed(
+    "MixedLoss", "A weighted sum of losses on one output.",
+    Loss::with_common_options({Option("losses", Any, "a list of losses"),
+                               Option("coef", Numbers, "one coefficient for each").at_least(0)}));
 
 }  // namespace
+
+std::vector<Option> Loss::with_common_options(std::vector<Option> own) {
+  own.push_back(Option("ignore_index", Integer, "the label that does not count; a job takes the data set's")
+                    .by_default(255)
+                    .within(INT32_MIN, INT32_MAX));
+  own.push_back(Option("num_classes", Integer, "a job takes the data set's").at_least(1));
+  return own;
+}
 
 Criterion::Criterion(const Value& config, int64_t outputs, int64_t num_classes, int64_t ignore_index) {
   const Options options("loss",
@@ -57,16 +69,9 @@ Criterion::Criterion(const Value& config, int64_t outputs, int64_t num_classes, 
   if (types.size() != 1 && types.size() != coefficients.size()) {
     options["types"].fail("{} losses for {} outputs. Give one for all, or one for each.", types.size(), outputs);
   }
-  Value implied = Value::map();
-  implied.set("num_classes", Value::integer(num_classes));
-  implied.set("ignore_index", Value::integer(ignore_index));
   for (size_t i = 0; i < coefficients.size(); ++i) {
-    const Value& type = types[types.size() == 1 ? 0 : i];
-    if (const Value& own = type["ignore_index"]; !own.is_null() && own.as_integer() != ignore_index) {
-      own.fail("the loss ignores {}, but the data set ignores {}. Set train_dataset.ignore_index to match.",
-               own.as_integer(), ignore_index);
-    }
-    terms_.push_back({build<Loss>(type, implied), static_cast<float>(coefficients[i])});
+    terms_.push_back(
+        {build_loss(types[types.size() == 1 ? 0 : i], num_classes, ignore_index), static_cast<float>(coefficients[i])});
   }
 }
 

@@ -3,7 +3,7 @@
 #include <memory>
 #include <vector>
 
-#include <dyseg/framework/value.h>
+#include <dyseg/framework/options.h>
 #include <dyseg/ops/logits.h>
 
 namespace dyseg {
@@ -13,6 +13,8 @@ class Loss {
   static constexpr const char* kKind = "loss";
 
   virtual ~Loss() = default;
+  /// `own`, plus the `ignore_index` and `num_classes` that a job fills in.
+  static std::vector<Option> with_common_options(std::vector<Option> own);
   /// One number, from logits and labels [N, H, W].
   virtual Tensor operator()(const Logits& logits, const Tensor& labels) = 0;
 };

@@ -55,6 +55,8 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
 Tensor relu(const Tensor& x);
 Tensor leaky_relu(const Tensor& x, float slope);
 Tensor sigmoid(const Tensor& x);
+/// log(1 + e^x). Sigmoid cross-entropy is softplus(-x) against a target of 1, and softplus(x) against 0.
+Tensor softplus(const Tensor& x);
 Tensor softmax(const Tensor& x, int axis = 1);
 /// Zeroes each element with the given probability and scales the others up.
 Tensor dropout(const Tensor& x, float probability, LayerRandomness randomness);
@@ -122,6 +124,7 @@ Tensor mean(const Tensor& x, const std::vector<int>& axes);
 /// Within a GlobalBatch, the sum of every rank's x; otherwise x. Each rank then computes the same from it, so the
 /// gradient passes unchanged.
 Tensor sum_over_ranks(const Tensor& x);
+Tensor mean_over_ranks(const Tensor& x);
 
 /// The mean of -log softmax(logits)[label] over the pixels not labelled `ignore_index`, weighted by `class_weights`
 /// ([C] or undefined). Zero if every pixel is ignored. A label out of range is never used as an index: on the CPU it
@@ -137,6 +140,17 @@ Tensor normalize_pixels(const Tensor& pixels, const Tensor& mean, const Tensor& 
 Tensor argmax(const Tensor& x);
 /// Float [N, classes, H, W]; all zero where a label is out of range, as an ignored one is.
 Tensor one_hot(const Tensor& labels, int64_t classes);
+
+/// softmax(logits)[label] as [N, H, W], and 0 where a label is out of range.
+Tensor label_probability(const Tensor& logits, const Tensor& labels);
+
+/// A window of another sample of the batch.
+struct Patch {
+  int64_t source;
+  Box window;
+};
+/// Images or labels, where sample n shows patches[n] in that patch's window.
+Tensor cut_mix(const Tensor& x, const std::vector<Patch>& patches);
 
 /// Adds 1 to counts[label, prediction], an int64 [classes, classes], at each pixel whose label is a class.
 void count_confusion(const Tensor& counts, const Tensor& labels, const Tensor& predictions);

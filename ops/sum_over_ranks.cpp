@@ -12,4 +12,8 @@ Tensor sum_over_ranks(const Tensor& x) {
   return op.record(total, [](const Tensor& dy, Grads& grads) { grads.add(0, dy); });
 }
 
+Tensor mean_over_ranks(const Tensor& x) {
+  return GlobalBatch::active() ? sum_over_ranks(x) / static_cast<float>(rank_count()) : x;
+}
+
 }  // namespace dyseg

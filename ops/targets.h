@@ -29,11 +29,15 @@ struct Targets {
   int32_t ignore_index;
 };
 
+inline void check_label_shape(const Shape& logits, const Tensor& labels) {
+  const Shape expected{logits[0], logits[2], logits[3]};
+  DYSEG_CHECK(labels.shape() == expected, "logits {} need labels {}, got {}", logits, expected, labels.shape());
+}
+
 /// Checks them against logits of the shape `logits`. The values are checked only on the CPU: a GPU is not waited for.
 inline Targets checked_targets(const Shape& logits, const Tensor& labels, const Tensor& class_weights,
                                int32_t ignore_index) {
-  const Shape expected{logits[0], logits[2], logits[3]};
-  DYSEG_CHECK(labels.shape() == expected, "logits {} need labels {}, got {}", logits, expected, labels.shape());
+  check_label_shape(logits, labels);
   if (class_weights.defined()) check_channel_vector("class_weights", class_weights, logits[1]);
   const Targets targets(labels, class_weights, logits[1], ignore_index);
   const int64_t pixels = labels.device() == Device::cpu() ? labels.count() : 0;

@@ -21,12 +21,16 @@ dyseg_add_test(framework core
   framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
 dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
-add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp)
+add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp ops/reference_losses.cpp)
 target_link_libraries(dyseg_op_table PRIVATE dyseg_test_support)
 target_link_libraries(ops_test PRIVATE dyseg_op_table)
 dyseg_add_test(data core data/dataset_test.cpp data/image_file_test.cpp data/transform_test.cpp)
 dyseg_add_test(models job models/pspnet_test.cpp)
-dyseg_add_test(engine core engine/config_test.cpp engine/evaluation_test.cpp engine/tiling_test.cpp)
+dyseg_add_test(engine core
+  engine/config_test.cpp engine/evaluation_test.cpp engine/method_test.cpp engine/pretrained_test.cpp
+  engine/tiling_test.cpp support/web_server.cpp)
+target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
+add_dependencies(engine_test dyseg_parts)
 
 add_library(dyseg_program_support STATIC tools/program.cpp)
 target_link_libraries(dyseg_program_support PUBLIC dyseg_test_support)
@@ -34,11 +38,15 @@ target_compile_definitions(dyseg_program_support
   PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
-  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/memory_test.cpp tools/train_test.cpp)
+  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/memory_test.cpp
+  tools/semi_supervised_test.cpp tools/train_test.cpp)
 target_link_libraries(program_test PRIVATE dyseg_program_support)
 if(TARGET dyseg_mpi)
   target_sources(program_test PRIVATE tools/ranks_test.cpp)
 endif()
+
+add_executable(backbone_features parity/backbone_features.cpp)
+target_link_libraries(backbone_features PRIVATE dyseg third_party::opencv_core)
 
 # Compiled in every build, so that it cannot rot. tests/fuzz/run.sh links and runs it.
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)

@@ -18,7 +18,9 @@ for group in "${@:-build}"; do
     build)
       packages+=(g++ cmake ninja-build ccache libdnnl-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev
         libeigen3-dev libcli11-dev libopencv-core-dev libopencv-imgproc-dev libpng-dev libjpeg-dev libtiff-dev libstb-dev
-        openmpi-bin libopenmpi-dev) ;;
+        libarchive-dev ca-certificates openmpi-bin libopenmpi-dev)
+      # Debian has three builds of libcurl's headers, which exclude each other.
+      installed libcurl4-gnutls-dev || packages+=(libcurl4-openssl-dev) ;;
     test) packages+=(libgtest-dev libgmock-dev) ;;
     lint)
       packages+=(git clang-format shellcheck)

@@ -99,6 +99,7 @@ class RandomDistort : public Transform {
     }
   }
   bool training_only() const override { return true; }
+  bool recolors() const override { return true; }
   Reads reads() const override { return Reads::WholeNumbers; }
 
  private:
@@ -131,6 +132,7 @@ class RandomBlur : public Transform {
   }
 
   bool training_only() const override { return true; }
+  bool recolors() const override { return true; }
 
  private:
   double probability_;
@@ -155,6 +157,7 @@ class RandomNoise : public Transform {
   }
 
   bool training_only() const override { return true; }
+  bool recolors() const override { return true; }
 
  private:
   double probability_, most_;

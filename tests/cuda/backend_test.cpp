@@ -121,7 +121,7 @@ TEST_P(SteadyStep, NeitherWaitsNorAllocatesAndStopsUpdatingAtABadLoss) {
   configure(kGpu, {GetParam()});
   const Model model(ModelCard::from_config(config), kGpu);
   model.network->initialize(kGpu, RandomKey(1));
-  SupervisedStep step(config, model, *build_dataset(config["train_dataset"]), {});
+  TrainStep step(config, model, *build_dataset(config["train_dataset"]), {});
   const Batch batch{cast(sigmoid(random_tensor({2, 3, 32, 32}, 1)) * 255, DType::UInt8),
                     argmax(random_tensor({2, 6, 32, 32}, 2)),
                     {}};

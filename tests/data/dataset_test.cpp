@@ -145,17 +145,19 @@ TEST_F(DatasetTest, EachEpochIsANewShuffleWithoutRepeats) {
   const Batches batches(open(), 2, RandomKey(1));
   std::vector<std::string> epochs[2];
   for (int step = 0; step < 6; ++step) {
-    for (const std::string& file : batches.at(step).files) epochs[step / 3].push_back(file);
+    for (const std::string& file : batches.files_at(step)) epochs[step / 3].push_back(file);
   }
   for (const auto& epoch : epochs) EXPECT_EQ(std::set(epoch.begin(), epoch.end()).size(), 6);
   EXPECT_NE(epochs[0], epochs[1]);
 }
 
 TEST_F(DatasetTest, ABatchHoldsItsFilesPixels) {
-  const Batch batch = Batches(open(), 2, RandomKey(1)).at(0);
-  const std::string label_file = dir / ("labels/" + batch.files[1].substr(batch.files[1].size() - 5));
+  const Batches batches(open(), 2, RandomKey(1));
+  const Batch batch = batches.at(0);
+  const std::string second = batches.files_at(0)[1];
+  const std::string label_file = dir / ("labels/" + second.substr(second.size() - 5));
   EXPECT_EQ(std::vector<double>(batch.images.data<uint8_t>() + 144, batch.images.data<uint8_t>() + 288),
-            samples_of(read_image(batch.files[1])));
+            samples_of(read_image(second)));
   EXPECT_EQ(std::vector<double>(batch.labels.data<int32_t>() + 48, batch.labels.data<int32_t>() + 96),
             samples_of(read_label(label_file)));
 }
@@ -165,9 +167,9 @@ TEST_F(DatasetTest, WorkersChangeNothing) {
       open("{type: ResizeStepScaling}, {type: RandomPaddingCrop, crop_size: 5}, {type: RandomDistort}"), 2,
       RandomKey(1));
   for (const int workers : {0, 1, 4}) {
-    Loader loader(batches, 2, 12, workers);
+    Loader loader({batches}, 2, 12, workers);
     for (int step = 2; step < 12; ++step)
-      EXPECT_EQ(loader.next().images.to_vector<uint8_t>(), batches.at(step).images.to_vector<uint8_t>());
+      EXPECT_EQ(loader.next()[0].images.to_vector<uint8_t>(), batches.at(step).images.to_vector<uint8_t>());
   }
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <dyseg/ops/logits.h>
+#include <dyseg/ops/rare_class_losses.h>
 
 namespace dyseg::test {
 namespace {
@@ -259,6 +259,56 @@ void add_on_labels(Cases& cases, const std::string& suffix, const Shape& x) {
                    false});
 }
 
+void add_rare_class_losses(Cases& cases, const std::string& suffix, const Shape& x) {
+  const Input labels({x[0], x[2], x[3]}, Labels, static_cast<int>(x[1]));
+  const std::vector<Input> weighted{Input(x), labels, Input({x[1]}, Fixed)};
+  cases.push_back({"label_probability_" + suffix,
+                   {Input(x), labels},
+                   [](T t) { return label_probability(t[0], t[1]); },
+                   [](A a) { return ref::label_probability(a[0], a[1]); },
+                   false});
+  const auto add_ohem = [&](const std::string& name, float threshold, int64_t min_kept) {
+    cases.push_back({fmt::format("ohem_{}_{}", name, suffix), weighted,
+                     [=](T t) {
+                       return ohem_cross_entropy({t[0], t[0]}, t[1], {threshold, min_kept}, t[2]);
+                     },
+                     [=](A a) { return ref::ohem_cross_entropy(a[0], a[1], a[2], threshold, min_kept); }});
+  };
+  add_ohem("by_threshold", 0.3F, 1);
+  add_ohem("by_count", 0, labels.shape.count() / 3);
+  add_ohem("of_too_few_pixels", 0, labels.shape.count() - 1);
+  cases.push_back({"dice_" + suffix, weighted, [](T t) { return dice_loss(t[0], t[1], 1, t[2]); },
+                   [](A a) { return ref::dice_loss(a[0], a[1], a[2], 1); }});
+  for (const bool present_only : {true, false}) {
+    cases.push_back(
+        {fmt::format("lovasz_present_only_{}_{}", present_only, suffix),
+         {Input(x), labels},
+         [=](T t) { return lovasz_softmax(t[0], t[1], present_only ? Tensor() : full({x[1]}, 1, t[0].device())); },
+         [=](A a) { return ref::lovasz_softmax(a[0], a[1], present_only); }});
+  }
+}
+
+void add_cut_mix(Cases& cases, const std::string& suffix, const Input& x) {
+  const int sample_axis = 4 - x.shape.rank();
+  cases.push_back({"cut_mix_" + suffix,
+                   {x},
+                   [](T t) {
+                     return cut_mix(t[0], {{2, {1, 2, 3, 4}}, {0, {}}, {1, {0, 0, 5, 1}}});
+                   },
+                   [=](A a) {
+                     return ref::generate(x.shape, [&](ref::Index i) {
+                       int64_t& sample = i[sample_axis];
+                       if (sample == 2 && i[3] == 0) {
+                         sample = 1;
+                       } else if (sample == 0 && i[2] >= 1 && i[2] < 4 && i[3] >= 2 && i[3] < 6) {
+                         sample = 2;
+                       }
+                       return a[0].at(i);
+                     });
+                   },
+                   false});
+}
+
 void add_binary(Cases& cases, const std::string& suffix, const Shape& left, const Shape& right) {
   const auto add = [&](const std::string& name, auto function) {
     cases.push_back({name + "_" + suffix,
@@ -307,7 +357,7 @@ Cases all_cases() {
   add_convolutions(cases);
   for (const auto& [name, shape] : kMaps) {
     for (const auto add : {add_batch_norms, add_fused, add_pointwise, add_pools, add_resizes, add_along_axes,
-                           add_on_feature_maps, add_on_labels}) {
+                           add_on_feature_maps, add_on_labels, add_rare_class_losses}) {
       add(cases, name, shape);
     }
     add_binary(cases, name, shape, shape);
@@ -322,6 +372,12 @@ Cases all_cases() {
   add_binary(cases, "both_broadcast", {2, 1, 5, 1}, {1, 3, 1, 7});
   add_binary(cases, "matrix_by_row", {5, 7}, {7});
   add_comparisons(cases);
+  add_cut_mix(cases, "images", {3, 2, 5, 7});
+  add_cut_mix(cases, "labels", Input({3, 5, 7}, Classes, 9));
+  cases.push_back({"softplus",
+                   {{2, 3, 5, 7}},
+                   [](T t) { return softplus(t[0] * 40); },
+                   [](A a) { return ref::map(a[0], [](double v) { return std::log1p(std::exp(40 * v)); }); }});
   cases.push_back({"number_over_tensor",
                    {Input({5, 7}, Positive)},
                    [](T t) { return 2 / t[0]; },

@@ -41,6 +41,12 @@ Array sum(const Array& x, const std::vector<int>& axes);
 Array mean(const Array& x, const std::vector<int>& axes);
 Array scalar(double value);
 Array cross_entropy(const Array& logits, const Array& labels, const Array* weights, int ignore_index);
+Array label_probability(const Array& logits, const Array& labels);
+Array ohem_cross_entropy(const Array& logits, const Array& labels, const Array& weights, double threshold,
+                         size_t min_kept);
+Array dice_loss(const Array& logits, const Array& labels, const Array& weights, double smooth);
+/// Over the classes in the labels, or over all.
+Array lovasz_softmax(const Array& logits, const Array& labels, bool present_only);
 Array argmax(const Array& x);
 
 }  // namespace dyseg::test::reference

@@ -4,6 +4,7 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/loss.h>
 #include <dyseg/ops/optimizer.h>
+#include <dyseg/ops/rare_class_losses.h>
 #include <dyseg/ops/schedule.h>
 
 #include "support/support.h"
@@ -138,6 +139,43 @@ TEST(Criterion, Refusals) {
               HasSubstr("2 weights for 3 classes"));
   EXPECT_THAT(refusal("{types: [{type: CrossEntropyLoss, ignore_index: 0}], coef: [1, 1]}"),
               HasSubstr("the data set ignores 255"));
+}
+
+TEST(Criterion, BuildsEachLossFromItsOptions) {
+  const Logits logits{random_tensor({2, 3, 4, 5}, 1), zeros({2, 1, 9, 11}, Device::cpu())};
+  const Tensor labels = argmax(random_tensor({2, 4, 9, 11}, 2));
+  const auto loss_of = [&](const std::string& type) {
+    return Criterion(yaml("{coef: [1], types: [" + type + "]}"), 1, 3, 3)({logits}, labels).item();
+  };
+  const Tensor weights = from_vector<float>({3}, {1, 2, 4});
+  const float ohem = ohem_cross_entropy(logits, labels, {0.2F, 9}, weights, 3).item();
+  const float dice = dice_loss(logits.full_size(), labels, 2, weights, 3).item();
+  const float lovasz = lovasz_softmax(logits.full_size(), labels, from_vector<float>({3}, {1, 0, 1}), 3).item();
+  EXPECT_EQ(loss_of("{type: OhemCrossEntropyLoss, thresh: 0.2, min_kept: 9, weight: [1, 2, 4]}"), ohem);
+  EXPECT_FLOAT_EQ(loss_of("{type: MixedLoss, coef: [0.5, 2], losses: [{type: DiceLoss, smooth: 2, weight: [1, 2, 4]}, "
+                          "{type: LovaszSoftmaxLoss, classes: [0, 2]}]}"),
+                  0.5F * dice + 2 * lovasz);
+  const auto refusal = [&](const std::string& type) { return input_error([&] { loss_of(type); }); };
+  EXPECT_THAT(refusal("{type: MixedLoss, coef: [1], losses: [{type: DiceLoss, weight: [1]}]}"),
+              HasSubstr("1 weights for 3 classes"));
+  EXPECT_THAT(refusal("{type: MixedLoss, coef: [1, 1], losses: [{type: DiceLoss}]}"),
+              HasSubstr("2 coefficients for 1 losses"));
+  EXPECT_THAT(refusal("{type: MixedLoss, coef: [1], losses: [{type: DiceLoss, ignore_index: 9}]}"),
+              HasSubstr("the loss ignores 9"));
+  EXPECT_THAT(refusal("{type: LovaszSoftmaxLoss, classes: [3]}"), HasSubstr("0 to 2, not 3"));
+  EXPECT_THAT(refusal("{type: LovaszSoftmaxLoss, classes: some}"), HasSubstr("present, all or a list"));
+}
+
+TEST(Criterion, AFullyIgnoredBatchGivesEveryLossNoGradient) {
+  for (const std::string type :
+       {"CrossEntropyLoss", "OhemCrossEntropyLoss, min_kept: 5", "DiceLoss", "LovaszSoftmaxLoss"}) {
+    const Tensor logits = trainable(random_tensor({2, 3, 4, 5}, 1));
+    const Tensor loss = Criterion(yaml("{coef: [1], types: [{type: " + type + "}]}"), 1, 3, 255)(
+        {{logits, logits}}, full({2, 4, 5}, 255, Device::cpu(), DType::Int32));
+    loss.backward();
+    EXPECT_EQ(loss.item(), 0) << type;
+    EXPECT_THAT(logits.grad().to_vector(), testing::Each(0)) << type;
+  }
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import paddle
 from PIL import Image
+from report import Report, norm
 from safetensors.numpy import load_file
 
 CLASSES = 11
@@ -34,21 +35,6 @@ train_dataset: {{type: Dataset, mode: train, dataset_root: {root}, train_path: {
 val_dataset: {{type: Dataset, mode: val, dataset_root: {root}, val_path: {root}/val.txt,
               num_classes: {classes}, transforms: [{{type: Normalize}}]}}
 """
-
-
-class Report:
-    def __init__(self):
-        self.results = []
-
-    def check(self, name, value, passed, target):
-        self.results.append(bool(passed))
-        print(f"{'ok  ' if passed else 'FAIL'} {name}: {value:.3g} ({target})", flush=True)
-
-    def at_most(self, name, value, limit):
-        self.check(name, value, value <= limit, f"at most {limit:g}")
-
-    def above(self, name, value, limit):
-        self.check(name, value, value > limit, f"must be above {limit:g}")
 
 
 class Job:
@@ -74,10 +60,6 @@ class Job:
     def dyseg(self, command, *arguments):
         words = [self.program, command, "--config", self.config, "--device", "cpu", *arguments]
         subprocess.run([str(word) for word in words], cwd=self.root, check=True, stdout=subprocess.DEVNULL)
-
-
-def norm(array):
-    return float(np.sqrt(np.sum(np.square(array, dtype="float64"))))
 
 
 def check_evaluation(job, report, name, window):
@@ -189,8 +171,7 @@ def main():
         check_evaluation(job, report, "whole-image", {})
         check_evaluation(job, report, "sliding-window", WINDOW)
         check_training(job, report)
-    print(f"parity: {report.results.count(True)} passed, {report.results.count(False)} failed")
-    return 0 if all(report.results) else 1
+    return report.finish()
 
 
 if __name__ == "__main__":

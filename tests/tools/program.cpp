@@ -31,6 +31,10 @@ train_dataset:
 val_dataset: {{dataset_root: scenes}}
 )",
                                    source_path("configs/demo.yml")));
+  const std::string block = "_base_: job.yml\nsemi_supervised: {unlabeled_dataset: {train_path: train.txt}, ";
+  dir.write("adversarial.yml",
+            block + "type: Adversarial, discriminator_channels: 4, lambda_adv: 0.1, mask_T: 0.5, semi_start: 0}");
+  dir.write("weak_to_strong.yml", block + "type: WeakToStrong, threshold: 0.3}");
 }
 
 int ProgramTest::start(const std::string& arguments, const std::string& prefix, const std::string& log) const {

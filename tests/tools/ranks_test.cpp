@@ -29,14 +29,16 @@ class Ranks : public ProgramTest {
   int second_rank() const { return std::stoi(read_file(dir / "rank1")); }
 };
 
-TEST_F(Ranks, TwoAtBatchTwoTrainAsOneAtBatchFour) {
+class RanksByMethod : public Ranks, public testing::WithParamInterface<std::string> {};
+
+TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
   const std::string lopsided = dir / "scenes/labels/train_001.png";
   const cv::Mat ids = read_label(lopsided);
   ids.rowRange(0, ids.rows * 3 / 4) = 255;
   write_label(lopsided, ids, class_palette(256));
-  const std::string train =
-      "train --config job.yml --iters 4 --learning_rate 0.002 --resume_model first/iter_1 --save_dir ";
-  succeed("train --config job.yml --device cpu --iters 1 --batch_size 4 --save_dir first");
+  const std::string job = "train --config " + GetParam() + ".yml ";
+  const std::string train = job + "--iters 4 --learning_rate 0.002 --resume_model first/iter_1 --save_dir ";
+  succeed(job + "--device cpu --iters 1 --batch_size 4 --save_dir first");
   succeed(train + "one --device cpu --batch_size 4");
   EXPECT_THAT(succeed_on(2, train + "two"), AllOf(HasSubstr("Processes: 2"), HasSubstr("global batch of 4")));
   // Float32's own error: the same job, with its inputs one rounding step off.
@@ -46,9 +48,11 @@ TEST_F(Ranks, TwoAtBatchTwoTrainAsOneAtBatchFour) {
   };
   EXPECT_LT(error("two"), 10 * error("nudged"));
   EXPECT_LT(error("nudged"), 1e-3) << "or the bound above means little";
-  EXPECT_THAT(succeed_on(3, "train --config job.yml --batch_size 1 --resume_model two/iter_4"),
-              HasSubstr("Saved output/iter_6"));
+  EXPECT_THAT(succeed_on(3, job + "--batch_size 1 --resume_model two/iter_4"), HasSubstr("Saved output/iter_6"));
 }
+
+INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong"),
+                         [](const auto& method) { return method.param; });
 
 TEST_F(Ranks, EachImageIsTakenOnce) {
   succeed("train --config job.yml");

@@ -24,20 +24,21 @@ class Check : public Command {
   void run() override {
     const Config config = job_.config();
     const Model model(ModelCard::from_config(config), job_.start_device());
-    const DataCheck check(config, {"train_dataset", "val_dataset"}, false);
+    const DataCheck check(config, {kTrainSet, kUnlabeledSet, kValSet}, false);
     check.log_statistics();
     for (const std::string& warning : check.warnings()) log_warning("{}", warning);
     if (!json_path_.empty()) write_file(json_path_, check.to_json() + "\n");
-    for (const CheckedSet& set : check.sets())
-      write_contact_sheet(*set.dataset, fmt::format("{}/{}.jpg", save_dir_, set.key));
+    for (const CheckedSet& set : check.sets()) {
+      if (set.key != kUnlabeledSet) write_contact_sheet(*set.dataset, fmt::format("{}/{}.jpg", save_dir_, set.key));
+    }
     log_info("Look at the overlays in {}.", save_dir_);
     check.require_sound();
 
     MemoryNeed held;
     for (const CheckedSet& set : check.sets()) {
-      if (set.key == "train_dataset") {
-        held = plan_training(config, model.card, set, model.device, job_.workers()).between_steps;
-      } else {
+      if (set.key == kTrainSet) {
+        held = plan_training(config, model.card, check, model.device, job_.workers()).between_steps;
+      } else if (set.key == kValSet) {
         Evaluator(model, set.dataset, InferenceOptions(config["test_config"]), job_.workers()).announce(held);
       }
     }

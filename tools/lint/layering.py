@@ -25,6 +25,8 @@ LIBRARY_USERS = {
     "jpeglib.h": ("data/codecs/",),
     "tiffio.h": ("data/codecs/",),
     "stb/": ("data/codecs/",),
+    "curl/": ("engine/fetch/",),
+    "archive": ("engine/fetch/",),
     "yaml-cpp/": ("engine/",),
     "Eigen/": ("engine/",),
     "CLI/": ("tools/",),

@@ -1,0 +1,5 @@
+_base_: camvid_eighth.yml
+
+semi_supervised:
+  type: WeakToStrong
+  unlabeled_dataset: {train_path: unlabeled.txt}

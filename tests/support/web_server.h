@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <thread>
+
+namespace dyseg::test {
+
+/// Serves canned responses on a free loopback port.
+class WebServer {
+ public:
+  WebServer();
+  ~WebServer();
+  WebServer(const WebServer&) = delete;
+  WebServer& operator=(const WebServer&) = delete;
+
+  const std::string& address() const { return address_; }
+  /// These return the path's URL. The header promises `missing` more bytes than are sent.
+  std::string serve(const std::string& path, const std::string& body, size_t missing = 0);
+  std::string redirect(const std::string& path, const std::string& target);
+  int requests();
+
+ private:
+  void answer(int connection);
+
+  int socket_;
+  std::string address_;
+  std::mutex mutex_;
+  std::map<std::string, std::string> responses_;
+  int requests_ = 0;
+  std::thread thread_;
+};
+
+}  // namespace dyseg::test

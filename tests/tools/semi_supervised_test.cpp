@@ -1,0 +1,79 @@
+#include <filesystem>
+
+#include <nlohmann/json.hpp>
+
+#include <dyseg/framework/files.h>
+
+#include "tools/program.h"
+
+namespace dyseg::test {
+namespace {
+
+class SemiSupervised : public ProgramTest, public testing::WithParamInterface<std::string> {
+ protected:
+  const std::string train = "train --config " + GetParam() + ".yml --device cpu ";
+};
+
+TEST_P(SemiSupervised, LogsItsTermsEvaluatesAndResumesExactly) {
+  EXPECT_THAT(succeed(train + "--do_eval --save_interval 3 --log_iters 3 --save_dir whole"),
+              AllOf(HasSubstr("[SEMI] iter: 6/6, loss_seg: "), HasSubstr("[EVAL] #Images: 2")));
+  const std::string records = read_file(dir / "whole/metrics.jsonl");
+  const auto first = nlohmann::json::parse(records.substr(0, records.find('\n')));
+  EXPECT_THAT(first["accepted"].get<double>(), AllOf(testing::Gt(0), testing::Le(1)));
+  succeed(train + "--resume_model whole/iter_3 --num_workers 3 --save_dir resumed");
+  EXPECT_TRUE(same_bytes("whole/iter_6/model.safetensors", "resumed/iter_6/model.safetensors"));
+  succeed("infer scenes/images/val_000.png --model_path resumed");
+}
+
+TEST_P(SemiSupervised, AMemoryLimitChangesNoWeight) {
+  const std::string large = train +
+                            "--iters 2 --batch_size 4 --opts train_dataset.transforms.1.crop_size=320 "
+                            "model.backbone.base_channels=32 --save_dir ";
+  const Outcome free = run(large + "free");
+  const int64_t planned = number_after("Planned peak memory of training: ", free.output);
+  EXPECT_NEAR(planned, free.peak_mib, 0.15 * static_cast<double>(free.peak_mib));
+  const int64_t limit = planned * 9 / 10;
+  const Outcome tight = run(fmt::format("{}tight --memory_limit {}MiB", large, limit));
+  ASSERT_EQ(tight.status, 0) << tight.output;
+  EXPECT_THAT(tight.output, HasSubstr("convolutions again"));
+  EXPECT_LE(tight.peak_mib, limit);
+  for (const std::string file : {"model", "train_state"})
+    EXPECT_TRUE(same_bytes("free/iter_2/" + file + ".safetensors", "tight/iter_2/" + file + ".safetensors"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Methods, SemiSupervised, testing::Values("adversarial", "weak_to_strong"),
+                         [](const auto& method) { return method.param; });
+
+using UnlabeledData = ProgramTest;
+
+TEST_F(UnlabeledData, IsAListOrAFolderAndIsCheckedBeforeStepOne) {
+  std::filesystem::create_directories(dir / "more/deeper");
+  const std::string train =
+      "train --config adversarial.yml --overwrite --iters 1 --opts semi_supervised.unlabeled_dataset";
+  EXPECT_THAT(expect_exit(2, train + ".train_path=more"), HasSubstr("more holds no images"));
+  std::filesystem::copy(dir / "scenes/images/train_000.png", dir / "more/a.png");
+  EXPECT_THAT(expect_exit(2, train + ".train_path=more"),
+              HasSubstr("a batch takes 2 images, but unlabeled_dataset has 1"));
+  std::filesystem::copy(dir / "scenes/images/val_000.png", dir / "more/deeper/b.PNG");
+  EXPECT_THAT(succeed(train + "='{dataset_root: more}' --do_eval"),
+              AllOf(HasSubstr("Checked unlabeled_dataset: 2 images"),
+                    HasSubstr("1 images of val_dataset are also trained on")));
+  dir.write("more/c.jpg", "text");
+  EXPECT_THAT(expect_exit(2, "check --config adversarial.yml --opts semi_supervised.unlabeled_dataset.train_path=more"),
+              HasSubstr("more/c.jpg"));
+  EXPECT_THAT(expect_exit(2, train + "='{}'"), HasSubstr("give the images as train_path"));
+  EXPECT_THAT(expect_exit(2, train + "=null"), HasSubstr("needs unlabeled_dataset"));
+  EXPECT_THAT(expect_exit(2, train + ".transforms='[{type: Normalize, std: 1}]'"), HasSubstr("the same Normalize"));
+}
+
+TEST_F(UnlabeledData, WhatTheMethodCannotUseIsRefused) {
+  EXPECT_THAT(expect_exit(2, "train --config adversarial.yml --opts train_dataset.transforms.1.crop_size=24"),
+              HasSubstr("at least 32 x 32 pixels"));
+  EXPECT_THAT(expect_exit(2, "train --config adversarial.yml --opts semi_supervised.mask_t=0.3"),
+              HasSubstr("Did you mean 'mask_T'?"));
+  succeed("train --config job.yml --iters 1");
+  EXPECT_THAT(expect_exit(2, "train --config adversarial.yml --resume_model auto"), HasSubstr("has no discriminator"));
+}
+
+}  // namespace
+}  // namespace dyseg::test
