@@ -65,7 +65,7 @@ class TrainPlanner {
       const auto bounds = set.dataset->transforms().bounds(size, channels());
       if (bounds.size.area() > feed.crop.area()) feed.crop = bounds.size;
       feed.loading_bytes = std::max(feed.loading_bytes, set.survey.largest_read_bytes + bounds.bytes);
-      feed.pixel_bytes = channels() * (stream.strong ? 2 * sizeof(float) : bounds.sample_bytes) + sizeof(int32_t);
+      feed.pixel_bytes = channels() * bounds.sample_bytes * (stream.strong ? 2 : 1) + sizeof(int32_t);
     }
     return feed;
   }

@@ -109,39 +109,56 @@ TEST_F(StandIn, EnginesFollowTheOptionsAndGiveWayWhenTheyFail) {
               HasSubstr("conv2d (head.conv): cudnnBackendExecute failed"));
 }
 
-class SteadyStep : public StandIn, public testing::WithParamInterface<Precision> {};
+struct StepCase {
+  const char* name;
+  Precision precision;
+  std::string semi_supervised;
+};
+
+class SteadyStep : public StandIn, public testing::WithParamInterface<StepCase> {};
 
 TEST_P(SteadyStep, NeitherWaitsNorAllocatesAndStopsUpdatingAtABadLoss) {
   const TempDir dir;
   for (const char* name : {"image", "label"}) dir.write(name, "");
   dir.write("train.txt", "image label");
-  const Config config(
-      source_path("configs/demo.yml"),
-      {{"train_dataset.dataset_root=" + dir.path()}, {"model.backbone.base_channels=2"}, {"model.pp_out_channels=4"}});
-  configure(kGpu, {GetParam()});
+  const Config config(source_path("configs/demo.yml"), {{"train_dataset.dataset_root=" + dir.path()},
+                                                        {"model.backbone.base_channels=2"},
+                                                        {"model.pp_out_channels=4"},
+                                                        {"semi_supervised=" + GetParam().semi_supervised}});
+  configure(kGpu, {GetParam().precision});
   const Model model(ModelCard::from_config(config), kGpu);
   model.network->initialize(kGpu, RandomKey(1));
   TrainStep step(config, model, *build_dataset(config["train_dataset"]), {});
-  const Batch batch{cast(sigmoid(random_tensor({2, 3, 32, 32}, 1)) * 255, DType::UInt8),
-                    argmax(random_tensor({2, 6, 32, 32}, 2)),
-                    {}};
-  for (int i = 0; i < 2; ++i) step.run(batch, i, RandomKey(0));
+  step.initialize(RandomKey(1));
+  const Tensor images = cast(sigmoid(random_tensor({2, 3, 32, 32}, 1)) * 255, DType::UInt8);
+  const std::vector<Batch> batches(step.streams().size(), {images, argmax(random_tensor({2, 6, 32, 32}, 2)), images});
+  for (int i = 0; i < 2; ++i) step.run(batches, i, RandomKey(0));
   const stand_in::Counters warm = counters();
-  for (int i = 2; i < 4; ++i) step.run(batch, i, RandomKey(0));
+  for (int i = 2; i < 4; ++i) step.run(batches, i, RandomKey(0));
   EXPECT_GT(counters().launches, warm.launches);
   EXPECT_EQ(counters().synchronizations, warm.synchronizations);
   EXPECT_EQ(counters().allocations, warm.allocations);
-  EXPECT_LT(counters().uploaded_bytes - warm.uploaded_bytes, 2 * batch.images.count() * 4) << "pixels travel as bytes";
+  EXPECT_LT(counters().uploaded_bytes - warm.uploaded_bytes, 2 * batches.size() * images.count() * sizeof(float))
+      << "pixels travel as bytes";
 
   const Tensor weight = model.network->parameters().at("head.conv.weight");
   const Tensor before = weight.clone();
-  step.run({batch.images, full(batch.labels.shape(), 77, Device::cpu(), DType::Int32), {}}, 4, RandomKey(0));
-  step.run(batch, 5, RandomKey(0));
+  std::vector<Batch> mislabeled = batches;
+  mislabeled[0].labels = full({2, 32, 32}, 77, Device::cpu(), DType::Int32);
+  step.run(mislabeled, 4, RandomKey(0));
+  step.run(batches, 5, RandomKey(0));
   EXPECT_EQ(step.guard().first_bad_step(), 4);
   EXPECT_EQ(weight.to_vector(), before.to_vector());
 }
 
-INSTANTIATE_TEST_SUITE_P(StandIn, SteadyStep, testing::Values(Precision::Tf32, Precision::Bf16));
+INSTANTIATE_TEST_SUITE_P(
+    StandIn, SteadyStep,
+    testing::Values(
+        StepCase{"tf32", Precision::Tf32, "null"}, StepCase{"bf16", Precision::Bf16, "null"},
+        StepCase{"adversarial", Precision::Bf16,
+                 "{type: Adversarial, semi_start: 0, discriminator_channels: 2, unlabeled_dataset: {train_path: train.txt}}"},
+        StepCase{"weak_to_strong", Precision::Bf16, "{type: WeakToStrong, unlabeled_dataset: {train_path: train.txt}}"}),
+    [](const auto& step) { return step.param.name; });
 
 }  // namespace
 

@@ -23,11 +23,11 @@ batch_size: 2
 iters: 8
 model: {{pp_out_channels: 4, backbone: {{output_stride: 32, base_channels: 2}}}}
 train_dataset:
-  dataset_root: .
+  dataset_root: {}
   transforms: [{{type: RandomPaddingCrop, crop_size: 32}}, {{type: RandomDistort}}, {{type: Normalize}}]
 semi_supervised: {{unlabeled_dataset: {{train_path: val.txt}}, {}}}
 )",
-                                                  source_path("configs/demo.yml"), block))),
+                                                  source_path("configs/demo.yml"), dir.path(), block))),
           data(config, {kTrainSet, kUnlabeledSet}, false),
           model(ModelCard::from_config(config), Device::cpu()),
           step(config, model, *data[kTrainSet].dataset, {}),
