@@ -19,10 +19,11 @@ if(DYSEG_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 # The two math flags change no result; they let loops with a comparison or a square root vectorise.
-set(DYSEG_HOST_FLAGS -Wall -Wextra -Wshadow -fno-math-errno -fno-trapping-math)
+set(DYSEG_VECTOR_FLAGS -fno-math-errno -fno-trapping-math)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND DYSEG_HOST_FLAGS -mavx2 -mfma)
+  list(APPEND DYSEG_VECTOR_FLAGS -mavx2 -mfma)
 endif()
+set(DYSEG_HOST_FLAGS -Wall -Wextra -Wshadow ${DYSEG_VECTOR_FLAGS})
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND DYSEG_HOST_FLAGS -Wno-restrict)  # GCC 12 misjudges "literal" + std::string.
 endif()

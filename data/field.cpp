@@ -1,5 +1,5 @@
 #include <dyseg/data/field.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 

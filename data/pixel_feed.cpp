@@ -1,5 +1,5 @@
 #include <dyseg/data/pixel_feed.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 

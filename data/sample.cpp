@@ -123,4 +123,9 @@ Tensor stack_labels(const std::vector<cv::Mat>& labels) {
   return batch;
 }
 
+void copy_labels(const Tensor& labels, const cv::Mat& ids) {
+  const Tensor on_host = labels.to(Device::cpu());
+  cv::Mat(ids.size(), CV_32S, on_host.mutable_raw()).convertTo(ids, CV_16U);
+}
+
 }  // namespace dyseg

@@ -44,5 +44,7 @@ cv::Mat as_float(const cv::Mat& image);
 Tensor stack_images(const std::vector<cv::Mat>& images);
 /// int32 [N, H, W] on the CPU.
 Tensor stack_labels(const std::vector<cv::Mat>& labels);
+/// From int32 [1, H, W] on any device into 16-bit `ids` of that size.
+void copy_labels(const Tensor& labels, const cv::Mat& ids);
 
 }  // namespace dyseg

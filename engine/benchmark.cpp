@@ -8,6 +8,8 @@
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/text.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

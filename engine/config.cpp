@@ -9,16 +9,18 @@
 #include <dyseg/framework/options.h>
 #include <dyseg/framework/text.h>
 
+#include "dyseg/framework/plugin.h"
+
 namespace dyseg {
 namespace fs = std::filesystem;
 namespace {
 
-const std::vector<std::string> kTopLevelKeys{"batch_size",  "iters",          "train_dataset", "val_dataset",
-                                             "model",       "loss",           "optimizer",     "lr_scheduler",
-                                             "test_config", "semi_supervised"};
-
 constexpr uint64_t kMostFileBytes = 1 << 20;
 constexpr int kMostFiles = 64;
+
+std::vector<Value> one_or_many(const Value& value) {
+  return value.kind() == Value::Kind::List ? value.as_list() : std::vector{value};
+}
 
 /// Mappings merge key by key, and anything else is replaced whole.
 Value merged(const Value& base, const Value& child) {
@@ -46,7 +48,7 @@ Value load_with_bases(const fs::path& path, std::vector<fs::path> chain, int& fi
   own.erase("_base_");
   if (bases.is_null()) return own;
   // Of several bases, an earlier one wins.
-  for (const Value& name : bases.kind() == Value::Kind::List ? bases.as_list() : std::vector{bases}) {
+  for (const Value& name : one_or_many(bases)) {
     const fs::path base = path.parent_path() / name.as_text();
     if (!fs::exists(base)) name.fail("'{}' does not exist. It is taken from this file's folder.", base.string());
     if (std::any_of(chain.begin(), chain.end(),
@@ -115,6 +117,27 @@ void apply(Value& root, const Override& change, const std::string& folder) {
   target->replace(std::move(value));
 }
 
+void warn_of_unknown_keys(const Value& root) {
+  std::vector<std::string> known;
+  for (const Option& option : Config::declared_keys()) known.push_back(option.name());
+  for (const Value& value : root.as_map()) {
+    if (std::ranges::find(known, value.key()) != known.end()) continue;
+    log_warning("{}", value.locate("dyseg does not use this key." + suggest(value.key(), known)));
+  }
+}
+
+void load_plugins(const Value& plugins) {
+  if (plugins.is_null()) return;
+  for (const Value& name : one_or_many(plugins)) {
+    const fs::path beside_config = fs::path(name.origin().folder) / name.as_text();
+    try {
+      load_plugin(!fs::exists(name.as_text()) && fs::exists(beside_config) ? beside_config.string() : name.as_text());
+    } catch (const InputError& error) {
+      name.fail("{}", error.what());
+    }
+  }
+}
+
 }  // namespace
 
 Config::Config(const std::string& path, const std::vector<Override>& overrides) {
@@ -124,10 +147,24 @@ Config::Config(const std::string& path, const std::vector<Override>& overrides) 
   modernize_learning_rate(root_);
   if (root_["test_config"].is_null()) root_.set("test_config", Value::map());
   for (const Override& change : overrides) apply(root_, change, fs::path(path).parent_path());
-  for (const Value& value : root_.as_map()) {
-    if (std::find(kTopLevelKeys.begin(), kTopLevelKeys.end(), value.key()) != kTopLevelKeys.end()) continue;
-    log_warning("{}", value.locate("dyseg does not use this key." + suggest(value.key(), kTopLevelKeys)));
-  }
+  warn_of_unknown_keys(root_);
+  load_plugins(root_["plugins"]);
+}
+
+std::vector<Option> Config::declared_keys() {
+  using enum Option::Type;
+  return {
+      Option("iters", Integer, "steps of training"),
+      Option("batch_size", Integer, "images per step and process"),
+      Option("model", Any, "a model"),
+      Option("train_dataset", Any, "a dataset"),
+      Option("val_dataset", Any, "a dataset, for `eval` and --do_eval").optional(),
+      Option("loss", Any, "`types`, a loss for each of the model's outputs or one for all, and `coef`, their weights"),
+      Option("optimizer", Any, "an optimizer"),
+      Option("lr_scheduler", Any, "an lr_scheduler"),
+      Option("test_config", Any, "how `eval` and `infer` run the model").optional(),
+      Option("semi_supervised", Any, "a method that also learns from unlabelled images").optional(),
+      Option("plugins", Any, "libraries to load, from the working directory or else the config's folder").optional()};
 }
 
 const Value& Config::require(std::string_view key) const {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <dyseg/framework/value.h>
+#include <dyseg/framework/options.h>
 
 namespace dyseg {
 
@@ -13,10 +13,11 @@ struct Override {
   std::string flag = "--opts";
 };
 
-/// A job's YAML file, merged with its `_base_` files and then overridden.
+/// A job's YAML file, merged with its `_base_` files and then overridden. Reading it loads its `plugins`.
 class Config {
  public:
   explicit Config(const std::string& path, const std::vector<Override>& overrides = {});
+  static std::vector<Option> declared_keys();
 
   /// Null if the key is missing.
   const Value& operator[](std::string_view key) const { return root_[key]; }

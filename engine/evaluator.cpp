@@ -4,6 +4,8 @@
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 
@@ -23,37 +25,61 @@ class EvaluationMode {
 
 bool is_small(const ImageFacts& image) { return image.size.area() * CV_ELEM_SIZE(image.type) <= 8 << 20; }
 
-/// Counts on the device, so that only the counts of an image come back from it.
+/// Of the pixels that count.
+double wrong_share(const std::vector<int64_t>& counts, const DatasetFacts& facts) {
+  int64_t wrong = 0;
+  int64_t total = 0;
+  for (int64_t i = 0; i < std::ssize(counts); ++i) {
+    const int64_t label = i / facts.num_classes;
+    if (label == facts.ignore_index) continue;
+    total += counts[i];
+    wrong += label == i % facts.num_classes ? 0 : counts[i];
+  }
+  return static_cast<double>(wrong) / static_cast<double>(std::max<int64_t>(total, 1));
+}
+
+/// Counts on the device, and keeps a preview for the report.
 class Scorer : public Receiver {
  public:
   /// `whole_label` is empty unless it has been read already.
-  Scorer(const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label, Device device,
-         ConfusionMatrix& confusion)
-      : whole_label_(std::move(whole_label)),
+  Scorer(const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label, Device device, EvaluationShare& share)
+      : dataset_(dataset),
+        index_(index),
+        whole_label_(std::move(whole_label)),
         counts_(zeros({dataset.facts().num_classes, dataset.facts().num_classes}, device, DType::Int64)),
-        confusion_(confusion) {
+        preview_(size),
+        share_(share) {
     if (whole_label_.empty()) reader_.emplace(dataset.open_label(index, size));
   }
 
   void start_band(const Box& band) override {
-    band_ = reader_ ? reader_->next(band.height) : whole_label_(to_cv(band));
+    label_ = reader_ ? reader_->next(band.height) : whole_label_(to_cv(band));
+    prediction_.create(label_.size(), CV_16U);
   }
 
   void take(const Box& box, const Tensor& labels, const Tensor& /*logits*/) override {
-    count_confusion(counts_, stack_labels({band_(to_cv({0, box.left, box.height, box.width}))}).to(counts_.device()),
-                    labels);
+    const cv::Rect in_band = to_cv({0, box.left, box.height, box.width});
+    count_confusion(counts_, stack_labels({label_(in_band)}).to(counts_.device()), labels);
+    copy_labels(labels, prediction_(in_band));
   }
+
+  void finish_band(const Box& band, PixelSource& pixels) override { preview_.add(band, pixels, label_, prediction_); }
 
   void finish() override {
     if (reader_) reader_->require_valid();
-    confusion_.add(counts_.to_vector<int64_t>(), 1);
+    const std::vector<int64_t> counts = counts_.to_vector<int64_t>();
+    share_.confusion.add(counts, 1);
+    share_.worst.offer(dataset_, index_, wrong_share(counts, dataset_.facts()), preview_);
   }
 
  private:
-  cv::Mat whole_label_, band_;
+  const Dataset& dataset_;
+  int64_t index_;
+  cv::Mat whole_label_, label_, prediction_;
   std::optional<LabelReader> reader_;
   Tensor counts_;
-  ConfusionMatrix& confusion_;
+  Preview preview_;
+  EvaluationShare& share_;
 };
 
 }  // namespace
@@ -82,7 +108,7 @@ void Evaluator::announce(MemoryNeed held) {
   segmenter_.announce(images_, {held.tensors, held.host + prefetch_bytes(held)});
 }
 
-ConfusionMatrix Evaluator::count_own_share() {
+EvaluationShare Evaluator::count_own_share() {
   const int64_t share = (dataset_->size() - rank() + rank_count() - 1) / rank_count();
   const auto index_of = [](int64_t i) { return i * rank_count() + rank(); };
   log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
@@ -95,24 +121,24 @@ ConfusionMatrix Evaluator::count_own_share() {
     return {read_image(files.image, dataset_->facts().channels), read_label(files.label, dataset_->facts().coding)};
   });
 
-  ConfusionMatrix confusion(model_.card.class_names, dataset_->facts().ignore_index);
+  EvaluationShare seen{{model_.card.class_names, dataset_->facts().ignore_index}};
   Progress progress("eval", share);
   for (int64_t i = 0; i < share; ++i) {
     const Sample sample = decoded.next();
     ImageJob image = images_[index_of(i)];
     image.pixels = sample.image;
     segmenter_.segment(image, [&] {
-      return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device, confusion);
+      return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device, seen);
     });
     progress.update(i + 1);
   }
-  return confusion;
+  return seen;
 }
 
-Metrics Evaluator::run() {
-  ConfusionMatrix confusion = count_own_share();
+Evaluation EvaluationShare::join_ranks() && {
   confusion.sum_over_ranks();
-  return confusion.metrics();
+  worst.merge_ranks();
+  return {confusion.metrics(), std::move(worst)};
 }
 
 }  // namespace dyseg

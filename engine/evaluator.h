@@ -4,7 +4,23 @@
 #include <dyseg/engine/metrics.h>
 #include <dyseg/engine/segmenter.h>
 
+#include "dyseg/engine/report/worst_images.h"
+
 namespace dyseg {
+
+struct Evaluation {
+  Metrics metrics;
+  WorstImages worst;
+};
+
+/// What one rank has seen of its images.
+struct EvaluationShare {
+  /// Every rank must call it.
+  Evaluation join_ranks() &&;
+
+  ConfusionMatrix confusion;
+  WorstImages worst = {};
+};
 
 /// Scores a model one image at a time, and leaves it in the mode that it was in.
 class Evaluator {
@@ -15,9 +31,9 @@ class Evaluator {
   /// See Segmenter::announce().
   void announce(MemoryNeed held = {});
   /// This rank's share of the images. It waits for no other rank.
-  ConfusionMatrix count_own_share();
+  EvaluationShare count_own_share();
   /// Of all ranks' shares.
-  Metrics run();
+  Evaluation run() { return count_own_share().join_ranks(); }
 
  private:
   /// What it takes to decode small images ahead; zero if memory is too short for that.

@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <cmath>
+
 #include <dyseg/engine/infer_job.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/segmenter.h>
@@ -5,46 +8,29 @@
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
+#include "dyseg/engine/npy_file.h"
+#include "dyseg/engine/report/class_areas.h"
+
 namespace dyseg {
 namespace {
 
-/// A .npy file of float32 [classes, height, width], which is filled in boxes.
-class LogitsFile {
- public:
-  // NumPy's format, version 1: a signature, a 16-bit header length, then a header padded so that the data is aligned.
-  LogitsFile(const std::string& path, int64_t classes, Size2 size) : file_(path), size_(size) {
-    constexpr std::string_view kSignature("\x93NUMPY\x01\x00", 8);
-    constexpr uint16_t kHeaderBytes = kDataStart - kSignature.size() - sizeof(uint16_t);
-    const std::string header = fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}, {}), }}",
-                                           classes, size.height, size.width);
-    file_.write(kSignature);
-    file_.write(&kHeaderBytes, sizeof kHeaderBytes);
-    file_.write(fmt::format("{:<{}}\n", header, kHeaderBytes - 1));
+/// In place, on [classes, pixels].
+void to_probabilities(std::vector<float>& values, size_t pixels) {
+  for (size_t pixel = 0; pixel < pixels; ++pixel) {
+    float largest = values[pixel];
+    float total = 0;
+    for (size_t i = pixel; i < values.size(); i += pixels) largest = std::max(largest, values[i]);
+    for (size_t i = pixel; i < values.size(); i += pixels) total += values[i] = std::exp(values[i] - largest);
+    for (size_t i = pixel; i < values.size(); i += pixels) values[i] /= total;
   }
-
-  void write(const Box& box, const Tensor& logits) {
-    const std::vector<float> values = logits.to_vector();
-    for (int64_t row = 0; row < logits.size(1) * box.height; ++row) {
-      file_.seek(kDataStart +
-                 sizeof(float) *
-                     ((row / box.height * size_.height + box.top + row % box.height) * size_.width + box.left));
-      file_.write(&values[row * box.width], sizeof(float) * box.width);
-    }
-  }
-
-  void finish() { file_.commit(); }
-
- private:
-  static constexpr size_t kDataStart = 128;
-
-  OutputFile file_;
-  Size2 size_;
-};
+}
 
 class ResultWriter : public Receiver {
  public:
-  ResultWriter(const InferInput& input, const InferOutputs& outputs, int64_t classes)
-      : palette_(class_palette(classes)) {
+  /// `areas` is empty, or gets each class's pixels.
+  ResultWriter(const InferInput& input, const InferOutputs& outputs, int64_t classes, std::span<int64_t> areas)
+      : palette_(class_palette(classes)), areas_(areas) {
+    std::ranges::fill(areas_, 0);
     const RasterReader original(input.path);
     const cv::Size size = to_cv(original.size());
     // The tags describe the pixels as they are stored.
@@ -57,22 +43,29 @@ class ResultWriter : public Receiver {
     if (!place.empty()) masks_.emplace_back(mask_stem + ".tif", mask);
     overlay_.emplace(fmt::format("{}/{}/{}", outputs.save_dir, kOverlayFolder, input.overlay_name),
                      RasterHeader{size, CV_8UC3, {}, place});
-    if (outputs.save_logits)
-      logits_.emplace(fmt::format("{}/logits/{}.npy", outputs.save_dir, input.mask_stem), classes, original.size());
+    const auto array_in = [&](const char* folder) {
+      return fmt::format("{}/{}/{}.npy", outputs.save_dir, folder, input.mask_stem);
+    };
+    if (outputs.save_logits) logits_.emplace(array_in("logits"), classes, original.size());
+    if (outputs.save_probabilities) probabilities_.emplace(array_in("probabilities"), classes, original.size());
   }
 
-  bool wants_logits() const override { return logits_.has_value(); }
+  bool wants_logits() const override { return logits_ || probabilities_; }
 
   void start_band(const Box& band) override { ids_.create(to_cv(band.size()), CV_16U); }
 
   void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
-    const Tensor on_host = labels.to(Device::cpu());
-    cv::Mat(to_cv(box.size()), CV_32S, on_host.mutable_raw())
-        .convertTo(ids_(to_cv({0, box.left, box.height, box.width})), CV_16U);
-    if (logits_) logits_->write(box, logits);
+    copy_labels(labels, ids_(to_cv({0, box.left, box.height, box.width})));
+    if (!wants_logits()) return;
+    std::vector<float> values = logits.to_vector();
+    if (logits_) logits_->write(box, values);
+    if (!probabilities_) return;
+    to_probabilities(values, box.size().area());
+    probabilities_->write(box, values);
   }
 
   void finish_band(const Box& band, PixelSource& pixels) override {
+    if (!areas_.empty()) std::for_each_n(ids_.ptr<uint16_t>(), ids_.total(), [&](uint16_t id) { ++areas_[id]; });
     for (RasterWriter& mask : masks_) mask.write(ids_);
     if (overlay_) overlay_->write(overlay(pixels.read(band), ids_, palette_));
   }
@@ -81,13 +74,15 @@ class ResultWriter : public Receiver {
     for (RasterWriter& mask : masks_) mask.finish();
     if (overlay_) overlay_->finish();
     if (logits_) logits_->finish();
+    if (probabilities_) probabilities_->finish();
   }
 
  private:
   Palette palette_;
   std::deque<RasterWriter> masks_;
   std::optional<RasterWriter> overlay_;
-  std::optional<LogitsFile> logits_;
+  std::optional<NpyFile> logits_, probabilities_;
+  std::span<int64_t> areas_;
   cv::Mat ids_;
 };
 
@@ -121,10 +116,14 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     if (inputs.size() == 1) throw;
     log_line(LogLevel::OwnWarning, fmt::format("Not every image will run. {}", error.what()));
   }
+  const int64_t classes = model.network->num_classes();
+  const size_t counted = outputs.save_areas ? classes : 0;
+  std::vector<int64_t> areas(inputs.size() * counted);
   Progress progress("infer", std::ssize(images));
   for (size_t i = 0; i < images.size(); ++i) {
     const auto make_writer = [&] {
-      return std::make_unique<ResultWriter>(inputs[indices[i]], outputs, model.network->num_classes());
+      return std::make_unique<ResultWriter>(inputs[indices[i]], outputs, classes,
+                                            std::span(areas).subspan(indices[i] * counted, counted));
     };
     attempt(indices[i], [&] { segmenter.segment(images[i], make_writer); });
     progress.update(static_cast<int64_t>(i) + 1);
@@ -132,9 +131,16 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
 
   failed = sum_over_ranks(failed);
   std::vector<std::string> names;
+  ClassAreas table(model.card.class_names);
+  if (outputs.save_areas) areas = sum_over_ranks(areas);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (failed[i] != 0) names.push_back(inputs[i].path);
+    if (failed[i] != 0) {
+      names.push_back(inputs[i].path);
+    } else {
+      table.add(inputs[i].path, std::span(areas).subspan(i * counted, counted));
+    }
   }
+  if (outputs.save_areas && rank() == 0) write_file(outputs.save_dir + "/areas.csv", table.csv());
   log_info("Segmented {0} of {1} images. Masks are in {2}/{3}, overlays in {2}/{4}.", inputs.size() - names.size(),
            inputs.size(), outputs.save_dir, kMaskFolder, kOverlayFolder);
   if (!names.empty()) throw InputError("these images could not be used, for the reasons above: {}", join(names, 20));

@@ -15,6 +15,8 @@ constexpr const char* kOverlayFolder = "added_prediction";
 struct InferOutputs {
   std::string save_dir = "output/result";
   bool save_logits = false;
+  bool save_probabilities = false;
+  bool save_areas = false;
 };
 
 /// Writes a mask and an overlay for each input, which the ranks share out. It goes on past files that cannot be read,

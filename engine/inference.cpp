@@ -1,11 +1,9 @@
-
 #include <dyseg/engine/inference.h>
 #include <dyseg/framework/options.h>
 
 namespace dyseg {
-namespace {
 
-std::vector<Option> declared_options() {
+std::vector<Option> InferenceOptions::declared() {
   using enum Option::Type;
   return {Option("is_slide", Boolean, "run on overlapping windows").by_default(false),
           Option("crop_size", Size, "the window").optional(),
@@ -16,10 +14,8 @@ std::vector<Option> declared_options() {
           Option("flip_vertical", Boolean, "with aug_eval").by_default(false)};
 }
 
-}  // namespace
-
 InferenceOptions::InferenceOptions(const Value& test_config) {
-  const Options options("test_config", declared_options(), test_config);
+  const Options options("test_config", declared(), test_config);
   if (options.boolean("aug_eval")) {
     scales = options.numbers("scales");
     flip_horizontal = options.boolean("flip_horizontal");

@@ -2,8 +2,7 @@
 
 #include <vector>
 
-#include <dyseg/framework/shape.h>
-#include <dyseg/framework/value.h>
+#include <dyseg/framework/options.h>
 
 namespace dyseg {
 
@@ -11,6 +10,7 @@ namespace dyseg {
 struct InferenceOptions {
   InferenceOptions() = default;
   explicit InferenceOptions(const Value& test_config);
+  static std::vector<Option> declared();
 
   bool is_slide = false;
   Size2 crop_size, stride;

@@ -11,6 +11,8 @@
 #include <dyseg/models/model.h>
 #include <dyseg/ops/loss.h>
 
+#include "dyseg/ops/divergence_guard.h"
+
 namespace dyseg {
 
 /// Numbers for the log, by name. They stay on the device, so that reading them can wait.

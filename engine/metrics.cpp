@@ -39,6 +39,7 @@ Metrics ConfusionMatrix::metrics() const {
 
   Metrics result;
   result.images = images_;
+  result.confusion = counts_;
   const auto present = static_cast<double>(((labelled + predicted).array() > 0).count());
   for (int64_t c = 0; c < std::ssize(names_); ++c) {
     const double both = labelled[c] + predicted[c];

@@ -18,6 +18,7 @@ struct Metrics {
   int64_t images = 0;
   double miou = 0, accuracy = 0, kappa = 0, dice = 0;
   std::vector<ClassMetrics> classes;
+  std::vector<int64_t> confusion;  ///< A row per label, a column per prediction.
 
   /// PaddleSeg's [EVAL] lines, then a table by class.
   void log() const;

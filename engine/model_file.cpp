@@ -82,8 +82,6 @@ Model load_model(const std::string& path, const Config* config, Device device) {
               device);
   load_file_content(model, std::move(file), path);
   model.network->set_training(false);
-  log_info("There are {0}/{0} variables loaded into {1}, from {2}.", model.network->state().size(),
-           model.card.model["type"].as_text(), path);
   return model;
 }
 

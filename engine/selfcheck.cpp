@@ -4,6 +4,8 @@
 #include <dyseg/framework/log.h>
 #include <dyseg/ops/ops.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

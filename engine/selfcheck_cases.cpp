@@ -6,6 +6,9 @@
 #include <dyseg/ops/precision.h>
 #include <dyseg/ops/rare_class_losses.h>
 
+#include "dyseg/ops/divergence_guard.h"
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

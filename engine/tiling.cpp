@@ -5,6 +5,8 @@
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/tiling.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

@@ -1,6 +1,5 @@
 #include <cmath>
 #include <filesystem>
-#include <fstream>
 
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/train_log.h>
@@ -9,6 +8,8 @@
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/system_memory.h>
 #include <dyseg/framework/text.h>
+
+#include "dyseg/engine/report/page.h"
 
 namespace dyseg {
 namespace {
@@ -30,10 +31,12 @@ std::string records_up_to(const std::string& path, int64_t iteration) {
 }  // namespace
 
 TrainLog::TrainLog(const std::string& save_dir, Run run, int64_t resumed_at)
-    : path_(std::filesystem::path(save_dir) / "metrics.jsonl"),
+    : path_(std::filesystem::path(save_dir) / kMetricsFileName),
       run_(std::move(run)),
       steps_with_symptom_(run_.symptoms.size()) {
-  if (rank() == 0) write_file(path_, records_up_to(path_, resumed_at));
+  if (rank() != 0) return;
+  write_file(path_, records_up_to(path_, resumed_at));
+  if (run_.use_tensorboard) events_.emplace(save_dir, resumed_at + 1);
 }
 
 void TrainLog::add_step(const StepResult& result, double seconds, double reader_seconds) {
@@ -60,24 +63,36 @@ void TrainLog::report_steps(int64_t iteration) {
       epoch, iteration, run_.iterations, loss, done.learning_rate, batch_cost, reader_cost,
       static_cast<double>(run_.batch_size) / batch_cost,
       format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
+  const EventFile::Scalars figures = report_figures(iteration, done.figures);
+  const size_t tensor_bytes = memory_stats(done.loss.total.device()).peak_allocated;
+  const size_t process_bytes = resident_bytes();
+  std::string members;
+  for (const auto& [name, mean] : figures) members += fmt::format(R"(,"{}":{})", name, mean);
   append(fmt::format(
       R"({}{},"kind":"train","epoch":{},"loss":{}{},"lr":{},"batch_cost":{:.6f},"reader_cost":{:.6f},"peak_tensor_bytes":{},"resident_bytes":{}}})",
-      kRecordStart, iteration, epoch, loss, report_figures(iteration, done.figures), done.learning_rate, batch_cost,
-      reader_cost, memory_stats(done.loss.total.device()).peak_allocated, resident_bytes()));
+      kRecordStart, iteration, epoch, loss, members, done.learning_rate, batch_cost, reader_cost, tensor_bytes,
+      process_bytes));
+  if (!events_) return;
+  EventFile::Scalars scalars{{"Train/loss", loss},
+                             {"Train/lr", done.learning_rate},
+                             {"Train/batch_cost", batch_cost},
+                             {"Train/reader_cost", reader_cost},
+                             {"Memory/peak_tensor_bytes", tensor_bytes},
+                             {"Memory/resident_bytes", process_bytes}};
+  for (const auto& [name, mean] : figures) scalars.emplace_back("Semi/" + name, mean);
+  events_->add(iteration, scalars);
 }
 
-std::string TrainLog::report_figures(int64_t iteration, const std::vector<Sum>& figures) {
+EventFile::Scalars TrainLog::report_figures(int64_t iteration, const std::vector<Sum>& figures) {
   std::string line;
-  std::string members;
-  std::vector<double> means;
+  EventFile::Scalars means;
   for (const Sum& figure : figures) {
-    means.push_back(figure.mean());
-    line += fmt::format(", {}: {:.4f}", figure.name, means.back());
-    members += fmt::format(R"(,"{}":{})", figure.name, means.back());
+    means.emplace_back(figure.name, figure.mean());
+    line += fmt::format(", {}: {:.4f}", figure.name, means.back().second);
   }
   if (!figures.empty()) log_info("[SEMI] iter: {}/{}{}", iteration, run_.iterations, line);
-  for (size_t i = 0; i < figures.size(); ++i) watch(figures[i], means[i]);
-  return members;
+  for (size_t i = 0; i < figures.size(); ++i) watch(figures[i], means[i].second);
+  return means;
 }
 
 void TrainLog::watch(const Sum& figure, double mean) {
@@ -96,12 +111,17 @@ void TrainLog::watch(const Sum& figure, double mean) {
 void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) const {
   metrics.log();
   append(fmt::format(R"({}{},"kind":"eval",{})", kRecordStart, iteration, metrics.to_json(-1).substr(1)));
+  if (!events_) return;
+  EventFile::Scalars scalars{{"Evaluate/mIoU", metrics.miou}, {"Evaluate/Acc", metrics.accuracy}};
+  for (size_t id = 0; id < metrics.classes.size(); ++id) {
+    const ClassMetrics& scores = metrics.classes[id];
+    if (scores.present) scalars.emplace_back(fmt::format("IoU/{} {}", id, scores.name), scores.iou);
+  }
+  events_->add(iteration, scalars);
 }
 
 void TrainLog::append(const std::string& record) const {
-  if (rank() != 0) return;
-  std::ofstream file(path_, std::ios::app);
-  if (!(file << record << '\n' << std::flush)) throw Error("{}: cannot write the file. Is the disk full?", path_);
+  if (rank() == 0) append_to_file(path_, record + "\n");
 }
 
 }  // namespace dyseg

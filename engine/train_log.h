@@ -1,18 +1,22 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include <dyseg/engine/metrics.h>
 #include <dyseg/engine/train_step.h>
 
+#include "dyseg/engine/report/event_file.h"
+
 namespace dyseg {
 
-/// A run's [TRAIN] and [SEMI] lines and its metrics.jsonl, which the first rank writes.
+/// A run's [TRAIN] and [SEMI] lines, its metrics.jsonl and its TensorBoard events, which the first rank writes.
 class TrainLog {
  public:
   struct Run {
     int64_t iterations, batches_per_epoch, batch_size;
     std::vector<Symptom> symptoms;
+    bool use_tensorboard = false;
   };
 
   /// Keeps the file's records up to iteration `resumed_at`, and drops any later ones.
@@ -39,13 +43,14 @@ class TrainLog {
     double seconds = 0, reader_seconds = 0, learning_rate = 0;
   };
 
-  /// Returns them as members of a JSON object.
-  std::string report_figures(int64_t iteration, const std::vector<Sum>& figures);
+  /// Returns their means.
+  EventFile::Scalars report_figures(int64_t iteration, const std::vector<Sum>& figures);
   void watch(const Sum& figure, double mean);
   void append(const std::string& record) const;
 
   std::string path_;
   Run run_;
+  std::optional<EventFile> events_;
   Interval interval_;
   std::vector<int64_t> steps_with_symptom_;
 };

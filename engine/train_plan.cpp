@@ -3,6 +3,8 @@
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/text.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

@@ -6,6 +6,8 @@
 #include <dyseg/engine/model_file.h>
 #include <dyseg/framework/memory.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 
 /// How a training step fits the memory limit.

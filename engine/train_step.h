@@ -5,6 +5,8 @@
 #include <dyseg/engine/method.h>
 #include <dyseg/engine/model_file.h>
 
+#include "dyseg/ops/divergence_guard.h"
+
 namespace dyseg {
 
 struct StepResult {

@@ -7,6 +7,8 @@
 #include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/schedule.h>
 
+#include "dyseg/ops/divergence_guard.h"
+
 namespace dyseg {
 
 /// A network in training, with an optimiser and a schedule of its own.

@@ -11,6 +11,9 @@
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
+#include "dyseg/engine/report/page.h"
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 
@@ -49,7 +52,8 @@ class Trainer {
     log_info("Training {} on {} images of {} classes: {} iterations at a global batch of {}, seed {}.",
              model_.card.model["type"].as_text(), train_.dataset->size(), model_.card.class_names.size(), iterations_,
              state_.batch_size, state_.seed);
-    TrainLog log(options_.save_dir, {iterations_, streams_[0].per_epoch(), batch_size_, step_.symptoms()},
+    TrainLog log(options_.save_dir,
+                 {iterations_, streams_[0].per_epoch(), batch_size_, step_.symptoms(), options_.use_tensorboard},
                  state_.iteration);
     const InterruptScope interrupts;
     const HostReservation reservation(plan_.reserved_bytes);
@@ -172,27 +176,28 @@ class Trainer {
       require_finite_weights(*network, state_.iteration);
       require_same_weights_on_all_ranks(*network);
     }
-    const auto metrics = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
-    state_.evaluation_pending = evaluator_ && !metrics && on_any_rank(interrupted());
-    if (metrics) keep_if_best(*metrics, log);
+    const auto evaluation = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
+    state_.evaluation_pending = evaluator_ && !evaluation && on_any_rank(interrupted());
+    if (evaluation) keep_if_best(evaluation->metrics, log);
     if (rank() == 0) save();
     if (state_.evaluation_pending) stop();
-    if (metrics)
+    const std::string subject = fmt::format("{}, iteration {} of {}", options_.save_dir, state_.iteration, iterations_);
+    if (rank() == 0) refresh_report({model_.card, options_.save_dir, subject, evaluation});
+    if (evaluation)
       log_info("[EVAL] The model with the best validation mIoU ({:.4f}) was saved at iter {}.", state_.best_miou,
                state_.best_iteration);
   }
 
-  static std::optional<Metrics> try_to_evaluate(Evaluator& evaluator) {
-    std::optional<ConfusionMatrix> confusion;
+  static std::optional<Evaluation> try_to_evaluate(Evaluator& evaluator) {
+    std::optional<EvaluationShare> share;
     try {
-      confusion = evaluator.count_own_share();
+      share = evaluator.count_own_share();
     } catch (const std::exception& error) {
       if (!interrupted())
         log_line(LogLevel::OwnWarning, fmt::format("The evaluation failed, and training goes on: {}", error.what()));
     }
-    if (on_any_rank(!confusion) || !confusion) return std::nullopt;
-    confusion->sum_over_ranks();
-    return confusion->metrics();
+    if (on_any_rank(!share) || !share) return std::nullopt;
+    return std::move(*share).join_ranks();
   }
 
   void keep_if_best(const Metrics& metrics, const TrainLog& log) {

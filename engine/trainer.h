@@ -14,6 +14,7 @@ struct TrainOptions {
   int64_t log_iters = 10;
   int64_t keep_checkpoint_max = 5;
   bool do_eval = false;
+  bool use_tensorboard = false;
   std::string resume_model = {};  ///< A checkpoint, or "auto" for the latest in save_dir if there is one.
   bool overwrite = false;
   std::optional<int64_t> early_stop_intervals = {};

@@ -7,6 +7,8 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/counted_pixels.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

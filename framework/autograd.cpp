@@ -4,6 +4,8 @@
 #include <dyseg/framework/node.h>
 #include <dyseg/framework/tensor_impl.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

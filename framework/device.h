@@ -50,9 +50,6 @@ const char* name_of(Precision precision);
 /// How many GPUs the process sees. Zero if they cannot be used.
 int gpu_count();
 
-/// Has the device sum a few numbers over the job's ranks, even if there is only one. Throws Error if that fails.
-void check_sum_over_ranks(Device device);
-
 /// Waits until the device has done the work that it was given.
 void synchronize(Device device);
 

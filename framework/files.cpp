@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include <fcntl.h>
@@ -111,6 +112,11 @@ void write_file(const std::string& path, std::string_view content) {
   OutputFile file(path);
   file.write(content);
   file.commit();
+}
+
+void append_to_file(const std::string& path, std::string_view content) {
+  std::ofstream file(path, std::ios::app | std::ios::binary);
+  if (!(file << content << std::flush)) throw Error("{}: cannot write the file. Is the disk full?", path);
 }
 
 void replace_folder(const std::string& staged, const std::string& target) {

@@ -75,6 +75,7 @@ class SequentialFile {
 std::string cache_folder();
 
 void write_file(const std::string& path, std::string_view content);
+void append_to_file(const std::string& path, std::string_view content);
 
 /// Puts the folder `staged` in the place of `target`, in one step where the file system can.
 void replace_folder(const std::string& staged, const std::string& target);

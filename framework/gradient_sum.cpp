@@ -6,6 +6,8 @@
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/tensor_impl.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

@@ -2,8 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <optional>
-#include <set>
 #include <vector>
 
 #include <dyseg/framework/profiler.h>
@@ -20,32 +18,6 @@ class NoGrad {
   NoGrad& operator=(const NoGrad&) = delete;
 
   static bool active();
-};
-
-/// Within its scope, this thread takes no fast path: fused ops run as their parts, and the device's library does every
-/// convolution and product. Tests compare the two ways, and an observer sees only elementary ops.
-class PlainOps {
- public:
-  PlainOps();
-  ~PlainOps();
-  PlainOps(const PlainOps&) = delete;
-  PlainOps& operator=(const PlainOps&) = delete;
-
-  static bool active();
-};
-
-/// Within its scope, the convolutions of these layers do not keep their results for backward, but compute them again.
-class Recompute {
- public:
-  explicit Recompute(const std::set<std::string>& layers);
-  ~Recompute();
-  Recompute(const Recompute&) = delete;
-  Recompute& operator=(const Recompute&) = delete;
-  /// Of the layer that is running.
-  static bool wanted();
-
- private:
-  const std::set<std::string>* outer_;
 };
 
 /// Computes an op's output again, to the same bits.
@@ -118,35 +90,6 @@ class Op {
   TimedWork timed_{Phase::Forward};
   std::vector<Tensor> inputs_;
   std::vector<Attribute> attributes_;
-};
-
-/// Within its scope, hears of each trainable leaf as soon as a backward pass has run the last op that uses it.
-class GradientObserver {
- public:
-  using Callback = std::function<void(const Tensor& leaf)>;
-  explicit GradientObserver(Callback callback);
-  ~GradientObserver();
-  GradientObserver(const GradientObserver&) = delete;
-  GradientObserver& operator=(const GradientObserver&) = delete;
-
- private:
-  Callback callback_;
-  const Callback* outer_;
-};
-
-/// Within its scope, sees every op that this thread records, with or without a graph.
-class OpObserver {
- public:
-  using Callback = std::function<void(const Op& op, const Tensor& output)>;
-
-  explicit OpObserver(Callback callback);
-  ~OpObserver();
-  OpObserver(const OpObserver&) = delete;
-  OpObserver& operator=(const OpObserver&) = delete;
-
- private:
-  Callback callback_;
-  const Callback* outer_;
 };
 
 }  // namespace dyseg

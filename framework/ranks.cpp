@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 #include <dyseg/framework/error.h>
@@ -30,6 +31,16 @@ decltype(&dyseg_start_mpi) load_mpi() {
     throw Error("a launcher started several processes, but {}. Install Open MPI, and build with libopenmpi-dev.",
                 error.what());
   }
+}
+
+/// As a sum to which the others add zeros.
+std::string from_rank(int source, const std::string& text) {
+  if (rank_count() == 1) return text;
+  std::string received(sum_over_ranks({rank() == source ? std::ssize(text) : 0})[0], 0);
+  std::vector<int64_t> words(received.size() / sizeof(int64_t) + 1);
+  if (rank() == source) std::memcpy(words.data(), text.data(), text.size());
+  std::memcpy(received.data(), sum_over_ranks(words).data(), received.size());
+  return received;
 }
 
 }  // namespace
@@ -68,11 +79,12 @@ std::vector<int64_t> sum_over_ranks(std::vector<int64_t> values) {
   return values;
 }
 
-std::string from_first_rank(const std::string& text) {
-  std::vector<int64_t> letters(sum_over_ranks({rank() == 0 ? std::ssize(text) : 0})[0]);
-  if (rank() == 0) letters.assign(text.begin(), text.end());
-  letters = sum_over_ranks(letters);
-  return {letters.begin(), letters.end()};
+std::string from_first_rank(const std::string& text) { return from_rank(0, text); }
+
+std::vector<std::string> from_all_ranks(const std::string& text) {
+  std::vector<std::string> texts(rank_count());
+  for (int source = 0; source < rank_count(); ++source) texts[source] = from_rank(source, text);
+  return texts;
 }
 
 GlobalBatch::GlobalBatch() { ++global_batch_depth; }

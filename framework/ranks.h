@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/framework/device.h>
+
 namespace dyseg {
 
 /// If a launcher such as mpirun or srun started this process with others, joins them; otherwise does nothing, and needs
@@ -27,6 +29,11 @@ inline bool on_any_rank(bool condition) { return sum_over_ranks({condition ? 1 :
 inline void wait_for_ranks() { on_any_rank(false); }
 /// Rank 0's text.
 std::string from_first_rank(const std::string& text);
+/// Each rank's text, in their order.
+std::vector<std::string> from_all_ranks(const std::string& text);
+
+/// Has the device sum a few numbers over the job's ranks, even if there is only one. Throws Error if that fails.
+void check_sum_over_ranks(Device device);
 
 /// Within its scope, this thread's batch is one rank's share of the job's: batch norms and losses span all ranks, and a
 /// parameter's gradient is this rank's term of the sum.

@@ -12,6 +12,8 @@ std::map<std::pair<std::string, std::string>, Component>& components() {
   return by_kind_and_name;
 }
 
+std::vector<std::string>* name_clashes = nullptr;
+
 std::vector<std::string> names_of(const std::string& kind) {
   std::vector<std::string> names;
   for (const auto& [key, component] : components()) {
@@ -27,10 +29,14 @@ bool Component::declares(std::string_view option) const {
 }
 
 void register_component(Component component) {
-  auto key = std::pair(component.kind, component.name);
-  DYSEG_CHECK(!components().contains(key), "a {} named '{}' is registered twice", key.first, key.second);
-  components().emplace(std::move(key), std::move(component));
+  const auto key = std::pair(component.kind, component.name);
+  if (components().try_emplace(key, std::move(component)).second) return;
+  const std::string clash = fmt::format("a {} named '{}' is registered twice", key.first, key.second);
+  if (name_clashes == nullptr) throw Error(clash);
+  name_clashes->push_back(clash);
 }
+
+void detail::collect_name_clashes(std::vector<std::string>* clashes) { name_clashes = clashes; }
 
 std::vector<const Component*> registered_components() {
   std::vector<const Component*> all;
@@ -44,7 +50,9 @@ const Component& find_component(const std::string& kind, const Value& config) {
   const auto found = components().find({kind, type.as_text()});
   if (found == components().end()) {
     const auto names = names_of(kind);
-    type.fail("there is no {} '{}'.{} Known: {}.", kind, type.as_text(), suggest(type.as_text(), names), join(names));
+    const std::string suggestion = suggest(type.as_text(), names);
+    type.fail("there is no {} '{}'.{} Known: {}.{}", kind, type.as_text(), suggestion, join(names),
+              suggestion.empty() ? " If a plugin has it, name that with --plugin." : "");
   }
   return found->second;
 }

@@ -25,6 +25,12 @@ std::vector<const Component*> registered_components();
 /// The component that `config`'s `type` names.
 const Component& find_component(const std::string& kind, const Value& config);
 
+namespace detail {
+/// Until it is called with null, a name that is taken is noted in `clashes`: no exception can leave a library's
+/// initialisers.
+void collect_name_clashes(std::vector<std::string>* clashes);
+}  // namespace detail
+
 /// Registers `Type`, constructed from its Options, while the library loads.
 template <class Base, class Type>
 struct Register {

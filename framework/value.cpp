@@ -33,6 +33,12 @@ Value Value::numbers(const std::vector<double>& numbers) {
   return value;
 }
 
+Value Value::map(const std::vector<std::pair<std::string, std::string>>& entries) {
+  Value result = map();
+  for (const auto& [key, entry] : entries) result.set(key, text(entry));
+  return result;
+}
+
 Value Value::map() {
   Value value;
   value.kind_ = Kind::Map;

@@ -28,6 +28,8 @@ class Value {
   static Value list(std::vector<Value> items = {});
   static Value numbers(const std::vector<double>& numbers);
   static Value map();
+  /// From entries in text, as YAML would have them: Value::map({{"type", "sgd"}, {"momentum", "0.9"}}).
+  static Value map(const std::vector<std::pair<std::string, std::string>>& entries);
 
   Kind kind() const { return kind_; }
   bool is_null() const { return kind_ == Kind::Null; }

@@ -2,6 +2,8 @@
 
 #include <dyseg/models/layers.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 
 Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options)

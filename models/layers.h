@@ -1,8 +1,12 @@
 // Layers, with PaddleSeg's tensor names and first values.
 #pragma once
 
+#include <optional>
+
 #include <dyseg/framework/module.h>
 #include <dyseg/ops/ops.h>
+
+#include "dyseg/framework/box.h"
 
 namespace dyseg {
 
@@ -62,7 +66,8 @@ class ConvBn : public Module {
  public:
   ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation = Activation::Relu);
   Tensor operator()(const Tensor& x, const Tensor& shortcut = {}) const;
-  /// On x and its enlarged levels, as pyramid_conv2d() joins them. The layer must be a plain 3 x 3.
+  /// On concat({x, resize_like(levels[0], x), ...}), but faster. x may be `part` of a plane, for a Tiling. The layer
+  /// must be a plain 3 x 3.
   Tensor on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners,
                     const std::optional<Part>& part) const;
 

@@ -9,6 +9,8 @@
 #include <dyseg/framework/module.h>
 #include <dyseg/ops/logits.h>
 
+#include "dyseg/framework/box.h"
+
 namespace dyseg {
 
 /// A step of a network whose output cell (i, j) reads only the input within `reach` of the stride x stride cells from

@@ -1,9 +1,8 @@
-dyseg_add_layer(ops
+# Every file here is built, so a new op needs no entry. Those without kernels are named only to spare them nvcc.
+set(without_kernels
   batch_norm.cpp conv2d.cpp convert.cpp counted_pixels.cpp loss.cpp matmul.cpp optimizer.cpp schedule.cpp
   standard_losses.cpp sum_over_ranks.cpp)
-dyseg_add_ops(dyseg_ops
-  adam.cpp argmax.cpp arithmetic.cpp avg_pool.cpp compare.cpp concat.cpp count_confusion.cpp crop.cpp cross_entropy.cpp
-  cut_mix.cpp dice_loss.cpp divergence_guard.cpp dropout.cpp enlarged_cross_entropy.cpp enlarged_logits.cpp flip.cpp
-  fused_norm.cpp label_probability.cpp leaky_relu.cpp lovasz_softmax.cpp max_pool.cpp norm_statistics.cpp
-  normalize_pixels.cpp ohem_cross_entropy.cpp one_hot.cpp pyramid_conv2d.cpp relu.cpp resize.cpp sgd.cpp sigmoid.cpp
-  softmax.cpp softplus.cpp sum.cpp where.cpp)
+file(GLOB with_kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(REMOVE_ITEM with_kernels ${without_kernels})
+dyseg_add_layer(ops ${without_kernels})
+dyseg_add_ops(dyseg_ops ${with_kernels})

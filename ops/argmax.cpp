@@ -2,6 +2,8 @@
 #include <dyseg/ops/enlarged_logits.h>
 #include <dyseg/ops/logits.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

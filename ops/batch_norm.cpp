@@ -7,6 +7,8 @@
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/fused_norm.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

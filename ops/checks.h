@@ -3,6 +3,8 @@
 
 #include <dyseg/ops/ops.h>
 
+#include "dyseg/framework/box.h"
+
 namespace dyseg {
 
 inline void check_feature_map(const Tensor& x) {

@@ -3,6 +3,9 @@
 #include <dyseg/ops/fused_norm.h>
 #include <dyseg/ops/precision.h>
 
+#include "dyseg/framework/op_scopes.h"
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

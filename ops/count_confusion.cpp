@@ -1,6 +1,6 @@
 #include <dyseg/framework/kernel_math.h>
 #include <dyseg/framework/launch.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

@@ -1,5 +1,5 @@
 #include <dyseg/framework/launch.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

@@ -1,5 +1,6 @@
+#include "dyseg/ops/divergence_guard.h"
+
 #include <dyseg/framework/launch.h>
-#include <dyseg/ops/optimizer.h>
 
 namespace dyseg {
 namespace {

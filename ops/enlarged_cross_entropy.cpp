@@ -3,6 +3,8 @@
 #include <dyseg/ops/logits.h>
 #include <dyseg/ops/targets.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace {
 

@@ -1,6 +1,8 @@
 #include <dyseg/framework/kernel_math.h>
 #include <dyseg/ops/targets.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

@@ -1,6 +1,8 @@
 #include <dyseg/framework/launch.h>
 #include <dyseg/ops/checks.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

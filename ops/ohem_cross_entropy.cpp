@@ -3,6 +3,8 @@
 #include <dyseg/ops/rare_class_losses.h>
 #include <dyseg/ops/targets.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

@@ -3,10 +3,8 @@
 // float32.
 #pragma once
 
-#include <optional>
 #include <vector>
 
-#include <dyseg/framework/box.h>
 #include <dyseg/framework/op.h>
 #include <dyseg/framework/random.h>
 
@@ -25,10 +23,6 @@ struct ConvOptions {
 };
 /// weight is [K, C / groups, R, S]; bias is [K] or undefined.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options = {});
-/// A 3 x 3 convolution with padding 1 of concat({x, resize_like(levels[0], x), ...}), which enlarges no level.
-/// If x is only `part` of the plane, so is the result, but for its outermost pixels where the plane goes on.
-Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
-                      bool align_corners = false, const std::optional<Part>& part = {});
 
 /// Each is [C].
 struct BatchNormTensors {
@@ -48,9 +42,6 @@ struct NormTail {
 };
 Tensor batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchNormOptions& options = {},
                   const NormTail& tail = {});
-/// batch_norm(conv2d(...)) with the running statistics. Under NoGrad, the convolution does it all.
-Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-                       const BatchNormTensors& tensors, float epsilon, const NormTail& tail = {});
 
 Tensor relu(const Tensor& x);
 Tensor leaky_relu(const Tensor& x, float slope);
@@ -72,8 +63,6 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options);
 /// Divides by the number of cells inside the image.
 Tensor avg_pool2d(const Tensor& x, const PoolOptions& options);
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins);
-/// What x, a part of a plane, adds to the plane's averages.
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part);
 
 /// Bilinear, without antialiasing.
 Tensor resize(const Tensor& x, Size2 size, bool align_corners = false);
@@ -81,17 +70,10 @@ Tensor resize(const Tensor& x, Size2 size, bool align_corners = false);
 /// from.
 Tensor resize_like(const Tensor& x, const Tensor& reference, bool align_corners = false);
 
-/// The box of a plane of size `from` that resizing reads in order to give the part `to`.
-Box resize_source(Size2 from, const Part& to, bool align_corners = false);
-/// The part `to` of a resized plane. x is the part `from` of the original, and covers resize_source().
-Tensor resize_part(const Tensor& x, const Part& from, const Part& to, bool align_corners = false);
-
 Tensor concat(const std::vector<Tensor>& parts, int axis = 1);
 Tensor flip(const Tensor& x, int axis);
 /// The window of `size` whose top left pixel is `corner`.
 Tensor crop(const Tensor& x, Size2 corner, Size2 size);
-/// Adds `patch` to the window of `canvas` at `corner`, in place and outside the graph.
-void add_patch(const Tensor& canvas, const Tensor& patch, Size2 corner);
 
 /// [M, K] times [K, N].
 Tensor matmul(const Tensor& a, const Tensor& b);
@@ -134,26 +116,10 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& c
 
 // The rest have no gradient.
 
-/// (pixels / 255 - mean) / deviation, from uint8 or float32 pixels. The other two are [C].
-Tensor normalize_pixels(const Tensor& pixels, const Tensor& mean, const Tensor& deviation);
 /// The first largest channel, as labels.
 Tensor argmax(const Tensor& x);
 /// Float [N, classes, H, W]; all zero where a label is out of range, as an ignored one is.
 Tensor one_hot(const Tensor& labels, int64_t classes);
-
-/// softmax(logits)[label] as [N, H, W], and 0 where a label is out of range.
-Tensor label_probability(const Tensor& logits, const Tensor& labels);
-
-/// A window of another sample of the batch.
-struct Patch {
-  int64_t source;
-  Box window;
-};
-/// Images or labels, where sample n shows patches[n] in that patch's window.
-Tensor cut_mix(const Tensor& x, const std::vector<Patch>& patches);
-
-/// Adds 1 to counts[label, prediction], an int64 [classes, classes], at each pixel whose label is a class.
-void count_confusion(const Tensor& counts, const Tensor& labels, const Tensor& predictions);
 
 enum class Comparison { Less, LessEqual, Equal, NotEqual, GreaterEqual, Greater };
 /// A uint8 mask of ones and zeros. Takes float32 or int32, and broadcasts.

@@ -1,6 +1,8 @@
 #include <dyseg/framework/profiler.h>
 #include <dyseg/ops/optimizer.h>
 
+#include "dyseg/ops/divergence_guard.h"
+
 namespace dyseg {
 
 void Optimizer::step(const NamedTensors& parameters, double learning_rate, const DivergenceGuard* guard) {

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,19 +19,7 @@ struct UpdatePiece {
   float factors[2];  ///< What the optimiser makes of the parameter's step count.
 };
 
-/// Keeps a run from training on after its loss has stopped being finite, without waiting for the device.
-class DivergenceGuard {
- public:
-  explicit DivergenceGuard(Device device) : first_bad_step_(full({}, -1, device, DType::Int64)) {}
-  void watch(const Tensor& loss, int64_t step) const;
-  /// Waits for the device.
-  std::optional<int64_t> first_bad_step() const;
-  /// On the device. Negative while all is well.
-  const int64_t* flag() const { return first_bad_step_.data<int64_t>(); }
-
- private:
-  Tensor first_bad_step_;
-};
+class DivergenceGuard;
 
 class Optimizer {
  public:

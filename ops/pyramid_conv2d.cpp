@@ -7,6 +7,9 @@
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/precision.h>
 
+#include "dyseg/framework/op_scopes.h"
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg {
 namespace {
 

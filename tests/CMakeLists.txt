@@ -17,8 +17,8 @@ function(dyseg_add_test name label)
 endfunction()
 
 dyseg_add_test(framework core
-  framework/allocator_test.cpp framework/autograd_test.cpp framework/launch_test.cpp framework/module_test.cpp
-  framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
+  framework/allocator_test.cpp framework/autograd_test.cpp framework/gradcheck_test.cpp framework/launch_test.cpp
+  framework/module_test.cpp framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
 dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp ops/reference_losses.cpp)
@@ -27,8 +27,8 @@ target_link_libraries(ops_test PRIVATE dyseg_op_table)
 dyseg_add_test(data core data/dataset_test.cpp data/image_file_test.cpp data/transform_test.cpp)
 dyseg_add_test(models job models/pspnet_test.cpp)
 dyseg_add_test(engine core
-  engine/config_test.cpp engine/evaluation_test.cpp engine/method_test.cpp engine/pretrained_test.cpp
-  engine/tiling_test.cpp support/web_server.cpp)
+  engine/config_test.cpp engine/evaluation_test.cpp engine/method_test.cpp engine/predictor_test.cpp
+  engine/pretrained_test.cpp engine/tiling_test.cpp support/web_server.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
 add_dependencies(engine_test dyseg_parts)
 
@@ -38,9 +38,20 @@ target_compile_definitions(dyseg_program_support
   PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
-  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/memory_test.cpp
-  tools/semi_supervised_test.cpp tools/train_test.cpp)
+  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/memory_test.cpp tools/plugin_test.cpp
+  tools/promises_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp)
 target_link_libraries(program_test PRIVATE dyseg_program_support)
+# tests/package/run.sh builds the examples as a user would. Here they meet the project's warnings and linters.
+set(examples ${PROJECT_SOURCE_DIR}/examples)
+dyseg_add_plugin(smooth_abs ${examples}/custom_op/smooth_abs.cpp)
+target_sources(smooth_abs PRIVATE ${examples}/custom_op/loss.cpp ${examples}/custom_op/model.cpp)
+add_library(example_programs OBJECT ${examples}/custom_op/check.cpp ${examples}/segment.cpp ${examples}/train_by_hand.cpp)
+target_link_libraries(example_programs PRIVATE dyseg::predictor)
+add_dependencies(program_test smooth_abs)
+set_source_files_properties(tools/plugin_test.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
+if(TARGET dyseg_onnx)
+  target_sources(engine_test PRIVATE engine/export_test.cpp)
+endif()
 if(TARGET dyseg_mpi)
   target_sources(program_test PRIVATE tools/ranks_test.cpp)
 endif()

@@ -1,9 +1,14 @@
 add_executable(dyseg_program
-  dyseg/bench.cpp dyseg/check.cpp dyseg/command_line.cpp dyseg/demo.cpp dyseg/eval.cpp dyseg/import.cpp dyseg/infer.cpp
-  dyseg/init.cpp dyseg/list.cpp dyseg/main.cpp dyseg/selfcheck.cpp dyseg/shared_flags.cpp dyseg/train.cpp)
+  dyseg/bench.cpp dyseg/check.cpp dyseg/command_line.cpp dyseg/demo.cpp dyseg/eval.cpp dyseg/export.cpp dyseg/import.cpp
+  dyseg/infer.cpp dyseg/init.cpp dyseg/list.cpp dyseg/main.cpp dyseg/selfcheck.cpp dyseg/shared_flags.cpp dyseg/train.cpp)
 add_dependencies(dyseg_program dyseg_parts)
 set_target_properties(dyseg_program PROPERTIES OUTPUT_NAME dyseg)
 target_link_libraries(dyseg_program PRIVATE dyseg CLI11::CLI11 third_party::opencv_core)
 # CLI11 is slow to optimise, and parsing a command line needs no speed.
-set_source_files_properties(dyseg/command_line.cpp PROPERTIES
-  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS DYSEG_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(dyseg/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+include(../third_party/Versions.cmake)
+file(RELATIVE_PATH bin_to_data ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR})
+set_source_files_properties(dyseg/main.cpp PROPERTIES
+  COMPILE_DEFINITIONS "DYSEG_VERSION_TEXT=\"dyseg ${PROJECT_VERSION}\\n${DYSEG_BUILD_FACTS}\"")
+set_source_files_properties(dyseg/demo.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_BIN_TO_DATA="${bin_to_data}")

@@ -16,7 +16,7 @@ cp tools/bench/{timing,torch_peer,torch_pspnet}.py "$kit/peer/"
 ldd build/bin/dyseg build/tests/ops_test | awk '$2 == "=>" {print $3}' | sort -u |
   grep -vE '/(libc|libm|libmvec|libdl|librt|libpthread|libstdc\+\+|libgcc_s)\.so' |
   while read -r library; do cp -Lf "$library" "$kit/lib/"; done
-strip --strip-unneeded "$kit"/bin/* "$kit/lib/libdyseg.so"
+strip --strip-unneeded "$kit"/bin/* "$kit"/lib/libdyseg.so.*
 
 tar -C build -cf - gpu_kit | xz -3 --threads=0 > build/gpu_kit.tar.xz
 bytes=$(stat -c %s build/gpu_kit.tar.xz)

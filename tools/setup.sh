@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing. It never installs CUDA: the build uses a toolkit if it finds one.
-# Usage: tools/setup.sh [build|test|lint|fuzz|python]...
+# Usage: tools/setup.sh [build|test|package|lint|fuzz|python]...
 set -euo pipefail
 
 as_root=()
@@ -18,9 +18,10 @@ for group in "${@:-build}"; do
     build)
       packages+=(g++ cmake ninja-build ccache libdnnl-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev
         libeigen3-dev libcli11-dev libopencv-core-dev libopencv-imgproc-dev libpng-dev libjpeg-dev libtiff-dev libstb-dev
-        libarchive-dev ca-certificates openmpi-bin libopenmpi-dev)
+        libarchive-dev libonnx-dev libprotobuf-dev ca-certificates openmpi-bin libopenmpi-dev)
       # Debian has three builds of libcurl's headers, which exclude each other.
       installed libcurl4-gnutls-dev || packages+=(libcurl4-openssl-dev) ;;
+    package) packages+=(dpkg-dev file git) ;;
     test) packages+=(libgtest-dev libgmock-dev) ;;
     lint)
       packages+=(git clang-format shellcheck)
@@ -29,7 +30,7 @@ for group in "${@:-build}"; do
     fuzz)
       if offered clang-22; then packages+=(clang-22 libclang-rt-22-dev libomp-22-dev); else packages+=(clang libclang-rt-dev libomp-dev); fi ;;
     python) packages+=(time python3 python3-venv libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.
-    *) echo "setup.sh: unknown group '$group'; use build, test, lint, fuzz or python" >&2 && exit 2 ;;
+    *) echo "setup.sh: unknown group '$group'; use build, test, package, lint, fuzz or python" >&2 && exit 2 ;;
   esac
 done
 

@@ -6,7 +6,7 @@
 #include <dyseg/data/color.h>
 #include <dyseg/data/transform.h>
 #include <dyseg/framework/registry.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

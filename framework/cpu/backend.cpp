@@ -8,6 +8,8 @@
 #include <dyseg/framework/op.h>
 #include <dyseg/framework/transport.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg {
 namespace cpu {
 

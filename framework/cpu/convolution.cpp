@@ -9,6 +9,8 @@
 #include <dyseg/framework/lru_cache.h>
 #include <dyseg/framework/op.h>
 
+#include "dyseg/framework/op_scopes.h"
+
 namespace dyseg::cpu {
 namespace {
 

@@ -5,6 +5,8 @@
 #include <dyseg/engine/train_step.h>
 #include <dyseg/framework/backend.h>
 
+#include "dyseg/framework/op_scopes.h"
+#include "dyseg/framework/ranks.h"
 #include "ops/op_cases.h"
 #include "stand_in.h"
 #include "support/support.h"
@@ -151,14 +153,15 @@ TEST_P(SteadyStep, NeitherWaitsNorAllocatesAndStopsUpdatingAtABadLoss) {
   EXPECT_EQ(weight.to_vector(), before.to_vector());
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    StandIn, SteadyStep,
-    testing::Values(
-        StepCase{"tf32", Precision::Tf32, "null"}, StepCase{"bf16", Precision::Bf16, "null"},
-        StepCase{"adversarial", Precision::Bf16,
-                 "{type: Adversarial, semi_start: 0, discriminator_channels: 2, unlabeled_dataset: {train_path: train.txt}}"},
-        StepCase{"weak_to_strong", Precision::Bf16, "{type: WeakToStrong, unlabeled_dataset: {train_path: train.txt}}"}),
-    [](const auto& step) { return step.param.name; });
+INSTANTIATE_TEST_SUITE_P(StandIn, SteadyStep,
+                         testing::Values(StepCase{"tf32", Precision::Tf32, "null"},
+                                         StepCase{"bf16", Precision::Bf16, "null"},
+                                         StepCase{"adversarial", Precision::Bf16,
+                                                  "{type: Adversarial, semi_start: 0, discriminator_channels: 2, "
+                                                  "unlabeled_dataset: {train_path: train.txt}}"},
+                                         StepCase{"weak_to_strong", Precision::Bf16,
+                                                  "{type: WeakToStrong, unlabeled_dataset: {train_path: train.txt}}"}),
+                         [](const auto& step) { return step.param.name; });
 
 }  // namespace
 

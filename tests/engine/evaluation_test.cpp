@@ -2,6 +2,7 @@
 #include <dyseg/engine/segmenter.h>
 #include <dyseg/framework/registry.h>
 
+#include "dyseg/ops/internal_ops.h"
 #include "support/images.h"
 #include "support/support.h"
 

@@ -1,5 +1,6 @@
 #include <dyseg/ops/ops.h>
 
+#include "dyseg/framework/op_scopes.h"
 #include "support/support.h"
 
 namespace dyseg::test {

@@ -3,6 +3,8 @@
 #include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/ops/logits.h>
 
+#include "dyseg/framework/op_scopes.h"
+#include "dyseg/ops/internal_ops.h"
 #include "support/support.h"
 
 namespace dyseg::test {

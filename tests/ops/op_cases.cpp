@@ -5,6 +5,8 @@
 
 #include <dyseg/ops/rare_class_losses.h>
 
+#include "dyseg/ops/internal_ops.h"
+
 namespace dyseg::test {
 namespace {
 
@@ -278,8 +280,8 @@ void add_rare_class_losses(Cases& cases, const std::string& suffix, const Shape&
   add_ohem("by_count", 0, labels.shape.count() / 3);
   add_ohem("of_too_few_pixels", 0, labels.shape.count() - 1);
   if (x[1] > 1)  // With one class the loss is 0 but for its epsilon, so there is no relative error.
-  cases.push_back({"dice_" + suffix, weighted, [](T t) { return dice_loss(t[0], t[1], 1, t[2]); },
-                   [](A a) { return ref::dice_loss(a[0], a[1], a[2], 1); }});
+    cases.push_back({"dice_" + suffix, weighted, [](T t) { return dice_loss(t[0], t[1], 1, t[2]); },
+                     [](A a) { return ref::dice_loss(a[0], a[1], a[2], 1); }});
   for (const bool present_only : {true, false}) {
     cases.push_back(
         {fmt::format("lovasz_present_only_{}_{}", present_only, suffix),

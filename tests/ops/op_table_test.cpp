@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "dyseg/framework/op_scopes.h"
 #include "ops/op_cases.h"
 #include "support/support.h"
 

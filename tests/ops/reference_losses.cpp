@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dyseg/ops/internal_ops.h"
 #include "ops/reference.h"
 
 namespace dyseg::test::reference {

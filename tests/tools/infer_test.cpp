@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include <dyseg/data/image_file.h>
 #include <dyseg/data/label_file.h>
@@ -24,13 +23,10 @@ TEST_F(Infer, NeedsOnlyAnImageAndItsOutputsAgree) {
   add_image("photo.png");
   EXPECT_THAT(succeed("infer photo.png --save_logits"), HasSubstr("output/iter_10/model.safetensors"));
 
-  const std::string npy = read_file(dir / "output/result/logits/photo.npy");
-  ASSERT_THAT(npy.substr(0, 128), HasSubstr("'shape': (6, 33, 47)"));
-  std::vector<float> logits(size_t{6} * 33 * 47);
-  ASSERT_EQ(npy.size(), 128 + 4 * logits.size());
-  std::memcpy(logits.data(), npy.data() + 128, 4 * logits.size());
+  const Tensor logits = read_npy(dir / "output/result/logits/photo.npy");
+  ASSERT_EQ(logits.shape(), (Shape{1, 6, 33, 47}));
   const std::string mask = dir / "output/result/pseudo_color_prediction/photo.png";
-  const auto classes = argmax(from_vector({1, 6, 33, 47}, logits)).to_vector<int32_t>();
+  const auto classes = argmax(logits).to_vector<int32_t>();
   EXPECT_EQ(samples_of(read_label(mask)), std::vector<double>(classes.begin(), classes.end()));
   const cv::Mat blend = 0.6 * read_image(dir / "photo.png") + 0.4 * read_image(mask);
   EXPECT_EQ(samples_of(read_image(dir / "output/result/added_prediction/photo.png")), samples_of(blend));

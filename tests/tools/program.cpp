@@ -1,6 +1,7 @@
 #include "tools/program.h"
 
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 
 #include <spawn.h>
@@ -10,6 +11,8 @@
 
 #include <dyseg/data/demo_scenes.h>
 #include <dyseg/framework/files.h>
+
+#include "dyseg/framework/text.h"
 
 namespace dyseg::test {
 
@@ -63,6 +66,16 @@ void ProgramTest::wait_for(const std::string& text, const std::string& log) cons
     ASSERT_LT(tries, 30'000) << "no '" << text << "' in:\n" << read_file(dir / log);
     usleep(2000);
   }
+}
+
+Tensor read_npy(const std::string& path) {
+  constexpr size_t kHeaderBytes = 128;
+  const std::string bytes = read_file(path);
+  const std::string shape = bytes.substr(bytes.find('(') + 1, bytes.find(')') - bytes.find('(') - 1);
+  const std::vector<std::string> extents = split(shape, ", ");
+  std::vector<float> values((bytes.size() - kHeaderBytes) / sizeof(float));
+  std::memcpy(values.data(), &bytes[kHeaderBytes], values.size() * sizeof(float));
+  return from_vector({1, std::stol(extents.at(0)), std::stol(extents.at(1)), std::stol(extents.at(2))}, values);
 }
 
 int64_t number_after(const std::string& text, const std::string& log) {

@@ -32,6 +32,9 @@ class ProgramTest : public testing::Test {
   TempDir dir;
 };
 
+/// A file of `infer`'s, as [1, classes, height, width].
+Tensor read_npy(const std::string& path);
+
 /// The number after the last `text` in a log.
 int64_t number_after(const std::string& text, const std::string& log);
 

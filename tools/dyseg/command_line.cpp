@@ -24,6 +24,7 @@ void declare(CLI::App& app, const Flag& flag) {
       flag.target);
   option->required(flag.required);
   if (flag.count > 0) option->expected(flag.count);
+  if (flag.one_at_a_time) option->allow_extra_args(false);
   if (flag.least) option->check(CLI::Range(*flag.least, int64_t{INT32_MAX}).description(""));
 }
 
@@ -47,9 +48,11 @@ std::string suggestion_for(const std::string& argument, const CLI::App& app) {
 
 }  // namespace
 
-Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands) {
+Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands,
+                            const std::string& version) {
   CLI::App app("Trains, evaluates and runs semantic segmentation models.", "dyseg");
-  app.set_version_flag("--version", "dyseg " DYSEG_VERSION);
+  app.set_version_flag("--version", version);
+  app.footer("Example:\n  dyseg train --config configs/demo.yml --do_eval");
   app.require_subcommand(0, 1);
   for (const auto& command : commands) {
     const Command::About about = command->about();

@@ -20,7 +20,8 @@ struct Flag {
   std::string help;
   std::optional<int64_t> least = {};
   bool required = false;
-  int count = 0;  ///< Of a list's values; 0 for any.
+  int count = 0;               ///< Of a list's values; 0 for any.
+  bool one_at_a_time = false;  ///< A list that takes one value each time the flag is given.
 };
 
 class Command {
@@ -37,11 +38,13 @@ class Command {
 
 /// The command that the arguments choose, with its flags filled in; null after --help or --version.
 /// Throws InputError for bad usage.
-Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands);
+Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands,
+                            const std::string& version);
 
 std::unique_ptr<Command> make_train_command();
 std::unique_ptr<Command> make_eval_command();
 std::unique_ptr<Command> make_infer_command();
+std::unique_ptr<Command> make_export_command();
 std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_import_command();
 std::unique_ptr<Command> make_init_command();

@@ -9,6 +9,16 @@
 namespace dyseg::cli {
 namespace {
 
+constexpr const char* kUsualFolder = "datasets/demo";
+
+/// The installed copy, or else the one in a checkout.
+std::string demo_config() {
+  std::error_code ignored;
+  const auto programs = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  const auto installed = (programs / DYSEG_BIN_TO_DATA / "dyseg/configs/demo.yml").lexically_normal();
+  return std::filesystem::exists(installed, ignored) ? installed.string() : "configs/demo.yml";
+}
+
 class Demo : public Command {
  public:
   About about() const override {
@@ -25,10 +35,14 @@ class Demo : public Command {
     }
     write_demo_dataset(folder_, kTrainImages, kValImages);
     log_info("Drew {} training and {} validation scenes in {}.", kTrainImages, kValImages, folder_);
+    log_info("To train on them: dyseg train --do_eval --config {}{}", demo_config(),
+             folder_ == kUsualFolder
+                 ? ""
+                 : fmt::format(" --opts train_dataset.dataset_root={0} val_dataset.dataset_root={0}", folder_));
   }
 
  private:
-  std::string folder_ = "datasets/demo";
+  std::string folder_ = kUsualFolder;
 };
 
 }  // namespace

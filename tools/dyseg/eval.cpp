@@ -1,4 +1,6 @@
-#include <dyseg/engine/evaluator.h>
+#include <filesystem>
+
+#include <dyseg/engine/report/page.h>
 #include <dyseg/framework/files.h>
 #include <dyseg/framework/ranks.h>
 
@@ -6,6 +8,12 @@
 
 namespace dyseg::cli {
 namespace {
+
+/// The save_dir that a model file lies in, or "".
+std::string run_folder_of(const std::string& model_file) {
+  const auto folder = (std::filesystem::path(model_file).parent_path() / "..").lexically_normal();
+  return std::filesystem::exists(folder / kMetricsFileName) ? folder.string() : "";
+}
 
 class Eval : public Command {
  public:
@@ -15,7 +23,9 @@ class Eval : public Command {
   }
 
   std::vector<Flag> flags() override {
-    std::vector<Flag> flags{{"--json", &json_path_, "Also write the scores to this file"}, job_.workers_flag()};
+    std::vector<Flag> flags{{"--json", &json_path_, "Also write the scores to this file"},
+                            {"--report", &report_path_, "Write the report here, instead of into the model's save_dir"},
+                            job_.workers_flag()};
     inference_.declare(flags);
     job_.declare(flags, true);
     return flags;
@@ -26,18 +36,22 @@ class Eval : public Command {
     const InferenceOptions options = inference_.options(config["test_config"], job_);
     const auto dataset = build_dataset(config.require("val_dataset"));
     const std::string file = inference_.model_file();
-    const Model model = load_model(file, &config, job_.start_device());
+    const Model model = load_and_report(file, config, job_.start_device());
     Evaluator evaluator(model, dataset, options, job_.workers());
     evaluator.announce();
-    const Metrics metrics = evaluator.run();
-    metrics.log();
-    if (!json_path_.empty() && rank() == 0) write_file(json_path_, metrics.to_json(2) + "\n");
+    const std::optional evaluation = evaluator.run();
+    evaluation->metrics.log();
+    if (rank() != 0) return;
+    if (!json_path_.empty()) write_file(json_path_, evaluation->metrics.to_json(2) + "\n");
+    const Report report{model.card, run_folder_of(file), file, evaluation};
+    if (!report_path_.empty()) return write_report(report, report_path_);
+    if (!report.run_folder.empty()) refresh_report(report);
   }
 
  private:
   JobFlags job_;
   InferenceFlags inference_;
-  std::string json_path_;
+  std::string json_path_, report_path_;
 };
 
 }  // namespace

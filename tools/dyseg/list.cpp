@@ -1,10 +1,32 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/text.h>
 
-#include "command_line.h"
+#include "shared_flags.h"
 
 namespace dyseg::cli {
 namespace {
+
+void print_markdown(const std::vector<Option>& options) {
+  if (!options.empty()) fmt::print("\n");
+  for (const Option& option : options)
+    fmt::print("- `{}`{}\n", option.name(), option.describe().substr(option.name().size()));
+}
+
+void print_reference_page() {
+  fmt::print(
+      "# Config reference\n\n"
+      "`dyseg list --markdown` writes this page from what the components declare. A mapping names its component by "
+      "`type`.\n[Coming from PaddleSeg](paddleseg.md) explains `_base_` and `--opts`.\n\n## Top-level keys\n");
+  print_markdown(Config::declared_keys());
+  fmt::print("\n## test_config\n");
+  print_markdown(InferenceOptions::declared());
+  std::string kind;
+  for (const Component* component : registered_components()) {
+    if (std::exchange(kind, component->kind) != component->kind) fmt::print("\n## {}\n", kind);
+    fmt::print("\n### {}\n\n{}\n", component->name, component->summary);
+    print_markdown(component->options);
+  }
+}
 
 class List : public Command {
  public:
@@ -12,9 +34,15 @@ class List : public Command {
     return {"list", "", "Show the components that a config can name, with their options", "dyseg list transform"};
   }
 
-  std::vector<Flag> flags() override { return {{"what", &filter_, "A kind, such as loss, or a name, such as PSPNet"}}; }
+  std::vector<Flag> flags() override {
+    return {{"what", &filter_, "A kind, such as loss, or a name, such as PSPNet"},
+            {"--markdown", &markdown_, "Print the whole config reference instead"},
+            plugins_.declare()};
+  }
 
   void run() override {
+    plugins_.load();
+    if (markdown_) return print_reference_page();
     std::vector<std::string> known;
     bool shown = false;
     for (const Component* component : registered_components()) {
@@ -28,7 +56,9 @@ class List : public Command {
   }
 
  private:
+  PluginFlag plugins_;
   std::string filter_;
+  bool markdown_ = false;
 };
 
 }  // namespace

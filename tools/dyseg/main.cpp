@@ -23,12 +23,12 @@ int report(int status, const char* prefix, const char* message) {
 void run(int argc, char** argv) {
   using namespace dyseg::cli;  // NOLINT(google-build-using-namespace)
   std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make :
-       {make_train_command, make_eval_command, make_infer_command, make_check_command, make_import_command,
-        make_init_command, make_selfcheck_command, make_bench_command, make_list_command, make_demo_command}) {
+  for (const auto make : {make_train_command, make_eval_command, make_infer_command, make_export_command,
+                          make_check_command, make_import_command, make_init_command, make_selfcheck_command,
+                          make_bench_command, make_list_command, make_demo_command}) {
     commands.push_back(make());
   }
-  if (Command* command = parse_command_line(argc, argv, commands)) command->run();
+  if (Command* command = parse_command_line(argc, argv, commands, DYSEG_VERSION_TEXT)) command->run();
   dyseg::leave_ranks();
 }
 

@@ -2,6 +2,7 @@
 #include <dyseg/framework/log.h>
 
 #include "command_line.h"
+#include "dyseg/framework/ranks.h"
 
 namespace dyseg::cli {
 namespace {

@@ -9,6 +9,8 @@
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
+#include "dyseg/framework/plugin.h"
+
 namespace dyseg::cli {
 namespace {
 
@@ -30,12 +32,24 @@ Precision parse_precision(const std::string& text, Device device) {
 
 }  // namespace
 
+Flag PluginFlag::declare() {
+  return {.name = "--plugin",
+          .target = &paths_,
+          .help = "A library with more ops and components; may be repeated",
+          .one_at_a_time = true};
+}
+
+void PluginFlag::load() const {
+  for (const std::string& path : paths_) load_plugin(path);
+}
+
 void JobFlags::declare(std::vector<Flag>& flags, bool config_required) {
   flags.insert(flags.begin(),
                {.name = "--config", .target = &config_, .help = "The job's YAML file", .required = config_required});
   flags.insert(
       flags.end(),
       {{"--opts", &opts_, "Changes to the config: model.dropout_prob=0.2 loss.coef.1=0.5"},
+       plugins_.declare(),
        {"--device", &device_, "auto, cpu, cuda or cuda:N"},
        {"--threads", &threads_, "CPU threads for the model; by default one per core", 1},
        {"--memory_limit", &memory_limit_,
@@ -55,12 +69,18 @@ Flag JobFlags::workers_flag() {
 
 Config JobFlags::config(std::vector<Override> earlier) const {
   for (const std::string& assignment : opts_) earlier.push_back({assignment});
+  plugins_.load();
   return Config(config_, earlier);
+}
+
+std::optional<Config> JobFlags::config_if_given() const {
+  plugins_.load();
+  return config_.empty() ? std::nullopt : std::optional(config());
 }
 
 Device JobFlags::start_device() const {
   constexpr int64_t kMostThreads = 1024;
-  if (!has_config() && !opts_.empty()) throw InputError("--opts changes a config, so it needs --config");
+  if (config_.empty() && !opts_.empty()) throw InputError("--opts changes a config, so it needs --config");
   if (std::max(threads_, workers_) > kMostThreads)
     throw InputError("--threads and --num_workers take at most {}", kMostThreads);
   if (compute_.autotune && compute_.deterministic)
@@ -91,20 +111,30 @@ Device JobFlags::start_device() const {
 
 int JobFlags::workers() const { return static_cast<int>(workers_.value_or(std::clamp(thread_count() / 2, 1, 8))); }
 
+Flag model_path_flag(std::string& path) {
+  return {"--model_path", &path, "A model file, its folder, or a save_dir (its best model, else its newest)"};
+}
+
+Model load_and_report(const std::string& file, const std::optional<Config>& config, Device device) {
+  Model model = load_model(file, config ? &*config : nullptr, device);
+  log_info("There are {0}/{0} variables loaded into {1}, from {2}.", model.network->state().size(),
+           model.card.model["type"].as_text(), file);
+  return model;
+}
+
 void InferenceFlags::declare(std::vector<Flag>& flags) {
-  flags.insert(
-      flags.end(),
-      {{"--model_path", &model_path_, "A model file, its folder, or a save_dir (its best model, else its newest)"},
-       {"--is_slide", &is_slide_, "Run on overlapping windows"},
-       {.name = "--crop_size", .target = &crop_size_, .help = "The window's width and height", .count = 2},
-       {.name = "--stride",
-        .target = &stride_,
-        .help = "Its step across and down; by default two thirds of it",
-        .count = 2},
-       {"--aug_eval,--aug_pred", &augment_, "Average the logits over --scales and the flips"},
-       {"--scales", &scales_, "Such as 0.75 1.0 1.25"},
-       {"--flip_horizontal", &flip_horizontal_, "Also run mirrored left to right"},
-       {"--flip_vertical", &flip_vertical_, "Also run mirrored top to bottom"}});
+  flags.insert(flags.end(),
+               {model_path_flag(model_path_),
+                {"--is_slide", &is_slide_, "Run on overlapping windows"},
+                {.name = "--crop_size", .target = &crop_size_, .help = "The window's width and height", .count = 2},
+                {.name = "--stride",
+                 .target = &stride_,
+                 .help = "Its step across and down; by default two thirds of it",
+                 .count = 2},
+                {"--aug_eval,--aug_pred", &augment_, "Average the logits over --scales and the flips"},
+                {"--scales", &scales_, "Such as 0.75 1.0 1.25"},
+                {"--flip_horizontal", &flip_horizontal_, "Also run mirrored left to right"},
+                {"--flip_vertical", &flip_vertical_, "Also run mirrored top to bottom"}});
 }
 
 InferenceOptions InferenceFlags::options(Value test_config, const JobFlags& job) const {

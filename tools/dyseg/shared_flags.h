@@ -8,20 +8,31 @@
 
 namespace dyseg::cli {
 
+class PluginFlag {
+ public:
+  Flag declare();
+  void load() const;
+
+ private:
+  std::vector<std::string> paths_;
+};
+
 class JobFlags {
  public:
   void declare(std::vector<Flag>& flags, bool config_required);
   Flag workers_flag();
 
-  bool has_config() const { return !config_.empty(); }
-  /// `earlier` overrides are applied before --opts.
+  /// `earlier` overrides are applied before --opts. Loads the plugins.
   Config config(std::vector<Override> earlier = {}) const;
+  /// The same, if there is a --config.
+  std::optional<Config> config_if_given() const;
   /// Also joins the other ranks, applies the thread count, the precision and the memory limits, and logs the choice.
   Device start_device() const;
   int workers() const;
   const std::string& spill_dir() const { return spill_dir_; }
 
  private:
+  PluginFlag plugins_;
   std::string config_;
   std::vector<std::string> opts_;
   std::string device_ = "auto";
@@ -30,6 +41,10 @@ class JobFlags {
   ComputeOptions compute_{.deterministic = false};
   int64_t timeout_ = 1800;
 };
+
+Flag model_path_flag(std::string& path);
+/// load_model(), and a line in the log.
+Model load_and_report(const std::string& file, const std::optional<Config>& config, Device device);
 
 /// Which model to run, and how.
 class InferenceFlags {

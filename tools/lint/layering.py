@@ -27,6 +27,7 @@ LIBRARY_USERS = {
     "stb/": ("data/codecs/",),
     "curl/": ("engine/fetch/",),
     "archive": ("engine/fetch/",),
+    "onnx/": ("engine/onnx/",),
     "yaml-cpp/": ("engine/",),
     "Eigen/": ("engine/",),
     "CLI/": ("tools/",),

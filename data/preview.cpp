@@ -1,0 +1,72 @@
+#include <algorithm>
+
+#include <opencv2/imgproc.hpp>
+
+#include <dyseg/data/codecs/in_memory.h>
+#include <dyseg/data/color.h>
+#include <dyseg/data/preview.h>
+#include <dyseg/data/sample.h>
+
+namespace dyseg {
+namespace {
+
+constexpr int64_t kLongestSide = 480;
+
+cv::Size reduced(Size2 whole) {
+  const int64_t longest = std::max({whole.height, whole.width, kLongestSide});
+  const auto side = [&](int64_t extent) { return std::max<int64_t>(extent * kLongestSide / longest, 1); };
+  return to_cv(Size2(side(whole.height), side(whole.width)));
+}
+
+/// Of many bands, the first three show.
+cv::Mat as_rgb(const cv::Mat& pixels) {
+  const int last = pixels.channels() < 3 ? 0 : 2;
+  cv::Mat rgb(pixels.size(), CV_8UC3);
+  cv::mixChannels(truncate_to_bytes(pixels), rgb, {0, 0, last / 2, 1, last, 2});
+  return rgb;
+}
+
+cv::Mat colored(const cv::Mat& ids, const Palette& palette) {
+  cv::Mat rgb(ids.size(), CV_8UC3);
+  std::transform(ids.begin<uint16_t>(), ids.end<uint16_t>(), rgb.ptr<Color>(),
+                 [&](uint16_t id) { return id < palette.size() ? palette[id] : Color{}; });
+  return rgb;
+}
+
+}  // namespace
+
+Preview::Preview(Size2 whole)
+    : whole_(whole),
+      image_(reduced(whole), CV_8UC3),
+      label_(image_.size(), CV_16U),
+      prediction_(image_.size(), CV_16U) {}
+
+void Preview::add(const Box& band, PixelSource& pixels, const cv::Mat& label, const cv::Mat& prediction) {
+  const cv::Size one_row(image_.cols, 1);
+  for (; rows_done_ < image_.rows; ++rows_done_) {
+    const int64_t row = rows_done_ * whole_.height / image_.rows;
+    if (row >= band.bottom()) return;
+    const auto in_band = static_cast<int>(row - band.top);
+    cv::resize(as_rgb(pixels.read({row, 0, 1, whole_.width})), image_.row(rows_done_), one_row, 0, 0, cv::INTER_AREA);
+    cv::resize(label.row(in_band), label_.row(rows_done_), one_row, 0, 0, cv::INTER_NEAREST);
+    cv::resize(prediction.row(in_band), prediction_.row(rows_done_), one_row, 0, 0, cv::INTER_NEAREST);
+  }
+}
+
+std::string Preview::image() const { return to_jpeg(image_); }
+
+std::string Preview::label(const Palette& palette, int64_t ignore_index) const {
+  return to_png(colored(label_, palette).setTo(cv::Scalar::all(255), label_ == static_cast<double>(ignore_index)));
+}
+
+std::string Preview::prediction(const Palette& palette) const { return to_png(colored(prediction_, palette)); }
+
+std::string Preview::errors(int64_t ignore_index) const {
+  cv::Mat grey;
+  cv::cvtColor(image_, grey, cv::COLOR_RGB2GRAY);
+  grey.convertTo(grey, CV_8U, 0.45, 140);
+  return to_jpeg(as_rgb(grey).setTo(cv::Scalar(214, 40, 57),
+                                    (label_ != prediction_) & (label_ != static_cast<double>(ignore_index))));
+}
+
+}  // namespace dyseg

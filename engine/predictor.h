@@ -1,0 +1,40 @@
+// Runs a trained model from a program. Link dyseg::predictor.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <opencv2/core/mat.hpp>
+
+#include <dyseg/framework/error.h>
+
+namespace dyseg {
+
+struct PredictorOptions {
+  std::string device = "auto";  ///< As --device.
+  /// As --memory_limit, in bytes. It holds for the whole process, until another Predictor sets one.
+  std::optional<size_t> memory_limit = {};
+};
+
+class Predictor {
+ public:
+  /// `model_path` is as for `dyseg infer`: a model file, its folder or a save_dir.
+  explicit Predictor(const std::string& model_path, const PredictorOptions& options = {});
+
+  /// A class id for each pixel, as CV_16U. `image` is grey, BGR or BGRA, or has the bands of a model that is not for
+  /// colour. It has 8 or 16 bits, or floats from 0 to 255. Any thread may call; the calls take turns, and each uses all
+  /// cores.
+  cv::Mat operator()(const cv::Mat& image) const;
+  const std::vector<std::string>& class_names() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+/// A PNG, JPEG, TIFF or BMP as BGR, for programs that do without OpenCV's imgcodecs.
+cv::Mat read_bgr(const std::string& path);
+
+}  // namespace dyseg

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <numeric>
+
+#include <nlohmann/json.hpp>
+
+#include <dyseg/engine/report/chart.h>
+#include <dyseg/engine/report/html.h>
+#include <dyseg/engine/report/page.h>
+#include <dyseg/engine/report/style.h>
+#include <dyseg/framework/files.h>
+#include <dyseg/framework/log.h>
+
+namespace dyseg {
+namespace {
+
+using History = std::map<std::string, Curve>;
+
+/// Each number in metrics.jsonl, by its key.
+History read_history(const std::string& folder, const std::string& kind) {
+  History history;
+  std::ifstream file(folder.empty() ? "" : folder + "/" + kMetricsFileName);
+  for (std::string line; std::getline(file, line);) {
+    const auto record = nlohmann::json::parse(line, nullptr, false);
+    if (!record.contains("kind") || record["kind"] != kind || !record.contains("iter") || !record["iter"].is_number())
+      continue;
+    for (const auto& [key, value] : record.items()) {
+      if (value.is_number())
+        history.try_emplace(key, Curve{key, {}}).first->second.points.push_back({record["iter"], value});
+    }
+  }
+  return history;
+}
+
+std::string charts(const std::string& folder) {
+  constexpr double kMibPerByte = 1.0 / (1 << 20);
+  History train = read_history(folder, "train");
+  History eval = read_history(folder, "eval");
+  const auto take = [](History& history, const char* key, const char* name, double scale = 1) {
+    Curve curve{name, std::move(history[key].points)};
+    history.erase(key);
+    for (Curve::Point& point : curve.points) point.value *= scale;
+    return curve;
+  };
+  std::string html = chart("Loss", {take(train, "loss", "last")});
+  html += chart("Validation, %", {take(eval, "miou", "mIoU", 100), take(eval, "acc", "accuracy", 100)});
+  html += chart("Learning rate", {take(train, "lr", "last")});
+  html += chart("Memory, MiB", {take(train, "resident_bytes", "resident", kMibPerByte),
+                                take(train, "peak_tensor_bytes", "tensors' peak", kMibPerByte)});
+  for (const char* key : {"iter", "epoch", "batch_cost", "reader_cost"}) train.erase(key);
+  for (auto& [key, curve] : train) html += chart(key, {{"last", curve.points}});  // A semi-supervised method's figures.
+  return html;
+}
+
+std::string headline(const Metrics& metrics) {
+  const auto tile = [](const char* name, const std::string& figure) {
+    return fmt::format(R"(<div class="card"><b>{}</b>{}</div>)", figure, name);
+  };
+  const auto percent = [](double share) { return fmt::format("{:.1f}%", 100 * share); };
+  return fmt::format(R"(<div class="tiles">{}{}{}{}{}</div>)", tile("mIoU", percent(metrics.miou)),
+                     tile("pixel accuracy", percent(metrics.accuracy)), tile("Dice", percent(metrics.dice)),
+                     tile("kappa", fmt::format("{:.3f}", metrics.kappa)),
+                     tile("images", std::to_string(metrics.images)));
+}
+
+std::string class_table(const Metrics& metrics) {
+  const Palette palette = class_palette(std::ssize(metrics.classes));
+  const double total = std::accumulate(metrics.confusion.begin(), metrics.confusion.end(), 0.0);
+  std::string html = R"(<table class="classes"><tr><th>Class<th>IoU<th><th>Precision<th>Recall<th>Of the labels)";
+  for (size_t id = 0; id < metrics.classes.size(); ++id) {
+    const ClassMetrics& c = metrics.classes[id];
+    const auto cell = [&](double share) { return c.present ? fmt::format("{:.1f}", 100 * share) : "n/a"; };
+    html += fmt::format(
+        R"(<tr><td><i style="background:#{:02x}{:02x}{:02x}"></i>{}<td>{}<td class="bar"><div style="width:{:.1f}%"></div>)"
+        "<td>{}<td>{}<td>{:.2f}\n",
+        palette[id][0], palette[id][1], palette[id][2], html_escaped(c.name), cell(c.iou), 100 * c.iou,
+        cell(c.precision), cell(c.recall), 100 * static_cast<double>(c.labelled_pixels) / total);
+  }
+  return html + "</table>";
+}
+
+/// Of many classes, those with the most labels.
+std::vector<size_t> classes_to_show(const std::vector<ClassMetrics>& classes) {
+  constexpr size_t kMost = 30;
+  std::vector<size_t> ids(classes.size());
+  std::iota(ids.begin(), ids.end(), 0);
+  std::ranges::stable_sort(ids, {}, [&](size_t id) { return -classes[id].labelled_pixels; });
+  ids.resize(std::min(ids.size(), kMost));
+  std::ranges::sort(ids);
+  return ids;
+}
+
+std::string confusion_table(const Metrics& metrics) {
+  const std::vector<size_t> ids = classes_to_show(metrics.classes);
+  std::string html = R"(<table class="confusion"><tr><th>)";
+  for (const size_t id : ids) html += fmt::format("<th><span>{}</span>", html_escaped(metrics.classes[id].name));
+  for (const size_t label : ids) {
+    html += "\n<tr><th>" + html_escaped(metrics.classes[label].name);
+    for (const size_t prediction : ids) {
+      const int64_t pixels = metrics.confusion[label * metrics.classes.size() + prediction];
+      const double share =
+          pixels == 0 ? 0 : static_cast<double>(pixels) / static_cast<double>(metrics.classes[label].labelled_pixels);
+      html += fmt::format(R"html(<td title="{} pixels" style="background:rgb({}/{:.2f}){}">{})html", pixels,
+                          label == prediction ? "47 111 222" : "214 40 57", share, share > 0.6 ? ";color:#fff" : "",
+                          share < 0.005 ? "" : fmt::format("{:.0f}", 100 * share));
+    }
+  }
+  html += "</table>";
+  if (ids.size() < metrics.classes.size())
+    html += fmt::format("<p>The {} classes with the most labels.</p>", ids.size());
+  return html;
+}
+
+std::string section(const char* title, const char* note, const char* kind, const std::string& content) {
+  if (content.empty()) return "";
+  return fmt::format("<section><h2>{}</h2><p>{}</p><div class=\"{}\">\n{}</div></section>\n", title, note, kind,
+                     content);
+}
+
+std::string title_of(const ModelCard& card) {
+  const Value& backbone = card.model["backbone"]["type"];
+  return card.model["type"].as_text() + (backbone.is_null() ? "" : " on " + backbone.as_text());
+}
+
+}  // namespace
+
+void write_report(const Report& report, const std::string& path) {
+  std::string body = report.evaluation ? headline(report.evaluation->metrics) : "";
+  body += section("Training", "By iteration.", "charts", charts(report.run_folder));
+  if (report.evaluation) {
+    const Metrics& metrics = report.evaluation->metrics;
+    body +=
+        fmt::format(R"(<div class="pair">{}{}</div>)", section("By class", "In percent.", "card", class_table(metrics)),
+                    section("Confusion", "What each row's labels were predicted as, in percent.", "card",
+                            confusion_table(metrics)));
+    body += section("Worst images", "By their share of wrong pixels. White labels are ignored.", "cases",
+                    report.evaluation->worst.html());
+  }
+  write_file(path, fmt::format(R"(<!doctype html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<link rel="icon" href="data:,"><title>{0}: {1}</title><style>{2}</style>
+<main><h1>{0}</h1><p>{1}</p>
+{3}</main></html>
+)",
+                               html_escaped(title_of(report.card)), html_escaped(report.subject), kReportStyle, body));
+}
+
+void refresh_report(const Report& report) {
+  try {
+    write_report(report, std::filesystem::path(report.run_folder) / kReportFileName);
+  } catch (const std::exception& error) {
+    log_warning("The report was not written: {}", error.what());
+  }
+}
+
+}  // namespace dyseg

@@ -1,0 +1,47 @@
+// Ops that serve the built-in layers and the engine: fused forms, forms for a part of a plane, and bookkeeping.
+// Unlike ops.h, this header is not installed.
+#pragma once
+
+#include <optional>
+
+#include <dyseg/framework/box.h>
+#include <dyseg/ops/ops.h>
+
+namespace dyseg {
+
+/// A 3 x 3 convolution with padding 1 of concat({x, resize_like(levels[0], x), ...}), which enlarges no level.
+/// If x is only `part` of the plane, so is the result, but for its outermost pixels where the plane goes on.
+Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
+                      bool align_corners = false, const std::optional<Part>& part = {});
+/// batch_norm(conv2d(...)) with the running statistics. Under NoGrad, the convolution does it all.
+Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                       const BatchNormTensors& tensors, float epsilon, const NormTail& tail = {});
+
+/// What x, a part of a plane, adds to the plane's averages.
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part);
+/// The box of a plane of size `from` that resizing reads in order to give the part `to`.
+Box resize_source(Size2 from, const Part& to, bool align_corners = false);
+/// The part `to` of a resized plane. x is the part `from` of the original, and covers resize_source().
+Tensor resize_part(const Tensor& x, const Part& from, const Part& to, bool align_corners = false);
+
+// The rest have no gradient.
+
+/// Adds `patch` to the window of `canvas` at `corner`, in place and outside the graph.
+void add_patch(const Tensor& canvas, const Tensor& patch, Size2 corner);
+/// (pixels / 255 - mean) / deviation, from uint8 or float32 pixels. The other two are [C].
+Tensor normalize_pixels(const Tensor& pixels, const Tensor& mean, const Tensor& deviation);
+/// softmax(logits)[label] as [N, H, W], and 0 where a label is out of range.
+Tensor label_probability(const Tensor& logits, const Tensor& labels);
+
+/// A window of another sample of the batch.
+struct Patch {
+  int64_t source;
+  Box window;
+};
+/// Images or labels, where sample n shows patches[n] in that patch's window.
+Tensor cut_mix(const Tensor& x, const std::vector<Patch>& patches);
+
+/// Adds 1 to counts[label, prediction], an int64 [classes, classes], at each pixel whose label is a class.
+void count_confusion(const Tensor& counts, const Tensor& labels, const Tensor& predictions);
+
+}  // namespace dyseg

@@ -1,0 +1,68 @@
+#include <thread>
+
+#include <opencv2/imgproc.hpp>
+
+#include <dyseg/data/image_file.h>
+#include <dyseg/engine/predictor.h>
+
+#include "support/support.h"
+
+namespace dyseg::test {
+namespace {
+
+class Predicting : public testing::Test {
+ protected:
+  static cv::Mat converted(const cv::Mat& image, int code) {
+    cv::Mat result;
+    cv::cvtColor(image, result, code);
+    return result;
+  }
+  static int differences(const cv::Mat& a, const cv::Mat& b) { return cv::countNonZero(a != b); }
+
+  Predictor predictor{source_path("tests/fixtures/format_1/checkpoint"), {.device = "cpu"}};
+  cv::Mat bgr = read_bgr(source_path("tests/fixtures/format_1/image.png"));
+};
+
+TEST_F(Predicting, TakesOpenCvsImages) {
+  EXPECT_EQ(cv::norm(converted(bgr, cv::COLOR_BGR2RGB), read_image(source_path("tests/fixtures/format_1/image.png"))),
+            0);
+  const cv::Mat mask = predictor(bgr);
+  ASSERT_EQ(mask.type(), CV_16U);
+  EXPECT_EQ(predictor.class_names().at(mask.at<uint16_t>(0, 0)), "sky");
+  EXPECT_GT(differences(mask, predictor(converted(bgr, cv::COLOR_BGR2RGB))), 100);
+
+  cv::Mat deep;
+  bgr.convertTo(deep, CV_16U, 257);
+  EXPECT_EQ(differences(mask, predictor(deep)), 0);
+  EXPECT_EQ(differences(mask, predictor(converted(bgr, cv::COLOR_BGR2BGRA))), 0);
+  const cv::Mat grey = converted(bgr, cv::COLOR_BGR2GRAY);
+  EXPECT_EQ(differences(predictor(grey), predictor(converted(grey, cv::COLOR_GRAY2BGR))), 0);
+  const cv::Mat window = bgr(cv::Rect(3, 5, 40, 30));
+  EXPECT_EQ(differences(predictor(window), predictor(window.clone())), 0);
+}
+
+TEST_F(Predicting, NamesBadInput) {
+  EXPECT_THAT(input_error([&] { predictor(cv::Mat()); }), HasSubstr("empty"));
+  EXPECT_THAT(input_error([&] { predictor(cv::Mat(8, 8, CV_8UC2)); }), HasSubstr("2 channels, but the model takes 3"));
+  EXPECT_THAT(input_error([&] { predictor(cv::Mat(8, 8, CV_64FC3)); }), HasSubstr("CV_64FC3"));
+}
+
+TEST_F(Predicting, GivesEachThreadItsOwnAnswer) {
+  const Predictor second(source_path("tests/fixtures/format_1/checkpoint"), {.device = "cpu"});
+  std::vector<std::jthread> threads;
+  std::vector<std::pair<cv::Mat, cv::Mat>> cases;
+  for (int i = 0; i < 4; ++i) {
+    const cv::Mat image = bgr.rowRange(0, bgr.rows - 7 * i);
+    cases.emplace_back(image, predictor(image));
+  }
+  for (int i = 0; i < 4; ++i) {
+    threads.emplace_back([&, i] {
+      for (int round = 0; round < 5; ++round)
+        EXPECT_EQ(differences((i == 0 ? second : predictor)(cases[i].first), cases[i].second), 0);
+    });
+  }
+  threads.clear();
+}
+
+}  // namespace
+}  // namespace dyseg::test

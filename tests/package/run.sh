@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Packs build/ as a .deb and unpacks that in a new folder. There it runs the main job, and builds and runs the examples.
+# With --fetch, it also builds an example in a project that fetches the committed tree, which takes minutes.
+source "$(dirname "$0")/../../tools/common.sh"
+
+tools/setup.sh package
+checkout=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cpack --config build/CPackConfig.cmake -B "$work" > /dev/null
+cd "$work"
+dpkg-deb --extract dyseg_*.deb root
+prefix=$work/root/usr
+PATH=$prefix/bin:$PATH
+
+fail() { echo "package: $*" >&2 && exit 1; }
+# at_least N TEXT FILE: the whole number after the last TEXT must reach N.
+at_least() {
+  local found
+  found=$(sed -n "s/.*$2\([0-9]*\).*/\1/p" "$3" | tail -1)
+  ((10#${found:-0} >= $1)) || fail "expected $2 at least $1, found '$found' in: $(cat "$3")"
+}
+
+[[ $(ldd "$prefix/bin/dyseg") != *"$checkout"* ]] || fail "the program still uses the checkout"
+read -ra train < <(dyseg demo | sed -n 's/.*To train on them: //p')
+[[ ${train[*]} == *"$prefix/share/dyseg/configs/demo.yml" ]] || fail "demo does not name the installed config"
+show "${train[@]}" --iters 10 > /dev/null
+dyseg eval --config "$prefix/share/dyseg/configs/demo.yml" > /dev/null
+dyseg infer datasets/demo/images/val_000.png > /dev/null
+dyseg export > /dev/null
+ls output/report.html output/result/added_prediction/val_000.png model.onnx
+
+# Each installed header must do without the others that are not installed.
+(cd "$prefix/include" && find dyseg -name '*.h' -not -path '*/cuda/*' -printf '#include <%p>\n') |
+  c++ -std=c++20 -fsyntax-only -I "$prefix/include" -isystem /usr/include/opencv4 -x c++ -
+
+examples=$prefix/share/dyseg/examples
+cmake -S "$examples" -B built -G Ninja -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING > /dev/null
+cmake --build built --parallel "$(nproc)"
+built/train_by_hand | tee log
+at_least 95 'accuracy: ' log
+built/segment output datasets/demo/images/val_000.png | tee log
+at_least 1 'sky: ' log
+built/custom_op/check_smooth_abs
+if [[ $(dyseg --version) == *cuDNN* ]]; then
+  grep -q '\.nv_fatbin' built/custom_op/libsmooth_abs.so || fail "the plugin has no device code"
+fi
+dyseg train --config "$examples/custom_op/config.yml" --opts 'plugins=[built/custom_op/libsmooth_abs.so]' \
+  --save_dir custom --do_eval > log
+at_least 8000 'Acc: 0\.' log
+
+if [[ ${1:-} == --fetch ]]; then
+  cmake -S "$checkout/tests/package/fetching" -B fetched -G Ninja -DCMAKE_BUILD_TYPE=Release \
+    -DDYSEG_URL="file://$checkout" -DDYSEG_COMMIT="$(git -C "$checkout" rev-parse HEAD)" --log-level=WARNING > /dev/null
+  cmake --build fetched --parallel "$(nproc)" --target check_smooth_abs segment > /dev/null
+  fetched/check_smooth_abs
+  fetched/segment output datasets/demo/images/val_000.png | tee log
+  at_least 1 'sky: ' log
+fi
+echo "package: passed"

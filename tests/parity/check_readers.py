@@ -1,0 +1,82 @@
+"""Compares what ONNX Runtime and TensorBoard read from dyseg's files with dyseg's own answers."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from PIL import Image
+from report import Report
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+PROGRAM = Path(sys.argv[1]).resolve()
+DEMO_CONFIG = Path("configs/demo.yml").resolve()
+# At each of them some bins overlap, and at the first there are more bins than cells.
+SIZES = [(33, 47), (181, 240), (301, 129)]
+RESIZED = "val_dataset.transforms=[{type: Resize, target_size: [104, 72]}, {type: Normalize}]"
+MODELS = {
+    "ResNet18_vd": [],
+    "ResNet50_vd": ["model.backbone={type: ResNet50_vd, output_stride: 8}", "model.pp_out_channels=1024"],
+    "resized": ["model.align_corners=true", "model.backbone={type: ResNet18, base_channels: 16}", RESIZED],
+}
+
+
+def dyseg(folder, *arguments):
+    subprocess.run([PROGRAM, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+
+def train(folder, name, *arguments):
+    small_crops = "train_dataset.transforms.1.crop_size=[64, 64]"
+    dyseg(folder, "train", "--config", DEMO_CONFIG, "--save_dir", name, "--opts", small_crops, *arguments)
+
+
+def check_export(report, folder, name):
+    # After 30 steps the running statistics have settled, so the logits are of a usual size.
+    train(folder, name, *MODELS[name], "--iters", "30", "--learning_rate", "0.001")
+    dyseg(folder, "export", "--model_path", name, "--output", "model.onnx")
+    onnx.checker.check_model(folder / "model.onnx", full_check=True)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
+    expected_names = (folder / "datasets/demo/class_names.txt").read_text().splitlines()
+    report.check(f"{name}: class names", len(names), names == expected_names, "as the data set's")
+    for height, width in SIZES:
+        image = Image.open(folder / "datasets/demo/images/val_000.png").resize((width, height))
+        image.save(folder / "image.png")
+        dyseg(folder, "infer", "image.png", "--model_path", name, "--save_dir", "result", "--save_logits")
+        expected = np.load(folder / "result/logits/image.npy")
+        pixels = np.asarray(image, "float32").transpose(2, 0, 1)
+        logits, labels = session.run(["logits", "labels"], {"image": np.stack([255 - pixels, pixels])})
+        assert np.array_equal(labels, logits.argmax(1))
+        report.at_most(f"{name} at {width} x {height}: logits", np.abs(logits[1] - expected).max(), 1e-4)
+    report.above(f"{name}: another image's logits", np.abs(logits[0] - expected).max(), 1e-2)
+
+
+def check_events(report, folder):
+    flags = ["--use_vdl", "--do_eval", "--log_iters", "1", "--save_interval", "3"]
+    train(folder, "run", *flags, "--iters", "6")
+    train(folder, "run", *flags, "--iters", "8", "--resume_model", "run/iter_3", "--overwrite")
+    events = EventAccumulator(str(folder / "run")).Reload()
+    records = [json.loads(line) for line in (folder / "run/metrics.jsonl").read_text().splitlines()]
+    for tag, key in [("Train/loss", "loss"), ("Train/lr", "lr"), ("Evaluate/mIoU", "miou")]:
+        expected = [(record["iter"], np.float32(record[key])) for record in records if key in record]
+        found = [(event.step, event.value) for event in events.Scalars(tag)]
+        report.check(f"events of {tag} over a resumed run", len(found), found == expected, "as in metrics.jsonl")
+
+
+def main():
+    report = Report()
+    with tempfile.TemporaryDirectory() as path:
+        folder = Path(path)
+        dyseg(folder, "demo")
+        for name in MODELS:
+            check_export(report, folder, name)
+        check_events(report, folder)
+    return report.finish()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

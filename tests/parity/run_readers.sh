@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Has ONNX Runtime and TensorBoard read what build/bin/dyseg writes.
+source "$(dirname "$0")/../../tools/common.sh"
+
+environment=$(python_env tests/parity/readers_requirements.txt)
+"$environment/bin/python" tests/parity/check_readers.py "${1:-build/bin/dyseg}"

@@ -1,0 +1,57 @@
+// What users may rely on from one release to the next.
+#include <filesystem>
+
+#include <dyseg/framework/files.h>
+#include <dyseg/framework/text.h>
+#include <dyseg/framework/weight_files.h>
+
+#include "tools/program.h"
+
+namespace dyseg::test {
+namespace {
+
+class Promises : public ProgramTest {
+ protected:
+  Promises() {
+    std::filesystem::copy(source_path("tests/fixtures/format_1"), dir / "old",
+                          std::filesystem::copy_options::recursive);
+  }
+};
+
+TEST_F(Promises, AModelOfFormat1GivesItsOldLogits) {
+  succeed("infer old/image.png --model_path old/checkpoint/model.safetensors --save_logits --device cpu");
+  EXPECT_LT(relative_error(read_npy(dir / "output/result/logits/image.npy"), read_npy(dir / "old/logits.npy")), 1e-5);
+}
+
+TEST_F(Promises, ACheckpointOfFormat1OpensWhole) {
+  EXPECT_THAT(succeed("train --config old/job.yml --resume_model old/checkpoint --iters 301 --learning_rate 0"),
+              HasSubstr("after iteration 300 of 301"));
+  // At a rate of zero no weight moves, and the optimisers count on from their stored steps.
+  const WeightFile before = read_safetensors(dir / "old/checkpoint/train_state.safetensors");
+  const WeightFile after = read_safetensors(dir / "output/iter_301/train_state.safetensors");
+  ASSERT_EQ(before.tensors.size(), after.tensors.size());
+  for (const auto& [name, tensor] : before.tensors) {
+    ASSERT_TRUE(after.tensors.contains(name)) << name;
+    if (!name.ends_with(".steps")) continue;
+    EXPECT_EQ(after.tensors.at(name).to_vector<int64_t>(), std::vector<int64_t>{301}) << name;
+  }
+  EXPECT_EQ(after.metadata.at("seed"), "7");
+  const auto weight_in = [&](const std::string& folder) {
+    return read_safetensors(dir / (folder + "/model.safetensors")).tensors.at("head.conv.weight").to_vector();
+  };
+  EXPECT_EQ(weight_in("output/iter_301"), weight_in("old/checkpoint"));
+}
+
+TEST_F(Promises, TheConfigReferenceIsCurrent) {
+  EXPECT_TRUE(succeed("list --markdown") == read_file(source_path("docs/config.md")))
+      << "Run: build/bin/dyseg list --markdown > docs/config.md";
+}
+
+TEST_F(Promises, EveryHelpHasAnExampleAndTheVersionNamesTheBackEnds) {
+  for (const std::string& command : split(" train eval infer export check import init selfcheck bench list demo", " "))
+    EXPECT_THAT(succeed(command + " --help"), HasSubstr("Example:\n  dyseg " + command));
+  EXPECT_THAT(succeed("--version"), testing::ContainsRegex("cpu: +oneDNN [0-9]+\\.[0-9]+.*\ncuda: "));
+}
+
+}  // namespace
+}  // namespace dyseg::test
