@@ -8,8 +8,8 @@ model:
   backbone:
     type: ResNet50_vd
     output_stride: 8
-    # For ImageNet weights, unpack https://bj.bcebos.com/paddleseg/dygraph/resnet50_vd_ssld_v2.tar.gz
-    # and give the path of its model.pdparams.
+    # For ImageNet weights: hf://timm/resnet50d.ra2_in1k, or PaddleSeg's
+    # https://bj.bcebos.com/paddleseg/dygraph/resnet50_vd_ssld_v2.tar.gz
     pretrained: null
   enable_auxiliary_loss: true
   align_corners: false

@@ -45,11 +45,11 @@ semi_supervised: {{unlabeled_dataset: {{train_path: val.txt}}, {}}}
       return figures;
     }
 
-    /// What `layer` is given during a step.
+    /// What the convolution `layer` is given during a step.
     std::vector<Tensor> inputs_of(const std::string& layer) {
       std::vector<Tensor> inputs;
       const OpObserver observer([&](const Op& op, const Tensor& /*output*/) {
-        if (Context::current().layer == layer) inputs.push_back(op.inputs()[0].detach());
+        if (Context::current().describe() == "conv2d (" + layer + ")") inputs.push_back(op.inputs()[0].detach());
       });
       run();
       return inputs;

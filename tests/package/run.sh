@@ -49,6 +49,16 @@ dyseg train --config "$examples/custom_op/config.yml" --opts 'plugins=[built/cus
   --save_dir custom --do_eval > log
 at_least 8000 'Acc: 0\.' log
 
+# The walk in the manual, from its code blocks alone.
+mkdir walk
+awk '/^`[^`]*`:$/ {name = substr($0, 2, length($0) - 3)}
+     /^```sh/ {name = "walk.sh"}
+     /^```/ {inside = !inside; next}
+     inside {print > ("walk/" name)}' "$prefix/share/doc/dyseg/docs/new_ops.md"
+(cd walk && PREFIX=$prefix bash -e walk.sh) > log 2>&1 || fail "docs/new_ops.md does not work: $(cat log)"
+ls walk/output/iter_20/model.safetensors
+(cd walk && build/check)
+
 if [[ ${1:-} == --fetch ]]; then
   cmake -S "$checkout/tests/package/fetching" -B fetched -G Ninja -DCMAKE_BUILD_TYPE=Release \
     -DDYSEG_URL="file://$checkout" -DDYSEG_COMMIT="$(git -C "$checkout" rev-parse HEAD)" --log-level=WARNING > /dev/null

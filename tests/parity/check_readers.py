@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from PIL import Image
-from report import Report
+from report import Report, norm
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PROGRAM = Path(sys.argv[1]).resolve()
@@ -51,8 +51,10 @@ def check_export(report, folder, name):
         pixels = np.asarray(image, "float32").transpose(2, 0, 1)
         logits, labels = session.run(["logits", "labels"], {"image": np.stack([255 - pixels, pixels])})
         assert np.array_equal(labels, logits.argmax(1))
-        report.at_most(f"{name} at {width} x {height}: logits", np.abs(logits[1] - expected).max(), 1e-4)
-    report.above(f"{name}: another image's logits", np.abs(logits[0] - expected).max(), 1e-2)
+        other, same = (norm(found - expected) / norm(expected) for found in logits)
+        largest = f"{np.abs(logits[1] - expected).max():.1e} at most, on logits up to {np.abs(expected).max():.0f}"
+        report.at_most(f"{name} at {width} x {height} ({largest}), relative L2", same, 1e-4)
+    report.above(f"{name}: another image's logits", other, 1e-2)
 
 
 def check_events(report, folder):

@@ -28,7 +28,7 @@ TEST_P(SemiSupervised, LogsItsTermsEvaluatesAndResumesExactly) {
 TEST_P(SemiSupervised, AMemoryLimitChangesNoWeight) {
   const std::string large = train +
                             "--iters 2 --batch_size 4 --opts train_dataset.transforms.1.crop_size=320 "
-                            "model.backbone.base_channels=32 --save_dir ";
+                            "model.backbone.base_channels=32 model.backbone.output_stride=8 --save_dir ";
   const Outcome free = run(large + "free");
   const int64_t planned = number_after("Planned peak memory of training: ", free.output);
   EXPECT_NEAR(planned, free.peak_mib, 0.15 * static_cast<double>(free.peak_mib));
