@@ -23,6 +23,10 @@ add_subdirectory(models)
 add_subdirectory(data)
 add_subdirectory(engine)
 add_subdirectory(tools)
+if(DYSEG_SANITIZE)  # These have no hot loops, and take twice as long to build when optimised.
+  target_compile_options(dyseg_engine PRIVATE -O0)
+  target_compile_options(dyseg_program PRIVATE -O0)
+endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)

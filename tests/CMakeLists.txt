@@ -1,5 +1,5 @@
 find_package(GTest REQUIRED)
-add_compile_options(-O1)  # Tests are long to optimise, and the time goes into the library.
+add_compile_options(-O0)  # Tests are long to optimise, and the time goes into the library.
 
 add_library(dyseg_test_support STATIC support/image_writers.cpp support/support.cpp)
 target_include_directories(dyseg_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
@@ -23,6 +23,7 @@ dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp ops/reference_losses.cpp)
 target_link_libraries(dyseg_op_table PRIVATE dyseg_test_support)
+set_source_files_properties(ops/reference.cpp ops/reference_losses.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(ops_test PRIVATE dyseg_op_table)
 dyseg_add_test(data core data/dataset_test.cpp data/image_file_test.cpp data/transform_test.cpp)
 dyseg_add_test(models job models/pspnet_test.cpp)
