@@ -1,4 +1,4 @@
-"""Compares dyseg's adversarial steps with PyTorch, and its imported backbones with timm. Run it through run_torch.sh."""
+"""Compares dyseg's adversarial steps with PyTorch, and its imported backbones with timm. See run_torch.sh."""
 
 import json
 import subprocess
@@ -83,10 +83,18 @@ def error_ratios(ours, single, double):
     """Our distance from the float64 run over PyTorch's float32 distance, through all steps, by network and quantity."""
     ratios = {}
     for network in ("segmenter", "discriminator"):
-        names = [name for name in double[0]["gradients"] if name.startswith("discriminator") == (network != "segmenter")]
+        names = [
+            name for name in double[0]["gradients"] if name.startswith("discriminator") == (network != "segmenter")
+        ]
         for quantity in ("gradients", "weights"):
             own, peers = (
-                norm([norm(a[quantity][name] - b[quantity][name]) for a, b in zip(steps, double, strict=True) for name in names])
+                norm(
+                    [
+                        norm(a[quantity][name] - b[quantity][name])
+                        for a, b in zip(steps, double, strict=True)
+                        for name in names
+                    ]
+                )
                 for steps in (ours, single)
             )
             ratios[f"the {network}'s {quantity}"] = own / peers
@@ -120,7 +128,9 @@ def check_adversarial(programs, root, report):
         report.at_most(f"{name}, times PyTorch's float32 error", ratio, 10)
 
     inverted = peer.train(model, state, data, options, STEPS, torch.float32, inverts_mask=True)
-    report.above("the same with an inverted mask", error_ratios(inverted, single, double)["the segmenter's gradients"], 10)
+    report.above(
+        "the same with an inverted mask", error_ratios(inverted, single, double)["the segmenter's gradients"], 10
+    )
 
 
 def timm_model(name, root):
