@@ -30,7 +30,10 @@ bool Component::declares(std::string_view option) const {
 
 void register_component(Component component) {
   const auto key = std::pair(component.kind, component.name);
-  if (components().try_emplace(key, std::move(component)).second) return;
+  if (!components().contains(key)) {
+    components()[key] = std::move(component);
+    return;
+  }
   const std::string clash = fmt::format("a {} named '{}' is registered twice", key.first, key.second);
   if (name_clashes == nullptr) throw Error(clash);
   name_clashes->push_back(clash);

@@ -26,7 +26,11 @@ for group in "${@:-build}"; do
     lint)
       packages+=(git clang-format shellcheck)
       # Version 22 leaves system headers alone, which makes it three times as fast.
-      if offered clang-tidy-22; then packages+=(clang-tidy-22 libomp-22-dev); else packages+=(clang-tidy libomp-dev); fi ;;
+      if offered clang-tidy-22; then
+        packages+=(clang-tidy-22 libclang-rt-22-dev libomp-22-dev)
+      else
+        packages+=(clang-tidy libclang-rt-dev libomp-dev)
+      fi ;;
     fuzz)
       if offered clang-22; then packages+=(clang-22 libclang-rt-22-dev libomp-22-dev); else packages+=(clang libclang-rt-dev libomp-dev); fi ;;
     python) packages+=(time python3 python3-venv libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.

@@ -11,8 +11,8 @@ namespace {
 
 void drop_unused_steps(Trace& trace) {
   std::set<int> used{trace.output};
-  for (auto step = trace.steps.rbegin(); step != trace.steps.rend(); ++step) {
-    if (used.contains(step->output)) used.insert(step->inputs.begin(), step->inputs.end());
+  for (size_t i = trace.steps.size(); i-- > 0;) {
+    if (used.contains(trace.steps[i].output)) used.insert(trace.steps[i].inputs.begin(), trace.steps[i].inputs.end());
   }
   std::erase_if(trace.steps, [&](const Trace::Step& step) { return !used.contains(step.output); });
 }

@@ -1,3 +1,4 @@
+#include <array>
 #include <thread>
 
 #include <opencv2/imgproc.hpp>
@@ -49,19 +50,16 @@ TEST_F(Predicting, NamesBadInput) {
 
 TEST_F(Predicting, GivesEachThreadItsOwnAnswer) {
   const Predictor second(source_path("tests/fixtures/format_1/checkpoint"), {.device = "cpu"});
-  std::vector<std::jthread> threads;
-  std::vector<std::pair<cv::Mat, cv::Mat>> cases;
+  std::array<cv::Mat, 4> expected;
+  const auto image = [&](int i) { return bgr.rowRange(0, bgr.rows - 7 * i); };
+  for (int i = 0; i < 4; ++i) expected[i] = predictor(image(i));
+  std::array<std::jthread, 4> threads;
   for (int i = 0; i < 4; ++i) {
-    const cv::Mat image = bgr.rowRange(0, bgr.rows - 7 * i);
-    cases.emplace_back(image, predictor(image));
-  }
-  for (int i = 0; i < 4; ++i) {
-    threads.emplace_back([&, i] {
+    threads[i] = std::jthread([&, i] {
       for (int round = 0; round < 5; ++round)
-        EXPECT_EQ(differences((i == 0 ? second : predictor)(cases[i].first), cases[i].second), 0);
+        EXPECT_EQ(differences((i == 0 ? second : predictor)(image(i)), expected[i]), 0);
     });
   }
-  threads.clear();
 }
 
 }  // namespace
