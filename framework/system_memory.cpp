@@ -38,8 +38,6 @@ size_t room_in(const fs::path& group, const CgroupFiles& files) {
 
 size_t resident_bytes() { return read_number("/proc/self/status", "VmRSS:").value_or(0) << 10; }
 
-size_t peak_resident_bytes() { return read_number("/proc/self/status", "VmHWM:").value_or(0) << 10; }
-
 size_t available_host_bytes(const std::string& root) {
   constexpr CgroupFiles kVersion1{"/sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"};
   constexpr CgroupFiles kVersion2{"/sys/fs/cgroup", "memory.max", "memory.current", ""};
