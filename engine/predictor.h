@@ -14,7 +14,7 @@ namespace dyseg {
 
 struct PredictorOptions {
   std::string device = "auto";  ///< As --device.
-  /// As --memory_limit, in bytes. It holds for the whole process, until another Predictor sets one.
+  /// As --memory_limit, in bytes. It is the whole process's, so the newest Predictor's choice holds for all.
   std::optional<size_t> memory_limit = {};
 };
 

@@ -26,6 +26,12 @@ def reference(h: Harness) -> None:
     h.run("infer", next((h.camvid / "images").iterdir()), "--model_path", "free")
 
 
+def adversarial(h: Harness) -> None:
+    config = REFERENCE.with_name("pspnet_resnet50_vd_adversarial.yml")
+    job = ("--config", config, "--iters", 3, "--memory_limit", "2560MiB", "--save_dir", "adversarial")
+    h.expect_memory("the adversarial reference job", h.run("train", *job, opts="semi_supervised.semi_start=0"), 2560)
+
+
 def overfit(h: Harness) -> None:
     window = (176, 150, 304, 278)
     crops = [(a.crop(window), b.crop(window)) for a, b in itertools.islice(inputs.pairs(h.camvid), 0, None, 100)]
@@ -71,22 +77,9 @@ def long_run(h: Harness) -> None:
     some = list(itertools.islice(inputs.pairs(h.camvid), 0, None, 40))
     data = inputs.write_set(h.scratch / "mixed", "train", [inputs.resized(pair, (96, 72)) for pair in some])
     inputs.write_set(data, "eval", [inputs.resized(pair, (97 + 53 * i, 400 - 37 * i)) for i, pair in enumerate(some)])
-    flags = (
-        "--iters",
-        10000,
-        "--batch_size",
-        2,
-        "--save_interval",
-        100,
-        "--log_iters",
-        100,
-        "--do_eval",
-        "--save_dir",
-        "long",
-    )
-    h.run(
-        "train", "--config", SMALL, *flags, data=data, opts=THIN.format(4) + " train_dataset.transforms.1.crop_size=48"
-    )
+    flags = ("--iters", 10000, "--batch_size", 2, "--save_interval", 100, "--log_iters", 100, "--do_eval")
+    tiny = THIN.format(4) + " train_dataset.transforms.1.crop_size=48"
+    h.run("train", "--config", SMALL, *flags, "--save_dir", "long", data=data, opts=tiny)
     resident = [record["resident_bytes"] for record in h.records("long", "train") if record["iter"] >= 1000]
     h.expect("evaluations", len(h.records("long", "eval")), 100, 100)
     h.expect(
@@ -109,27 +102,16 @@ def ranks(h: Harness) -> None:
     rates: dict[int, list[float]] = {1: [], 2: []}
     for count in (1, 2) * 3:
         launcher = f"mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader -n {count}"
-        flags = (
-            "--iters",
-            12,
-            "--log_iters",
-            1,
-            "--threads",
-            1,
-            "--num_workers",
-            0,
-            "--save_dir",
-            "ranks",
-            "--overwrite",
-        )
-        h.run("train", "--config", SMALL, *flags, launcher=launcher)
+        flags = ("--iters", 12, "--log_iters", 1, "--threads", 1, "--num_workers", 0, "--overwrite")
+        h.run("train", "--config", SMALL, *flags, "--save_dir", "ranks", launcher=launcher)
         rates[count] += [4 * count / record["batch_cost"] for record in h.records("ranks", "train")[2:]]
     one, two = (statistics.median(rates[count]) for count in (1, 2))
     h.expect(f"two ranks' images/s over one's {one:.1f}", two / one, 1.7)
 
 
 def main(program: str, data: str, *chosen: str) -> int:
-    checks = {f.__name__: f for f in (reference, overfit, camvid, large_image, huge_image, long_run, many_files, ranks)}
+    every = (reference, adversarial, overfit, camvid, large_image, huge_image, long_run, many_files, ranks)
+    checks = {check.__name__: check for check in every}
     if unknown := set(chosen) - set(checks):
         sys.exit(f"there is no check {', '.join(unknown)}; choose from {', '.join(checks)}")
     with tempfile.TemporaryDirectory() as scratch:
