@@ -6,9 +6,8 @@
 #include <dyseg/engine/train_plan.h>
 #include <dyseg/engine/train_step.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/text.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

@@ -7,9 +7,8 @@
 #include <dyseg/engine/yaml.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/options.h>
+#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/text.h>
-
-#include "dyseg/framework/plugin.h"
 
 namespace dyseg {
 namespace fs = std::filesystem;

@@ -3,8 +3,7 @@
 #include <dyseg/engine/progress.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
-
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

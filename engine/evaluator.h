@@ -2,9 +2,8 @@
 
 #include <dyseg/data/dataset.h>
 #include <dyseg/engine/metrics.h>
+#include <dyseg/engine/report/worst_images.h>
 #include <dyseg/engine/segmenter.h>
-
-#include "dyseg/engine/report/worst_images.h"
 
 namespace dyseg {
 

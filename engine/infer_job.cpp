@@ -2,14 +2,13 @@
 #include <cmath>
 
 #include <dyseg/engine/infer_job.h>
+#include <dyseg/engine/npy_file.h>
 #include <dyseg/engine/progress.h>
+#include <dyseg/engine/report/class_areas.h>
 #include <dyseg/engine/segmenter.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
-
-#include "dyseg/engine/npy_file.h"
-#include "dyseg/engine/report/class_areas.h"
 
 namespace dyseg {
 namespace {

@@ -9,9 +9,8 @@
 #include <dyseg/engine/trainee.h>
 #include <dyseg/framework/options.h>
 #include <dyseg/models/model.h>
+#include <dyseg/ops/divergence_guard.h>
 #include <dyseg/ops/loss.h>
-
-#include "dyseg/ops/divergence_guard.h"
 
 namespace dyseg {
 

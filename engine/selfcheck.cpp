@@ -2,9 +2,8 @@
 
 #include <dyseg/engine/selfcheck.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/ops.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

@@ -2,12 +2,11 @@
 #include <dyseg/engine/yaml.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/model.h>
+#include <dyseg/ops/divergence_guard.h>
+#include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/precision.h>
 #include <dyseg/ops/rare_class_losses.h>
-
-#include "dyseg/ops/divergence_guard.h"
-#include "dyseg/ops/internal_ops.h"
 
 namespace dyseg {
 namespace {

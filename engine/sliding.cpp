@@ -1,7 +1,6 @@
 #include <dyseg/engine/sliding.h>
 #include <dyseg/framework/lru_cache.h>
-
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

@@ -4,8 +4,7 @@
 #include <dyseg/engine/interrupt.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/tiling.h>
-
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

@@ -2,14 +2,13 @@
 #include <filesystem>
 
 #include <dyseg/engine/progress.h>
+#include <dyseg/engine/report/page.h>
 #include <dyseg/engine/train_log.h>
 #include <dyseg/framework/files.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/system_memory.h>
 #include <dyseg/framework/text.h>
-
-#include "dyseg/engine/report/page.h"
 
 namespace dyseg {
 namespace {

@@ -4,9 +4,8 @@
 #include <string>
 
 #include <dyseg/engine/metrics.h>
+#include <dyseg/engine/report/event_file.h>
 #include <dyseg/engine/train_step.h>
-
-#include "dyseg/engine/report/event_file.h"
 
 namespace dyseg {
 

@@ -5,8 +5,7 @@
 #include <dyseg/engine/data_check.h>
 #include <dyseg/engine/model_file.h>
 #include <dyseg/framework/memory.h>
-
-#include "dyseg/framework/op_scopes.h"
+#include <dyseg/framework/op_scopes.h>
 
 namespace dyseg {
 

@@ -4,8 +4,7 @@
 #include <dyseg/engine/data_check.h>
 #include <dyseg/engine/method.h>
 #include <dyseg/engine/model_file.h>
-
-#include "dyseg/ops/divergence_guard.h"
+#include <dyseg/ops/divergence_guard.h>
 
 namespace dyseg {
 

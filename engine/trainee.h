@@ -4,10 +4,9 @@
 
 #include <dyseg/framework/module.h>
 #include <dyseg/framework/value.h>
+#include <dyseg/ops/divergence_guard.h>
 #include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/schedule.h>
-
-#include "dyseg/ops/divergence_guard.h"
 
 namespace dyseg {
 

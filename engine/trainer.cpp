@@ -2,17 +2,16 @@
 #include <dyseg/engine/interrupt.h>
 #include <dyseg/engine/pretrained.h>
 #include <dyseg/engine/progress.h>
+#include <dyseg/engine/report/page.h>
 #include <dyseg/engine/run_folder.h>
 #include <dyseg/engine/train_log.h>
 #include <dyseg/engine/train_plan.h>
 #include <dyseg/engine/trainer.h>
 #include <dyseg/engine/weight_checks.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
-
-#include "dyseg/engine/report/page.h"
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

@@ -6,8 +6,7 @@
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/counted_pixels.h>
-
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

@@ -6,8 +6,6 @@
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
-#include "dyseg/framework/ranks.h"
-
 namespace dyseg {
 namespace {
 

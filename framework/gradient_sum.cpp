@@ -3,10 +3,9 @@
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/gradient_sum.h>
 #include <dyseg/framework/op.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/tensor_impl.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

@@ -2,9 +2,8 @@
 
 #include <dyseg/framework/node.h>
 #include <dyseg/framework/op.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/tensor_impl.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

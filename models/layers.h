@@ -3,10 +3,9 @@
 
 #include <optional>
 
+#include <dyseg/framework/box.h>
 #include <dyseg/framework/module.h>
 #include <dyseg/ops/ops.h>
-
-#include "dyseg/framework/box.h"
 
 namespace dyseg {
 

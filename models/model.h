@@ -6,10 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/framework/box.h>
 #include <dyseg/framework/module.h>
 #include <dyseg/ops/logits.h>
-
-#include "dyseg/framework/box.h"
 
 namespace dyseg {
 

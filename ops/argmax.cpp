@@ -1,8 +1,7 @@
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/enlarged_logits.h>
 #include <dyseg/ops/logits.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

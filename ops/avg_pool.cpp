@@ -1,8 +1,7 @@
 // The mean of a rectangle is the mean of its rows' means, so average pooling is a map along each axis.
 #include <dyseg/ops/axis_map.h>
 #include <dyseg/ops/checks.h>
-
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

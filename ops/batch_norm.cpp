@@ -3,11 +3,10 @@
 
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/fused_norm.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

@@ -1,9 +1,8 @@
 // Argument checks that several ops share.
 #pragma once
 
+#include <dyseg/framework/box.h>
 #include <dyseg/ops/ops.h>
-
-#include "dyseg/framework/box.h"
 
 namespace dyseg {
 

@@ -1,10 +1,9 @@
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/fused_norm.h>
+#include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/precision.h>
-
-#include "dyseg/framework/op_scopes.h"
-#include "dyseg/ops/internal_ops.h"
 
 namespace dyseg {
 namespace {

@@ -1,6 +1,5 @@
-#include "dyseg/ops/divergence_guard.h"
-
 #include <dyseg/framework/launch.h>
+#include <dyseg/ops/divergence_guard.h>
 
 namespace dyseg {
 namespace {

@@ -1,9 +1,8 @@
 #include <dyseg/framework/kernel_math.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/enlarged_logits.h>
 #include <dyseg/ops/logits.h>
 #include <dyseg/ops/targets.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace {

@@ -1,7 +1,6 @@
 #include <dyseg/framework/kernel_math.h>
+#include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/targets.h>
-
-#include "dyseg/ops/internal_ops.h"
 
 namespace dyseg {
 namespace {

@@ -1,7 +1,6 @@
 #include <dyseg/framework/launch.h>
 #include <dyseg/ops/checks.h>
-
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

@@ -1,9 +1,8 @@
 #include <dyseg/framework/order.h>
 #include <dyseg/ops/counted_pixels.h>
+#include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/rare_class_losses.h>
 #include <dyseg/ops/targets.h>
-
-#include "dyseg/ops/internal_ops.h"
 
 namespace dyseg {
 namespace {

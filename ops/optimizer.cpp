@@ -1,7 +1,6 @@
 #include <dyseg/framework/profiler.h>
+#include <dyseg/ops/divergence_guard.h>
 #include <dyseg/ops/optimizer.h>
-
-#include "dyseg/ops/divergence_guard.h"
 
 namespace dyseg {
 

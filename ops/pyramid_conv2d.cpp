@@ -3,12 +3,11 @@
 #include <cmath>
 
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/axis_map.h>
 #include <dyseg/ops/checks.h>
+#include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/precision.h>
-
-#include "dyseg/framework/op_scopes.h"
-#include "dyseg/ops/internal_ops.h"
 
 namespace dyseg {
 namespace {

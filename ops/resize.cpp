@@ -1,7 +1,6 @@
 #include <dyseg/ops/axis_map.h>
 #include <dyseg/ops/checks.h>
-
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {

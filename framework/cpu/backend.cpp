@@ -6,9 +6,8 @@
 #include <dyseg/framework/cpu/gemm.h>
 #include <dyseg/framework/launch.h>
 #include <dyseg/framework/op.h>
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/transport.h>
-
-#include "dyseg/framework/op_scopes.h"
 
 namespace dyseg {
 namespace cpu {

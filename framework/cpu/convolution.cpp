@@ -8,8 +8,7 @@
 #include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/lru_cache.h>
 #include <dyseg/framework/op.h>
-
-#include "dyseg/framework/op_scopes.h"
+#include <dyseg/framework/op_scopes.h>
 
 namespace dyseg::cpu {
 namespace {

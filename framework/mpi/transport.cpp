@@ -33,9 +33,10 @@ class MpiTransport : public Transport {
 
   Place place() const override { return place_; }
 
-  // MPI copies each message that is under way, so they are cut up and only a few run at a time.
+  // MPI copies each message that is under way, so they are cut up and only a few run at a time. At 512 KiB
+  // the copies stay in the cache, and malloc does not map fresh pages for them.
   void sum(float* values, int64_t count, bool in_background) override {
-    constexpr int64_t kLongestMessage = 1 << 20;
+    constexpr int64_t kLongestMessage = 1 << 17;
     constexpr size_t kMostUnderWay = 4;
     for (int64_t first = 0; first < count; first += kLongestMessage) {
       MPI_Request request = start(values + first, std::min(kLongestMessage, count - first), MPI_FLOAT);

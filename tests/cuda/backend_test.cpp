@@ -4,9 +4,9 @@
 #include <dyseg/engine/selfcheck.h>
 #include <dyseg/engine/train_step.h>
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/op_scopes.h>
+#include <dyseg/framework/ranks.h>
 
-#include "dyseg/framework/op_scopes.h"
-#include "dyseg/framework/ranks.h"
 #include "ops/op_cases.h"
 #include "stand_in.h"
 #include "support/support.h"

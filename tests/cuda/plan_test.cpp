@@ -4,8 +4,8 @@
 
 #include <dyseg/engine/model_file.h>
 #include <dyseg/framework/cuda/convolution_plan.h>
+#include <dyseg/framework/op_scopes.h>
 
-#include "dyseg/framework/op_scopes.h"
 #include "support/support.h"
 
 namespace dyseg::test {

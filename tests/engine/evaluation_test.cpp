@@ -1,8 +1,8 @@
 #include <dyseg/engine/metrics.h>
 #include <dyseg/engine/segmenter.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/ops/internal_ops.h>
 
-#include "dyseg/ops/internal_ops.h"
 #include "support/images.h"
 #include "support/support.h"
 

@@ -3,8 +3,8 @@
 
 #include <dyseg/data/demo_scenes.h>
 #include <dyseg/engine/train_log.h>
+#include <dyseg/framework/op_scopes.h>
 
-#include "dyseg/framework/op_scopes.h"
 #include "support/support.h"
 
 namespace dyseg::test {

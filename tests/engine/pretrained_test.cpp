@@ -8,8 +8,8 @@
 #include <dyseg/framework/files.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/text.h>
+#include <dyseg/ops/internal_ops.h>
 
-#include "dyseg/ops/internal_ops.h"
 #include "support/support.h"
 #include "support/web_server.h"
 

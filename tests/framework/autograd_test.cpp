@@ -1,6 +1,6 @@
+#include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/ops.h>
 
-#include "dyseg/framework/op_scopes.h"
 #include "support/support.h"
 
 namespace dyseg::test {

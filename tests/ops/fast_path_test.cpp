@@ -1,10 +1,10 @@
 // Each fast path against the plain one, at sizes that cross its blocks.
 #include <dyseg/framework/cpu/strip_kernel.h>
 #include <dyseg/framework/cpu/winograd.h>
+#include <dyseg/framework/op_scopes.h>
+#include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/logits.h>
 
-#include "dyseg/framework/op_scopes.h"
-#include "dyseg/ops/internal_ops.h"
 #include "support/support.h"
 
 namespace dyseg::test {

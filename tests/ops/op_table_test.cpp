@@ -2,7 +2,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "dyseg/framework/op_scopes.h"
+#include <dyseg/framework/op_scopes.h>
+
 #include "ops/op_cases.h"
 #include "support/support.h"
 

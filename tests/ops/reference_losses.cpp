@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dyseg/ops/internal_ops.h"
+#include <dyseg/ops/internal_ops.h>
+
 #include "ops/reference.h"
 
 namespace dyseg::test::reference {

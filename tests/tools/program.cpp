@@ -11,8 +11,7 @@
 
 #include <dyseg/data/demo_scenes.h>
 #include <dyseg/framework/files.h>
-
-#include "dyseg/framework/text.h"
+#include <dyseg/framework/text.h>
 
 namespace dyseg::test {
 

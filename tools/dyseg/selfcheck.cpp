@@ -1,8 +1,8 @@
 #include <dyseg/engine/selfcheck.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/ranks.h>
 
 #include "command_line.h"
-#include "dyseg/framework/ranks.h"
 
 namespace dyseg::cli {
 namespace {

@@ -6,10 +6,9 @@
 #include <dyseg/data/spool.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/memory.h>
+#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
-
-#include "dyseg/framework/plugin.h"
 
 namespace dyseg::cli {
 namespace {
