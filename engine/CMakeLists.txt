@@ -13,6 +13,6 @@ target_link_libraries(dyseg_fetch PRIVATE CURL::libcurl LibArchive::LibArchive)
 
 if(ONNX_FOUND)
   dyseg_add_part(onnx onnx/export.cpp onnx/graph.cpp onnx/op_forms.cpp onnx/trace.cpp)
-  target_link_libraries(dyseg_onnx PRIVATE onnx third_party::opencv_core)
+  target_link_libraries(dyseg_onnx PRIVATE ONNX::onnx third_party::opencv_core)
   target_compile_definitions(dyseg_onnx PRIVATE DYSEG_VERSION="${PROJECT_VERSION}")
 endif()

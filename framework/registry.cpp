@@ -14,7 +14,7 @@ std::map<std::pair<std::string, std::string>, Component>& components() {
 
 std::vector<std::string>* name_clashes = nullptr;
 
-std::vector<std::string> names_of(const std::string& kind) {
+std::vector<std::string> names_of(std::string_view kind) {
   std::vector<std::string> names;
   for (const auto& [key, component] : components()) {
     if (component.kind == kind) names.push_back(component.name);
@@ -47,10 +47,10 @@ std::vector<const Component*> registered_components() {
   return all;
 }
 
-const Component& find_component(const std::string& kind, const Value& config) {
+const Component& find_component(std::string_view kind, const Value& config) {
   const Value& type = config["type"];
   if (type.is_null()) config.fail("expected a mapping whose 'type' names a {}: {}", kind, join(names_of(kind)));
-  const auto found = components().find({kind, type.as_text()});
+  const auto found = components().find({std::string(kind), type.as_text()});
   if (found == components().end()) {
     const auto names = names_of(kind);
     const std::string suggestion = suggest(type.as_text(), names);

@@ -23,7 +23,7 @@ void register_component(Component component);
 /// Ordered by kind, then name.
 std::vector<const Component*> registered_components();
 /// The component that `config`'s `type` names.
-const Component& find_component(const std::string& kind, const Value& config);
+const Component& find_component(std::string_view kind, const Value& config);
 
 namespace detail {
 /// Until it is called with null, a name that is taken is noted in `clashes`: no exception can leave a library's

@@ -99,14 +99,17 @@ def many_files(h: Harness) -> None:
 
 
 def ranks(h: Harness) -> None:
-    rates: dict[int, list[float]] = {1: [], 2: []}
-    for count in (1, 2) * 3:
+    def images_per_second(count: int) -> float:
         launcher = f"mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader -n {count}"
-        flags = ("--iters", 12, "--log_iters", 1, "--threads", 1, "--num_workers", 0, "--overwrite")
+        flags = ("--iters", 8, "--log_iters", 1, "--threads", 1, "--num_workers", 0, "--overwrite")
         h.run("train", "--config", SMALL, *flags, "--save_dir", "ranks", launcher=launcher)
-        rates[count] += [4 * count / record["batch_cost"] for record in h.records("ranks", "train")[2:]]
-    one, two = (statistics.median(rates[count]) for count in (1, 2))
-    h.expect(f"two ranks' images/s over one's {one:.1f}", two / one, 1.7)
+        return 4 * count / statistics.fmean(record["batch_cost"] for record in h.records("ranks", "train")[2:])
+
+    # Many short turns, because a shared machine's speed drifts by more than the margin.
+    ones, twos = zip(*((images_per_second(1), images_per_second(2)) for _ in range(30)), strict=True)
+    one, two = statistics.harmonic_mean(ones), statistics.harmonic_mean(twos)
+    error = statistics.stdev(b / a for a, b in zip(ones, twos, strict=True)) / len(ones) ** 0.5
+    h.expect(f"two ranks' images/s over one's {one:.1f}, with a standard error of {error:.2f}", two / one, 1.7)
 
 
 def main(program: str, data: str, *chosen: str) -> int:

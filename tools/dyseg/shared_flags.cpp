@@ -73,8 +73,9 @@ Config JobFlags::config(std::vector<Override> earlier) const {
 }
 
 std::optional<Config> JobFlags::config_if_given() const {
+  if (!config_.empty()) return config();
   plugins_.load();
-  return config_.empty() ? std::nullopt : std::optional(config());
+  return std::nullopt;
 }
 
 Device JobFlags::start_device() const {
