@@ -49,12 +49,12 @@ void CpuBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor&
 void CpuBackend::batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
                                      const Tensor& dscale, const Tensor& dbias) {
   guarded([&] {
-    run(norm, true,
-        {{DNNL_ARG_DIFF_DST, input(dy)},
-         {DNNL_ARG_SHIFT, input(norm.scale)},  // Unused, but version 2 counts it among the inputs.
-         {DNNL_ARG_DIFF_SRC, output(dx)},
-         {DNNL_ARG_DIFF_SCALE, output(dscale)},
-         {DNNL_ARG_DIFF_SHIFT, output(dbias)}});
+    Arguments arguments{{DNNL_ARG_DIFF_DST, input(dy)},
+                        {DNNL_ARG_DIFF_SRC, output(dx)},
+                        {DNNL_ARG_DIFF_SCALE, output(dscale)},
+                        {DNNL_ARG_DIFF_SHIFT, output(dbias)}};
+    if (kNormBackwardTakesShift) arguments.emplace(DNNL_ARG_SHIFT, input(norm.scale));
+    run(norm, true, std::move(arguments));
   });
 }
 

@@ -63,6 +63,9 @@ typename Primitive::primitive_desc describe_backward(const Forward& forward, con
 }
 #endif
 
+/// Version 2 demands this input and leaves it unread. Version 3 refuses it.
+constexpr bool kNormBackwardTakesShift = DNNL_VERSION_MAJOR < 3;
+
 dnnl::batch_normalization_forward::primitive_desc describe_batch_norm(const Layout& data, float epsilon);
 dnnl::batch_normalization_backward::primitive_desc describe_batch_norm_backward(const Layout& data, float epsilon);
 

@@ -27,9 +27,10 @@ inline double update_error(const std::string& start, const std::string& found, c
 
 /// Starts `count` ranks on this machine's shared memory.
 inline std::string mpirun(int count) {
+  // Open MPI 5 will not start with the interface as a flag, and lets it pass in the environment.
   return fmt::format(
-      "exec {} --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader --mca "
-      "btl_vader_single_copy_mechanism none --mca oob_tcp_if_include lo -n {}",
+      "exec env OMPI_MCA_oob_tcp_if_include=lo {} --allow-run-as-root --oversubscribe --bind-to none "
+      "--mca btl self,vader --mca btl_vader_single_copy_mechanism none -n {}",
       DYSEG_MPIRUN, count);
 }
 
