@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csignal>
 
 #include <dyseg/data/image_file.h>
@@ -41,13 +42,18 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
   succeed(job + "--device cpu --iters 1 --batch_size 4 --save_dir first");
   succeed(train + "one --device cpu --batch_size 4");
   EXPECT_THAT(succeed_on(2, train + "two"), AllOf(HasSubstr("Processes: 2"), HasSubstr("global batch of 4")));
-  // Float32's own error: the same job, with its inputs one rounding step off.
-  succeed(train + "nudged --device cpu --batch_size 4 --opts train_dataset.transforms.4.std=0.50000006");
   const auto error = [&](const std::string& name) {
     return update_error(dir / "first/iter_1", dir / (name + "/iter_4"), dir / "one/iter_4");
   };
-  EXPECT_LT(error("two"), 10 * error("nudged"));
-  EXPECT_LT(error("nudged"), 1e-3) << "or the bound above means little";
+  // Float32's own error: the same job, with its inputs one rounding step off. The lesser of both ways, because a nudge
+  // can tip a ReLU or a pseudo-label over, which would widen the bound.
+  const auto nudged = [&](const std::string& deviation) {
+    succeed(train + deviation + " --device cpu --batch_size 4 --opts train_dataset.transforms.4.std=" + deviation);
+    return error(deviation);
+  };
+  const double own_error = std::min(nudged("0.50000006"), nudged("0.49999997"));
+  EXPECT_LT(error("two"), 10 * own_error);
+  EXPECT_LT(own_error, 1e-3) << "or the bound above means little";
   EXPECT_THAT(succeed_on(3, job + "--batch_size 1 --resume_model two/iter_4"), HasSubstr("Saved output/iter_6"));
 }
 
