@@ -10,4 +10,4 @@ dyseg_add_layer(data
 set_source_files_properties(color.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_link_libraries(dyseg_data PRIVATE
   third_party::opencv_core third_party::opencv_imgproc third_party::stb PNG::PNG JPEG::JPEG TIFF::TIFF Threads::Threads
-  nlohmann_json::nlohmann_json)
+  nlohmann_json::nlohmann_json Iconv::Iconv)

@@ -46,22 +46,36 @@ std::string suggestion_for(const std::string& argument, const CLI::App& app) {
   return suggest(argument.substr(0, argument.find('=')), known);
 }
 
+/// Not as CLI11's footer, which its newer releases wrap, so that the command could not be pasted.
+std::string help_with_example(const CLI::App& app, const Command* command) {
+  return fmt::format("{}\n\nExample:\n  {}\n", trim(app.help()),
+                     command != nullptr ? command->about().example : "dyseg train --config configs/demo.yml --do_eval");
+}
+
 }  // namespace
 
 Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands,
                             const std::string& version) {
   CLI::App app("Trains, evaluates and runs semantic segmentation models.", "dyseg");
   app.set_version_flag("--version", version);
-  app.footer("Example:\n  dyseg train --config configs/demo.yml --do_eval");
   app.require_subcommand(0, 1);
   for (const auto& command : commands) {
     const Command::About about = command->about();
-    CLI::App& own = *app.add_subcommand(about.name, about.summary)->footer("Example:\n  " + about.example);
+    CLI::App& own = *app.add_subcommand(about.name, about.summary);
     if (!about.alias.empty()) own.alias(about.alias);
     for (const Flag& flag : command->flags()) declare(own, flag);
   }
+  const auto chosen = [&]() -> Command* {
+    for (const auto& command : commands) {
+      if (app.got_subcommand(command->about().name)) return command.get();
+    }
+    return nullptr;
+  };
   try {
     app.parse(normalized_arguments(argc, argv));
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", help_with_example(app, chosen()));
+    return nullptr;
   } catch (const CLI::Success& request) {
     app.exit(request);
     return nullptr;
@@ -73,10 +87,8 @@ Command* parse_command_line(int argc, char** argv, const std::vector<std::unique
     throw InputError("'{}' is not expected here.{} See {}.", unknown.front(), suggestion_for(unknown.front(), context),
                      help);
   }
-  for (const auto& command : commands) {
-    if (app.got_subcommand(command->about().name)) return command.get();
-  }
-  throw InputError("name a command.\n\n{}", app.help());
+  if (chosen() == nullptr) throw InputError("name a command.\n\n{}", help_with_example(app, nullptr));
+  return chosen();
 }
 
 }  // namespace dyseg::cli
