@@ -117,6 +117,16 @@ cv::Mat truncate_to_bytes(const cv::Mat& image) {
   return bytes;
 }
 
+cv::Mat colors_of(const cv::Mat& indices, const Palette& palette) {
+  cv::Mat rgb(indices.size(), CV_8UC3);
+  const auto look_up = [&](const auto* first) {
+    std::transform(first, first + indices.total(), rgb.ptr<Color>(),
+                   [&](size_t index) { return index < palette.size() ? palette[index] : Color{}; });
+  };
+  indices.depth() == CV_8U ? look_up(indices.ptr<uint8_t>()) : look_up(indices.ptr<uint16_t>());
+  return rgb;
+}
+
 void scale_brightness(cv::Mat& image, double factor) { blend_with_constant(image, 0, factor); }
 
 void scale_contrast(cv::Mat& image, double factor) {

@@ -1,13 +1,18 @@
-// Colour changes with Pillow's 8-bit arithmetic, which PaddleSeg's augmentation uses.
+// 8-bit colours. The changes have Pillow's arithmetic, which PaddleSeg's augmentation uses.
 #pragma once
 
 #include <opencv2/core/mat.hpp>
+
+#include <dyseg/data/palette.h>
 
 namespace dyseg {
 
 /// A dense 8-bit copy, rounded toward zero.
 cv::Mat truncate_to_bytes(const cv::Mat& image);
 void truncate_to_bytes(const float* values, size_t count, uint8_t* bytes);
+
+/// RGB for dense 8- or 16-bit indices. Those beyond the palette are black.
+cv::Mat colors_of(const cv::Mat& indices, const Palette& palette);
 
 // These change a dense 8-bit image in place. Saturation and hue need RGB, and leave others alone. A factor of 1 changes
 // nothing.

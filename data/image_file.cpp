@@ -8,13 +8,6 @@
 namespace dyseg {
 namespace {
 
-cv::Mat colors_of(const cv::Mat& indices, Palette palette) {
-  palette.resize(256);
-  cv::Mat rgb(indices.size(), CV_8UC3);
-  for (size_t p = 0; p < indices.total(); ++p) std::copy_n(palette[indices.data[p]].begin(), 3, rgb.data + 3 * p);
-  return rgb;
-}
-
 void write_whole(const std::string& path, const RasterHeader& header, const cv::Mat& pixels) {
   RasterWriter writer(path, header);
   writer.write(pixels);

@@ -26,13 +26,6 @@ cv::Mat as_rgb(const cv::Mat& pixels) {
   return rgb;
 }
 
-cv::Mat colored(const cv::Mat& ids, const Palette& palette) {
-  cv::Mat rgb(ids.size(), CV_8UC3);
-  std::transform(ids.begin<uint16_t>(), ids.end<uint16_t>(), rgb.ptr<Color>(),
-                 [&](uint16_t id) { return id < palette.size() ? palette[id] : Color{}; });
-  return rgb;
-}
-
 }  // namespace
 
 Preview::Preview(Size2 whole)
@@ -56,10 +49,10 @@ void Preview::add(const Box& band, PixelSource& pixels, const cv::Mat& label, co
 std::string Preview::image() const { return to_jpeg(image_); }
 
 std::string Preview::label(const Palette& palette, int64_t ignore_index) const {
-  return to_png(colored(label_, palette).setTo(cv::Scalar::all(255), label_ == static_cast<double>(ignore_index)));
+  return to_png(colors_of(label_, palette).setTo(cv::Scalar::all(255), label_ == static_cast<double>(ignore_index)));
 }
 
-std::string Preview::prediction(const Palette& palette) const { return to_png(colored(prediction_, palette)); }
+std::string Preview::prediction(const Palette& palette) const { return to_png(colors_of(prediction_, palette)); }
 
 std::string Preview::errors(int64_t ignore_index) const {
   cv::Mat grey;
