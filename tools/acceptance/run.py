@@ -11,6 +11,9 @@ from harness import REFERENCE, SMALL, Harness
 
 THIN = "model.backbone.base_channels={} model.pp_out_channels=16"
 PYTORCH_STEP_MIB = 4100
+LOCAL_MPIRUN = (
+    "env OMPI_MCA_oob_tcp_if_include=lo mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader"
+)
 
 
 def reference(h: Harness) -> None:
@@ -100,7 +103,7 @@ def many_files(h: Harness) -> None:
 
 def ranks(h: Harness) -> None:
     def images_per_second(count: int) -> float:
-        launcher = f"mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader -n {count}"
+        launcher = f"{LOCAL_MPIRUN} -n {count}"
         flags = ("--iters", 8, "--log_iters", 1, "--threads", 1, "--num_workers", 0, "--overwrite")
         h.run("train", "--config", SMALL, *flags, "--save_dir", "ranks", launcher=launcher)
         return 4 * count / statistics.fmean(record["batch_cost"] for record in h.records("ranks", "train")[2:])
