@@ -11,6 +11,8 @@ namespace dyseg {
 namespace {
 
 bool writes_to_terminal() {
+  // mpirun gives its ranks a pseudo-terminal even when its own output goes to a file.
+  if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return false;
   const char* terminal = std::getenv("TERM");
   return isatty(STDOUT_FILENO) != 0 && (terminal == nullptr || std::string_view(terminal) != "dumb");
 }

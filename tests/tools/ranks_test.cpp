@@ -73,6 +73,14 @@ TEST_F(Ranks, EachImageIsTakenOnce) {
     EXPECT_TRUE(exists("output/result/added_prediction/" + name + ".png"));
 }
 
+TEST_F(Ranks, ALogFileGetsNoProgressBar) {
+  for (const int count : {1, 2}) {
+    const Outcome outcome = run("train --config job.yml --device cpu --threads 1 --iters 40 --overwrite",
+                                mpirun(count) + " env TERM=xterm");
+    EXPECT_THAT(outcome.output, AllOf(HasSubstr("Saved output/iter_40"), testing::Not(HasSubstr("\x1b["))));
+  }
+}
+
 TEST_F(Ranks, AKilledRankEndsTheJobAndTheCheckpointResumes) {
   const int launcher = start_endless();
   kill(second_rank(), SIGKILL);
