@@ -26,7 +26,7 @@ else()
 endif()
 
 if(MPI_C_FOUND)
-  dyseg_add_part(mpi mpi/transport.cpp)
+  dyseg_add_part(mpi mpi/ring_sums.cpp mpi/transport.cpp)
   target_link_libraries(dyseg_mpi PRIVATE MPI::MPI_C)
   target_compile_definitions(dyseg_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 endif()

@@ -55,6 +55,11 @@ if(TARGET dyseg_onnx)
 endif()
 if(TARGET dyseg_mpi)
   target_sources(program_test PRIVATE tools/ranks_test.cpp)
+  add_executable(background_sums framework/background_sums.cpp)
+  target_link_libraries(background_sums PRIVATE dyseg)
+  add_dependencies(program_test background_sums)
+  set_source_files_properties(tools/ranks_test.cpp
+    PROPERTIES COMPILE_DEFINITIONS DYSEG_BACKGROUND_SUMS="$<TARGET_FILE:background_sums>")
 endif()
 
 add_executable(backbone_features parity/backbone_features.cpp)

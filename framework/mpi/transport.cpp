@@ -1,11 +1,11 @@
-#include <algorithm>
 #include <chrono>
-#include <deque>
+#include <functional>
 #include <thread>
 
 #include <mpi.h>
 
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/mpi/ring_sums.h>
 #include <dyseg/framework/text.h>
 #include <dyseg/framework/transport.h>
 
@@ -16,38 +16,40 @@ using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
+Transport::Place start_and_find_place() {
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  Transport::Place place;
+  MPI_Comm_rank(MPI_COMM_WORLD, &place.rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &place.count);
+  MPI_Comm machine = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+  MPI_Comm_rank(machine, &place.local_rank);
+  MPI_Comm_size(machine, &place.local_count);
+  MPI_Comm_free(&machine);
+  return place;
+}
+
 /// Every call is non-blocking and polled, so that a wait can time out. MPI's own errors end the job with its message.
 class MpiTransport : public Transport {
  public:
-  explicit MpiTransport(double timeout_seconds) : timeout_(timeout_seconds) {
-    int provided = 0;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
-    MPI_Comm_rank(MPI_COMM_WORLD, &place_.rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &place_.count);
-    MPI_Comm machine = MPI_COMM_NULL;
-    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
-    MPI_Comm_rank(machine, &place_.local_rank);
-    MPI_Comm_size(machine, &place_.local_count);
-    MPI_Comm_free(&machine);
-  }
+  explicit MpiTransport(double timeout_seconds)
+      : timeout_(timeout_seconds), place_(start_and_find_place()), background_(place_.rank, place_.count) {}
 
   Place place() const override { return place_; }
 
-  // MPI copies each message that is under way, so they are cut up and only a few run at a time. At 512 KiB
-  // the copies stay in the cache, and malloc does not map fresh pages for them.
   void sum(float* values, int64_t count, bool in_background) override {
-    constexpr int64_t kLongestMessage = 1 << 17;
-    constexpr size_t kMostUnderWay = 4;
-    for (int64_t first = 0; first < count; first += kLongestMessage) {
-      MPI_Request request = start(values + first, std::min(kLongestMessage, count - first), MPI_FLOAT);
-      in_background ? under_way_.push_back(request) : wait(request);
-      finish_all_but(kMostUnderWay);
+    if (!in_background) return sum_now(values, count, MPI_FLOAT);
+    background_.add({values, static_cast<size_t>(count)});
+    while (background_.advance()) {
     }
   }
 
-  void sum(int64_t* values, int64_t count) override { wait(start(values, count, MPI_INT64_T)); }
+  void sum(int64_t* values, int64_t count) override { sum_now(values, count, MPI_INT64_T); }
 
-  void finish_sums() override { finish_all_but(0); }
+  void finish_sums() override {
+    wait_until([&] { return background_.complete(); });
+  }
 
   void leave() override {
     int64_t arrived = 1;
@@ -60,23 +62,27 @@ class MpiTransport : public Transport {
  private:
   enum Tag { kRollCall = 1, kPresent };
 
-  static MPI_Request start(void* values, int64_t count, MPI_Datatype type) {
+  void sum_now(void* values, int64_t count, MPI_Datatype type) {
     MPI_Request request = MPI_REQUEST_NULL;
     MPI_Iallreduce(MPI_IN_PLACE, values, static_cast<int>(count), type, MPI_SUM, MPI_COMM_WORLD, &request);
-    return request;
+    wait_until([&] {
+      int done = 0;
+      MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+      return done != 0;
+    });
   }
 
-  void finish_all_but(size_t count) {
-    for (; under_way_.size() > count; under_way_.pop_front()) wait(under_way_.front());
-  }
-
-  void wait(MPI_Request request) const {
+  /// Spends the wait on the background sums.
+  void wait_until(const std::function<bool()>& is_over) {
     constexpr double kSpinSeconds = 0.05;
-    const auto begin = Clock::now();
-    for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), done == 0;) {
-      const double waited = seconds_since(begin);
-      if (waited > timeout_) fail_naming_the_late();
-      waited > kSpinSeconds ? answer_and_rest() : std::this_thread::yield();
+    for (auto idle_since = Clock::now(); !is_over();) {
+      if (background_.advance()) {
+        idle_since = Clock::now();
+        continue;
+      }
+      const double idle = seconds_since(idle_since);
+      if (idle > timeout_) fail_naming_the_late();
+      idle > kSpinSeconds ? answer_and_rest() : std::this_thread::yield();
     }
   }
 
@@ -118,7 +124,7 @@ class MpiTransport : public Transport {
 
   double timeout_;
   Place place_;
-  std::deque<MPI_Request> under_way_;
+  RingSums background_;
 };
 
 }  // namespace

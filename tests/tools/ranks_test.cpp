@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
 #include <dyseg/data/image_file.h>
 #include <dyseg/data/label_file.h>
@@ -59,6 +60,12 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
 
 INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong"),
                          [](const auto& method) { return method.param; });
+
+TEST(BackgroundSums, AreRightForAnyLengthAndNumberOfRanks) {
+  for (const int count : {2, 3, 5}) {
+    EXPECT_EQ(std::system((mpirun(count) + " " + DYSEG_BACKGROUND_SUMS).c_str()), 0) << count << " ranks";
+  }
+}
 
 TEST_F(Ranks, EachImageIsTakenOnce) {
   succeed("train --config job.yml");
