@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <csignal>
-#include <cstdlib>
 
 #include <dyseg/data/image_file.h>
 #include <dyseg/data/label_file.h>
@@ -61,9 +60,12 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
 INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong"),
                          [](const auto& method) { return method.param; });
 
-TEST(BackgroundSums, AreRightForAnyLengthAndNumberOfRanks) {
+TEST_F(Ranks, BackgroundSumsAreRightForAnyLengthAndCount) {
   for (const int count : {2, 3, 5}) {
-    EXPECT_EQ(std::system((mpirun(count) + " " + DYSEG_BACKGROUND_SUMS).c_str()), 0) << count << " ranks";
+    // As the prefix, it runs in the place of dyseg.
+    const Outcome outcome = run("", mpirun(count) + " " + DYSEG_BACKGROUND_SUMS);
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    EXPECT_THAT(outcome.output, HasSubstr(fmt::format("rank 0 of {}: 0 wrong sums", count)));
   }
 }
 
