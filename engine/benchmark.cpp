@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <map>
 
+#include <nlohmann/json.hpp>
+
 #include <dyseg/engine/benchmark.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/train_plan.h>
@@ -25,6 +27,14 @@ std::vector<LayerTime> slowest_first(const TimesByName& times) {
 BenchmarkResult measure(const BenchmarkOptions& options, int64_t images, const std::function<void(int64_t)>& work) {
   BenchmarkResult result;
   result.images = images;
+  if (options.device == Device::meta()) {
+    work(0);
+    const Tally tally;
+    work(1);
+    result.work = tally.count();
+    result.peak_tensor_bytes = memory_stats(options.device).peak_allocated;
+    return result;
+  }
   for (int64_t i = 0; i <= options.repeats; ++i) {
     const Stopwatch clock;
     work(i);
@@ -69,6 +79,19 @@ void log_table(const char* heading, const std::vector<LayerTime>& rows) {
                          1000 * row.backward, row.name);
   }
   if (!rows.empty()) log_info("{}:{}", heading, table);
+}
+
+void log_work(const WorkCount& work) {
+  std::vector<std::pair<std::string, Traffic>> rows(work.kernels.begin(), work.kernels.end());
+  std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.bytes; });
+  std::string table = fmt::format("\n  {:>8}  {:>9}", "launches", "MB");
+  for (const auto& [name, traffic] : rows)
+    table += fmt::format("\n  {:>8}  {:>9.1f}  {}", traffic.launches, 1e-6 * static_cast<double>(traffic.bytes), name);
+  log_info("By kernel:{}", table);
+  const Traffic kernels = work.all_kernels();
+  log_info("A repeat has {} launches. {} are convolutions and products, and the others move {:.2f} GB.",
+           kernels.launches + work.products.launches, work.products.launches,
+           1e-9 * static_cast<double>(kernels.bytes));
 }
 
 }  // namespace
@@ -121,6 +144,9 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
 void BenchmarkResult::log() const {
   log_table("By layer", layers);
   log_table("By op", ops);
+  if (work) log_work(*work);
+  if (seconds.empty())
+    return log_info("Tensors peaked at {}, without cuDNN's workspaces.", format_bytes(peak_tensor_bytes));
   std::vector<double> sorted = seconds;
   std::sort(sorted.begin(), sorted.end());
   const double median = (sorted[sorted.size() / 2] + sorted[(sorted.size() - 1) / 2]) / 2;
@@ -132,14 +158,21 @@ void BenchmarkResult::log() const {
 }
 
 std::string BenchmarkResult::to_json() const {
-  std::vector<std::string> rows;
-  rows.reserve(layers.size());
-  for (const LayerTime& layer : layers) {
-    rows.push_back(fmt::format(R"({{"name":{},"forward":{},"backward":{}}})", json_quoted(layer.name), layer.forward,
-                               layer.backward));
+  using Json = nlohmann::ordered_json;
+  Json json{{"seconds", seconds},
+            {"images", images},
+            {"multiply_adds", multiply_adds},
+            {"peak_tensor_bytes", peak_tensor_bytes},
+            {"layers", Json::array()}};
+  for (const LayerTime& layer : layers)
+    json["layers"].push_back({{"name", layer.name}, {"forward", layer.forward}, {"backward", layer.backward}});
+  if (work) {
+    json["launches"] = work->all_kernels().launches + work->products.launches;
+    json["kernel_bytes"] = work->all_kernels().bytes;
+    for (const auto& [name, traffic] : work->kernels)
+      json["kernels"].push_back({{"name", name}, {"launches", traffic.launches}, {"bytes", traffic.bytes}});
   }
-  return fmt::format(R"({{"seconds":{},"images":{},"multiply_adds":{},"peak_tensor_bytes":{},"layers":[{}]}})",
-                     Value::numbers(seconds).to_json(), images, multiply_adds, peak_tensor_bytes, join(rows));
+  return json.dump();
 }
 
 }  // namespace dyseg

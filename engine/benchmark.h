@@ -1,10 +1,12 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include <dyseg/engine/config.h>
 #include <dyseg/framework/device.h>
+#include <dyseg/framework/tally.h>
 
 namespace dyseg {
 
@@ -27,13 +29,14 @@ struct BenchmarkResult {
   double multiply_adds = 0;     ///< That a repeat's convolutions would take without any fast path.
   size_t peak_tensor_bytes = 0;
   std::vector<LayerTime> layers, ops;  ///< Of one more repeat, slowest first.
+  std::optional<WorkCount> work;       ///< Of one repeat, on a GPU or on meta.
 
   void log() const;
   std::string to_json() const;
 };
 
 /// Times a config's job on random weights: a training step with loading, the inference of one training crop, or the
-/// making of a batch on one thread. It writes no file.
+/// making of a batch on one thread. It writes no file. On meta it only counts what a GPU would be given.
 BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& options);
 
 }  // namespace dyseg

@@ -1,8 +1,8 @@
 dyseg_add_layer(framework
   allocator.cpp autograd.cpp backend.cpp device.cpp error.cpp files.cpp gradcheck.cpp gradient_sum.cpp launch.cpp log.cpp
   memory.cpp meta_backend.cpp module.cpp on_demand.cpp op.cpp options.cpp pdparams.cpp pickle.cpp plugin.cpp profiler.cpp
-  random.cpp ranks.cpp registry.cpp safetensors.cpp shape.cpp stored_array.cpp system_memory.cpp tensor.cpp text.cpp
-  value.cpp
+  random.cpp ranks.cpp registry.cpp safetensors.cpp shape.cpp stored_array.cpp system_memory.cpp tally.cpp tensor.cpp
+  text.cpp value.cpp
   cpu/backend.cpp cpu/batch_norm.cpp cpu/blocks.cpp cpu/convolution.cpp cpu/gemm.cpp cpu/host_memory.cpp
   cpu/instruction_check.cpp cpu/onednn.cpp cpu/strip.cpp cpu/strip_avx512.cpp cpu/winograd.cpp)
 dyseg_add_ops(dyseg_framework epilogue.cpp order.cpp tensor_kernels.cpp)

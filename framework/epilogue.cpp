@@ -7,12 +7,12 @@ namespace {
 template <class T>
 struct InPlace {
   EpilogueKernel scale_and_shift;
-  const T* addend;
+  const T *before, *addend;
   T* y;
   bool relu;
   DYSEG_HD void operator()(int64_t p, int64_t c) const {
     const int64_t i = p * scale_and_shift.channels + c;
-    float value = scale_and_shift(static_cast<float>(y[i]), p, c);
+    float value = scale_and_shift(static_cast<float>(before[i]), p, c);
     if (addend != nullptr) value += static_cast<float>(addend[i]);
     y[i] = static_cast<T>(relu && value < 0 ? 0 : value);
   }
@@ -23,10 +23,12 @@ struct InPlace {
 void Epilogue::apply(const Tensor& y) const {
   if (empty()) return;
   dispatch_real(y.dtype(), [&]<class T>(T) {
-    for_each(
-        y.device(), pixels_and_channels(y),
-        InPlace<T>{
-            {{scale, shift}, y.size(1)}, addend.defined() ? addend.data<T>() : nullptr, y.mutable_data<T>(), relu});
+    for_each(y.device(), pixels_and_channels(y),
+             InPlace<T>{{{scale, shift}, y.size(1)},
+                        y.data<T>(),
+                        addend.defined() ? addend.data<T>() : nullptr,
+                        y.mutable_data<T>(),
+                        relu});
   });
 }
 

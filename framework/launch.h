@@ -26,11 +26,19 @@ void launch_on_cuda(Device /*device*/, Grid /*grid*/, const Kernel& /*kernel*/) 
 }  // namespace detail
 #endif
 
+namespace detail {
+/// On a GPU or on meta.
+template <class Kernel>
+void launch_off_host(Device device, Grid grid, const Kernel& kernel) {
+  note_launch(typeid(Kernel));
+  if (device.kind == Device::Kind::Cuda) launch_on_cuda(device, grid, kernel);
+}
+}  // namespace detail
+
 /// Calls kernel(row, column) over the grid. Columns are the inner loop, which vectorises and coalesces.
 template <class Kernel>
 void for_each(Device device, Grid grid, const Kernel& kernel) {
-  if (device.kind == Device::Kind::Cuda) return detail::launch_on_cuda(device, grid, kernel);
-  if (device.kind == Device::Kind::Meta) return;
+  if (device.kind != Device::Kind::Cpu) return detail::launch_off_host(device, grid, kernel);
   parallel_for(grid.rows, grid.columns, [&](int64_t begin, int64_t end) {
     const Kernel local = kernel;  // A private copy cannot alias the output, so its fields stay in registers.
     const int64_t columns = grid.columns;
@@ -44,10 +52,9 @@ void for_each(Device device, Grid grid, const Kernel& kernel) {
 /// Calls kernel(i) for each i below `count`.
 template <class Kernel>
 void for_each(Device device, int64_t count, const Kernel& kernel) {
-  if (device.kind == Device::Kind::Cuda) {
-    return detail::launch_on_cuda(device, {count, 1}, detail::RowsOnly<Kernel>{kernel});
+  if (device.kind != Device::Kind::Cpu) {
+    return detail::launch_off_host(device, {count, 1}, detail::RowsOnly<Kernel>{kernel});
   }
-  if (device.kind == Device::Kind::Meta) return;
   // Whole blocks keep each element in the same vector lane, and so at the same rounding, however threads share them.
   constexpr int64_t kBlock = 1024;
   parallel_for((count + kBlock - 1) / kBlock, kBlock, [&](int64_t begin, int64_t end) {
@@ -62,8 +69,7 @@ void for_each(Device device, int64_t count, const Kernel& kernel) {
 /// GPU. It is for kernels with loops of their own, inside which the loop over the columns then vectorises.
 template <class Kernel>
 void for_each_span(Device device, Grid grid, const Kernel& kernel) {
-  if (device.kind == Device::Kind::Cuda) return detail::launch_on_cuda(device, grid, detail::OneColumn<Kernel>{kernel});
-  if (device.kind == Device::Kind::Meta) return;
+  if (device.kind != Device::Kind::Cpu) return detail::launch_off_host(device, grid, detail::OneColumn<Kernel>{kernel});
   parallel_for(grid.rows, grid.columns, [&](int64_t begin, int64_t end) {
     const Kernel local = kernel;
     for (int64_t row = begin; row < end; ++row) local(row, Range{0, grid.columns});
@@ -75,9 +81,8 @@ template <class Kernel>
 Tensor sum_rows(Device device, Grid grid, const Kernel& kernel) {
   constexpr int kTerms = decltype(kernel(0, 0))::kCount;
   if (device.kind != Device::Kind::Cpu) {
-    return detail::sum_rows_in_lanes(device, grid, kernel, [&](Grid lanes, const auto& pass) {
-      if (device.kind == Device::Kind::Cuda) detail::launch_on_cuda(device, lanes, pass);
-    });
+    return detail::sum_rows_in_lanes(
+        device, grid, kernel, [&](Grid lanes, const auto& pass) { detail::launch_off_host(device, lanes, pass); });
   }
   return detail::sum_rows_on_host(grid, kTerms, [&](int64_t begin, int64_t end, float* sums) {
     const Kernel local = kernel;
@@ -96,10 +101,9 @@ Tensor sum_rows(Device device, Grid grid, const Kernel& kernel) {
 /// kernel.source(row, k) is a WeightedRow. Pooling, resizing and sums along an axis all have this form.
 template <class Kernel>
 void mix_rows(Device device, Grid grid, const Kernel& kernel, float* out) {
-  if (device.kind == Device::Kind::Cuda) {
-    return detail::launch_on_cuda(device, grid, detail::MixElement<Kernel>{kernel, out, grid.columns});
+  if (device.kind != Device::Kind::Cpu) {
+    return detail::launch_off_host(device, grid, detail::MixElement<Kernel>{kernel, out, grid.columns});
   }
-  if (device.kind == Device::Kind::Meta) return;
   parallel_for(grid.rows, grid.columns, [&](int64_t begin, int64_t end) {
     const int64_t columns = grid.columns;
     for (int64_t row = begin; row < end; ++row) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <typeinfo>
 
 #include <dyseg/framework/portable.h>
 #include <dyseg/framework/tensor.h>
@@ -39,6 +40,9 @@ struct WeightedRow {
 void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t, int64_t)>& body);
 
 namespace detail {
+
+/// For `dyseg bench`, which counts launches.
+void note_launch(const std::type_info& kernel);
 
 /// `add_rows(begin, end, sums)` adds those rows' terms to sums[term * columns + column].
 Tensor sum_rows_on_host(Grid grid, int terms, const std::function<void(int64_t, int64_t, float*)>& add_rows);

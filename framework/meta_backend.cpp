@@ -1,5 +1,6 @@
 // The device that has shapes and no values.
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/tally.h>
 
 namespace dyseg {
 namespace {
@@ -23,17 +24,18 @@ class MetaBackend : public Backend {
   std::string describe() const override { return "shapes only"; }
   CachingAllocator& allocator() override { return allocator_; }
 
-  void copy(void*, const void*, size_t, Transfer transfer) override {
+  void copy(void*, const void*, size_t bytes, Transfer transfer) override {
     DYSEG_CHECK(transfer != Transfer::ToHost, "a tensor on the meta device has no values to read");
+    Tally::note_copy(bytes, transfer == Transfer::WithinDevice);
   }
-  void configure(const ComputeOptions&) override {}
-  ComputeOptions options() const override {
-    return imitated == nullptr ? ComputeOptions{.fused_norm = true} : imitated->options();
-  }
+  void configure(const ComputeOptions& options) override { options_ = options; }
+  ComputeOptions options() const override { return imitated == nullptr ? options_ : imitated->options(); }
 
-  void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor&, const Tensor&, const Tensor&,
-                const Epilogue&) override {
+  void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
+                const Tensor& y, const Epilogue& epilogue) override {
     allocator_.free(allocator_.allocate(workspace_bytes(convolution, pass)));
+    Tally::note_product({x, w, y});
+    epilogue.apply(pass == Convolution::Pass::Forward ? y : x);
   }
   bool skips_extra_channels(const Convolution& convolution) const override {
     return imitated != nullptr && imitated->skips_extra_channels(convolution);
@@ -42,20 +44,30 @@ class MetaBackend : public Backend {
     return imitated == nullptr ? 0 : imitated->workspace_bytes(convolution, pass);
   }
   void sum_over_ranks(float*, int64_t, bool) override {}
-  void batch_norm_forward(const BatchNormTraining&, const Tensor&, const RunningStatistics&, const Tensor&) override {}
-  void batch_norm_backward(const BatchNormTraining&, const Tensor&, const Tensor&, const Tensor&,
-                           const Tensor&) override {}
-  void relu_forward(const Tensor&, const Tensor&) override {}
-  void relu_backward(const Tensor&, const Tensor&, const Tensor&) override {}
-  void gemm(const Matrix&, const Matrix&, const Matrix&) override {}
+  void batch_norm_forward(const BatchNormTraining& norm, const Tensor&, const RunningStatistics&,
+                          const Tensor& y) override {
+    Tally::note_library_call("cuDNN's batch norm", {norm.x, norm.x, y});
+  }
+  void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx, const Tensor&,
+                           const Tensor&) override {
+    Tally::note_library_call("cuDNN's batch norm", {norm.x, dy, norm.x, dy, dx});
+  }
+  void relu_forward(const Tensor& x, const Tensor& y) override { Tally::note_library_call("cuDNN's ReLU", {x, y}); }
+  void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override {
+    Tally::note_library_call("cuDNN's ReLU", {y, dy, dx});
+  }
+  void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override {
+    Tally::note_product({a.values, b.values, product.values});
+  }
 
  private:
+  ComputeOptions options_{.fused_norm = true};
   CachingAllocator allocator_{"meta", std::make_unique<ImaginaryMemory>()};
 };
 
 }  // namespace
 
-void imitate_on_meta(const Backend* target) { imitated = target; }
+void imitate_on_meta(const Backend* target) { imitated = target == &backend(Device::meta()) ? nullptr : target; }
 
 std::unique_ptr<Backend> make_meta_backend() { return std::make_unique<MetaBackend>(); }
 

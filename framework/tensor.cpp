@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/tally.h>
 #include <dyseg/framework/tensor.h>
 #include <dyseg/framework/tensor_impl.h>
 
@@ -50,9 +51,14 @@ TensorImpl& Tensor::impl() const {
 const Shape& Tensor::shape() const { return impl().shape; }
 DType Tensor::dtype() const { return impl().dtype; }
 Device Tensor::device() const { return impl().storage->device; }
-const void* Tensor::raw() const { return impl().storage->address; }
+
+const void* Tensor::raw() const {
+  Tally::note_address(*this, false);
+  return impl().storage->address;
+}
 
 void* Tensor::mutable_raw() const {
+  Tally::note_address(*this, true);
   ++impl().storage->version;
   return impl_->storage->address;
 }

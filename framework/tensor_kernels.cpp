@@ -24,10 +24,10 @@ struct Convert {
 
 template <class T>
 struct AddInto {
+  const T *before, *addend;
   T* total;
-  const T* addend;
   DYSEG_HD void operator()(int64_t i) const {
-    total[i] = static_cast<T>(static_cast<float>(total[i]) + static_cast<float>(addend[i]));
+    total[i] = static_cast<T>(static_cast<float>(before[i]) + static_cast<float>(addend[i]));
   }
 };
 
@@ -56,7 +56,7 @@ void accumulate(const Tensor& total, const Tensor& addend) {
   DYSEG_CHECK(total.shape() == addend.shape() && total.device() == addend.device(), "cannot add {} on {} to {} on {}",
               addend.shape(), addend.device().name(), total.shape(), total.device().name());
   dispatch_real(total.dtype(), [&]<class T>(T) {
-    for_each(total.device(), total.count(), AddInto<T>{total.mutable_data<T>(), addend.data<T>()});
+    for_each(total.device(), total.count(), AddInto<T>{total.data<T>(), addend.data<T>(), total.mutable_data<T>()});
   });
 }
 

@@ -116,18 +116,18 @@ struct NormBackward {
     const Coefficients coefficients(table);
     const T* input = x.get().data<T>();
     const Tensor gated = relu && adds ? overwrite_or_allocate(dy) : dy;
-    const GateByInput<T> gate{gated.data<T>(), input, floor_of(relu && !adds)};
+    const auto gate = [&] { return GateByInput<T>{gated.data<T>(), x.get().data<T>(), floor_of(relu && !adds)}; };
     const Tensor sums =
         relu && adds ? sum_rows(device, grid,
                                 GradientTerms<GateByOutput<T>>{
                                     coefficients, {dy.data<T>(), input, y.get().data<T>(), gated.mutable_data<T>()}})
-                     : sum_rows(device, grid, GradientTerms<GateByInput<T>>{coefficients, gate});
+                     : sum_rows(device, grid, GradientTerms<GateByInput<T>>{coefficients, gate()});
     if (grads.needs(1)) grads.add(1, row_of(sums, 1));
     if (grads.needs(2)) grads.add(2, row_of(sums, 0));
     if (grads.needs(0)) {
       if (spans_ranks) backend(device).sum_over_ranks(sums.mutable_data(), sums.count(), false);
       Tensor dx = adds ? empty_like(dy) : overwrite_or_allocate(dy);
-      for_each(device, grid, InputGradient<T>{coefficients, gate, sums.data(), dx.mutable_data<T>()});
+      for_each(device, grid, InputGradient<T>{coefficients, gate(), sums.data(), dx.mutable_data<T>()});
       grads.add(0, std::move(dx));
     }
     grads.add(5, gated);

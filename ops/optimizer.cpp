@@ -1,4 +1,5 @@
 #include <dyseg/framework/profiler.h>
+#include <dyseg/framework/tally.h>
 #include <dyseg/ops/divergence_guard.h>
 #include <dyseg/ops/optimizer.h>
 
@@ -31,6 +32,14 @@ void Optimizer::step(const NamedTensors& parameters, double learning_rate, const
   if (pieces.empty()) return;
   const Tensor table = empty({std::ssize(pieces), sizeof(UpdatePiece)}, device, DType::UInt8);
   table.write_logical(pieces.data());
+  for (const auto& [name, parameter] : parameters) {  // The kernel finds these through the table.
+    if (!parameter.grad().defined()) continue;
+    Tally::note_address(parameter.grad(), false);
+    for (const bool for_writing : {false, true}) {
+      Tally::note_address(parameter, for_writing);
+      for (const Tensor& slot : histories_[name].slots) Tally::note_address(slot, for_writing);
+    }
+  }
   // Nothing has changed up to here, so a step that runs out of memory leaves a state that can be saved.
   update(
       {device, static_cast<const UpdatePiece*>(table.raw()), table.size(0), guard == nullptr ? nullptr : guard->flag()},

@@ -1,5 +1,6 @@
 // Starting a GPU, its memory and its stream.
 #include <dyseg/framework/cuda/backend.h>
+#include <dyseg/framework/tally.h>
 #include <dyseg/framework/text.h>
 
 namespace dyseg {
@@ -91,6 +92,7 @@ std::unique_lock<std::mutex> CudaBackend::use_libraries() {
 }
 
 void CudaBackend::copy(void* destination, const void* source, size_t bytes, Transfer transfer) {
+  Tally::note_copy(bytes, transfer == Transfer::WithinDevice);
   if (bytes == 0) return;
   if (transfer == Transfer::FromHost) return staging_.upload(destination, source, bytes, activate());
   const bool to_host = transfer == Transfer::ToHost;

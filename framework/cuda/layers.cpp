@@ -3,6 +3,7 @@
 #include <climits>
 
 #include <dyseg/framework/cuda/backend.h>
+#include <dyseg/framework/tally.h>
 
 namespace dyseg::cuda {
 namespace {
@@ -58,6 +59,7 @@ void CudaBackend::convolve(const Convolution& convolution, Convolution::Pass pas
   plans_
       .get({convolution.key(pass), x.dtype(), options_.precision, options_.deterministic, options_.autotune}, make_plan)
       ->run(x, w, y);
+  Tally::note_product({x, w, y});
   epilogue.apply(pass == Convolution::Pass::Forward ? y : x);
 }
 
@@ -76,6 +78,7 @@ void CudaBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor
               norm.x.raw(), data.get(), y.mutable_raw(), describe_channel_vector(data.get()).get(), norm.scale.data(),
               bias.data(), 1.0 - running.momentum, running.mean.mutable_data(), running.variance.mutable_data(),
               norm.epsilon, saved, saved + norm.scale.count());
+  Tally::note_library_call("cuDNN's batch norm", {norm.x, norm.x, y});  // The statistics take a pass of their own.
 }
 
 void CudaBackend::batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
@@ -87,6 +90,7 @@ void CudaBackend::batch_norm_backward(const BatchNormTraining& norm, const Tenso
               data.get(), norm.x.raw(), data.get(), dy.raw(), data.get(), dx.mutable_raw(),
               describe_channel_vector(data.get()).get(), norm.scale.data(), dscale.mutable_data(), dbias.mutable_data(),
               norm.epsilon, saved, saved + norm.scale.count());
+  Tally::note_library_call("cuDNN's batch norm", {norm.x, dy, norm.x, dy, dx});
 }
 
 void CudaBackend::relu_forward(const Tensor& x, const Tensor& y) {
@@ -95,6 +99,7 @@ void CudaBackend::relu_forward(const Tensor& x, const Tensor& y) {
     DYSEG_CUDNN(cudnnActivationForward, cudnn_, relu, &kOne, piece, x.data() + at, &kZero, piece,
                 y.mutable_data() + at);
   });
+  Tally::note_library_call("cuDNN's ReLU", {x, y});
 }
 
 // y stands in for x: it is positive in the same places, and x need not be kept.
@@ -104,6 +109,7 @@ void CudaBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor&
     DYSEG_CUDNN(cudnnActivationBackward, cudnn_, relu, &kOne, piece, y.data() + at, piece, dy.data() + at, piece,
                 y.data() + at, &kZero, piece, dx.mutable_data() + at);
   });
+  Tally::note_library_call("cuDNN's ReLU", {y, dy, dx});
 }
 
 void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) {
@@ -123,6 +129,7 @@ void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) 
   DYSEG_CUBLAS(cublasSgemm_v2, cublas_, operation(b), operation(a), narrow(product.columns), narrow(product.rows),
                narrow(a.columns), &kOne, b.data(), narrow(b.pitch), a.data(), narrow(a.pitch), &kZero,
                product.mutable_data(), narrow(product.pitch));
+  Tally::note_product({a.values, b.values, product.values});
 }
 
 }  // namespace dyseg::cuda

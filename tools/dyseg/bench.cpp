@@ -24,7 +24,7 @@ class Bench : public Command {
 
   void run() override {
     const Config config = job_.config();
-    options_.device = job_.start_device();
+    options_.device = job_.start_device_or_meta();
     options_.workers = job_.workers();
     const BenchmarkResult result = run_benchmark(config, options_);
     result.log();

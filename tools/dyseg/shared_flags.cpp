@@ -98,8 +98,7 @@ Device JobFlags::start_device() const {
   const int64_t on_gpus = sum_over_ranks({device == Device::cpu() ? 0 : 1})[0];
   if (on_gpus != 0 && on_gpus != rank_count())
     throw InputError("only {} of {} ranks have a GPU. Give each one, or use --device cpu.", on_gpus, rank_count());
-  ComputeOptions compute = compute_;
-  compute.precision = parse_precision(precision_, device);
+  const ComputeOptions compute = compute_options(device);
   configure(device, compute);
   limit_memory(device, limits);
   log_info("Device: {}. Precision: {}.", description, name_of(compute.precision));
@@ -107,6 +106,18 @@ Device JobFlags::start_device() const {
     log_info("Processes: {}, each with {}; {} on this machine.", rank_count(),
              on_gpus > 0 ? "a GPU of its own" : "its own CPU threads", local_rank_count());
   return device;
+}
+
+Device JobFlags::start_device_or_meta() const {
+  if (device_ != "meta") return start_device();
+  configure(Device::meta(), compute_options(Device::meta()));
+  return Device::meta();
+}
+
+ComputeOptions JobFlags::compute_options(Device device) const {
+  ComputeOptions compute = compute_;
+  compute.precision = parse_precision(precision_, device);
+  return compute;
 }
 
 int JobFlags::workers() const { return static_cast<int>(workers_.value_or(std::clamp(thread_count() / 2, 1, 8))); }

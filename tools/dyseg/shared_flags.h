@@ -28,10 +28,14 @@ class JobFlags {
   std::optional<Config> config_if_given() const;
   /// Also joins the other ranks, applies the thread count, the precision and the memory limits, and logs the choice.
   Device start_device() const;
+  /// The same, but `--device meta` is allowed too. It stands for a GPU that the flags have configured.
+  Device start_device_or_meta() const;
   int workers() const;
   const std::string& spill_dir() const { return spill_dir_; }
 
  private:
+  ComputeOptions compute_options(Device device) const;
+
   PluginFlag plugins_;
   std::string config_;
   std::vector<std::string> opts_;

@@ -1,0 +1,58 @@
+// Counts what a GPU is given to do, or would be given if the work runs on the meta device.
+#pragma once
+
+#include <initializer_list>
+#include <map>
+#include <set>
+#include <string>
+
+#include <dyseg/framework/tensor.h>
+
+namespace dyseg {
+
+struct Storage;
+
+struct Traffic {
+  int64_t launches = 0;
+  size_t bytes = 0;
+};
+
+struct WorkCount {
+  /// By the name of the kernel's functor, or of the library call or copy. Convolutions and products are not among them.
+  std::map<std::string, Traffic> kernels;
+  Traffic products;  ///< Convolutions and matrix products.
+  int64_t graph_launches = 0;
+
+  Traffic all_kernels() const;
+};
+
+/// Within its scope, counts this thread's launches. A launch is charged with the tensors whose addresses were taken
+/// since the one before: each whole, once for reading and once for writing. So no kernel has to declare its bytes.
+class Tally {
+ public:
+  Tally();
+  ~Tally();
+  Tally(const Tally&) = delete;
+  Tally& operator=(const Tally&) = delete;
+
+  const WorkCount& count() const { return count_; }
+
+  // These do nothing outside a tally's scope.
+  static void note_address(const Tensor& tensor, bool for_writing);
+  static void note_kernel(const char* mangled_name);
+  static void note_library_call(const char* name, std::initializer_list<Tensor> operands);
+  static void note_product(std::initializer_list<Tensor> operands);
+  /// Only a copy within the device counts as a launch.
+  static void note_copy(size_t bytes, bool within_device);
+  static void note_graph_launch();
+
+ private:
+  void charge(Traffic& traffic, size_t bytes);
+
+  WorkCount count_;
+  std::set<std::pair<const Storage*, bool>> taken_;
+  size_t taken_bytes_ = 0;
+  Tally* outer_;
+};
+
+}  // namespace dyseg
