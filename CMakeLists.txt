@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(dyseg VERSION 0.1.0 DESCRIPTION "Semantic segmentation on a small dynamic-graph framework" LANGUAGES C CXX)
+project(dyseg VERSION 0.2.0 DESCRIPTION "Semantic segmentation on a small dynamic-graph framework" LANGUAGES C CXX)
 
 set(DYSEG_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if a toolkit and cuDNN are found), ON or OFF")
 option(DYSEG_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -4,9 +4,9 @@ include(CMakePackageConfigHelpers)
 # What these declare outside namespace detail is promised to users for good: see docs/formats.md.
 set(public_headers
   framework/box.h framework/device.h framework/dtype.h framework/error.h framework/gradcheck.h framework/launch.h
-  framework/launch_detail.h framework/module.h framework/op.h framework/options.h framework/plugin.h framework/portable.h
-  framework/profiler.h framework/random.h framework/registry.h framework/shape.h framework/tensor.h framework/value.h
-  framework/cuda/launch.cuh framework/cuda/stream.h
+  framework/launch_detail.h framework/module.h framework/op.h framework/options.h framework/packet.h framework/plugin.h
+  framework/portable.h framework/profiler.h framework/random.h framework/registry.h framework/shape.h
+  framework/tensor.h framework/value.h framework/cuda/launch.cuh framework/cuda/stream.h
   ops/elementwise.h ops/logits.h ops/loss.h ops/ops.h ops/optimizer.h
   models/layers.h models/model.h
   engine/predictor.h)

@@ -54,10 +54,15 @@ class Adversarial : public Method {
              "discriminator_channels, or raise lambda_adv."}};
   }
 
+  int phase_of(int64_t step) const override {
+    return (step >= options_.integer("semi_start_adv") ? kFoolsOnUnlabeled : 0) |
+           (step >= semi_start_ ? kSelfTrains : 0);
+  }
+
   Tensor find_gradients(const StepContext& context, Figures& figures) override {
     std::vector<Prediction> predictions;
     discriminator_->set_stop_gradient(true);
-    const bool uses_unlabeled = context.step >= std::min(semi_start_, options_.integer("semi_start_adv"));
+    const bool uses_unlabeled = context.phase != 0;
     const Tensor unlabeled = uses_unlabeled ? learn_from_unlabeled(context, predictions, figures) : Tensor();
     const Tensor labeled = learn_from_labeled(context, predictions, figures);
     discriminator_->set_stop_gradient(false);
@@ -66,6 +71,9 @@ class Adversarial : public Method {
   }
 
  private:
+  static constexpr int kFoolsOnUnlabeled = 1;
+  static constexpr int kSelfTrains = 2;
+
   /// Gives the discriminator's logits.
   Tensor judge(const Tensor& probabilities) const {
     if (std::min(probabilities.size(2), probabilities.size(3)) < Discriminator::kStride) {
@@ -89,11 +97,11 @@ class Adversarial : public Method {
     const Tensor counted = counted_pixels(batch.labels, ignore_index_);  // All but padding.
     const Tensor scores = judge(logits, counted, predictions);
     Tensor loss = zeros({}, scores.device());
-    if (context.step >= options_.integer("semi_start_adv")) {
+    if ((context.phase & kFoolsOnUnlabeled) != 0) {
       figures.emplace_back("loss_semi_adv", PixelMean().add(softplus(-scores), counted).value());
       loss = figures.back().second * options_.real("lambda_semi_adv");
     }
-    if (context.step >= semi_start_) {
+    if ((context.phase & kSelfTrains) != 0) {
       const Tensor trusted =
           cast(compare(sigmoid(scores.detach()), Comparison::GreaterEqual, options_.real("mask_T")), DType::Float32);
       const Tensor accepted = PixelMean().add(trusted, counted).value();
@@ -141,7 +149,7 @@ class Adversarial : public Method {
     trainee_.finish_backward(real_half);
 
     const Tensor loss = predicted_half.detach() + real_half.detach();
-    context.guard.watch(loss, context.step);
+    context.guard.watch(loss, context.live_step);
     figures.insert(figures.end(), {{"loss_d", loss},
                                    {"score_real", PixelMean().add(sigmoid(scores.detach()), counted).value()},
                                    {"score_predicted", predicted_score.value()}});

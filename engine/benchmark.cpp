@@ -4,9 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include <dyseg/engine/benchmark.h>
+#include <dyseg/engine/forward_pass.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/train_plan.h>
 #include <dyseg/engine/train_step.h>
+#include <dyseg/framework/device_state.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/text.h>
@@ -23,36 +25,72 @@ std::vector<LayerTime> slowest_first(const TimesByName& times) {
   return sorted;
 }
 
-/// Calls `work` with 0 up to repeats + 1.
-BenchmarkResult measure(const BenchmarkOptions& options, int64_t images, const std::function<void(int64_t)>& work) {
-  BenchmarkResult result;
-  result.images = images;
-  if (options.device == Device::meta()) {
-    work(0);
-    const Tally tally;
-    work(1);
-    result.work = tally.count();
-    result.peak_tensor_bytes = memory_stats(options.device).peak_allocated;
-    return result;
-  }
-  for (int64_t i = 0; i <= options.repeats; ++i) {
-    const Stopwatch clock;
-    work(i);
-    synchronize(options.device);
-    if (i > 0) result.seconds.push_back(clock.seconds());
-  }
-  result.peak_tensor_bytes = memory_stats(options.device).peak_allocated;
+using Work = std::function<void(int64_t repeat)>;
 
+int64_t warm_ups(Device device) { return device == Device::cpu() ? 1 : ForwardPass::kRunsToSettle; }
+
+/// That measure() may ask for.
+int64_t most_repeats(const BenchmarkOptions& options) {
+  return warm_ups(options.device) +
+         (options.device.kind == Device::Kind::Cuda ? 2 * options.repeats + 3 : options.repeats + 1);
+}
+
+WorkCount count(const std::function<void()>& repeat) {
+  const Tally tally;
+  repeat();
+  return tally.count();
+}
+
+void profile(Device device, const std::function<void()>& repeat, BenchmarkResult& result) {
   TimesByName layers;
   TimesByName ops;
-  const Profiler profiler(options.device, [&](const Context& where, Phase phase, double seconds) {
+  const Profiler profiler(device, [&](const Context& where, Phase phase, double seconds) {
     for (LayerTime* time : {&layers[phase == Phase::Update ? where.op : where.describe()], &ops[where.op]}) {
       (phase == Phase::Forward ? time->forward : time->backward) += seconds;
     }
   });
-  work(options.repeats + 1);
+  repeat();
   result.layers = slowest_first(layers);
   result.ops = slowest_first(ops);
+}
+
+double seconds_of(Device device, int64_t repeats, const std::function<void()>& repeat) {
+  synchronize(device);
+  const Stopwatch clock;
+  for (int64_t i = 0; i < repeats; ++i) repeat();
+  synchronize(device);
+  return clock.seconds() / static_cast<double>(repeats);
+}
+
+/// A graph hides its contents, so they are counted and timed without one.
+void look_inside(Device gpu, const std::function<void()>& repeat, BenchmarkResult& result) {
+  result.from_host = count(repeat);
+  const ComputeOptions given = options_of(gpu);
+  ComputeOptions eager = given;
+  eager.path = std::min(given.path, GpuPath::Eager);
+  configure(gpu, eager);
+  result.work = count(repeat);
+  profile(gpu, repeat, result);
+  configure(gpu, given);
+}
+
+BenchmarkResult measure(const BenchmarkOptions& options, int64_t images, const Work& work) {
+  const Device device = options.device;
+  const bool on_gpu = device.kind == Device::Kind::Cuda;
+  int64_t next = 0;
+  const auto repeat = [&] { work(next++); };
+  BenchmarkResult result;
+  result.images = images;
+  while (next < warm_ups(device)) repeat();
+  if (on_gpu) reset_peak_memory(device);
+  for (int64_t i = 0; i < options.repeats && device != Device::meta(); ++i)
+    result.seconds.push_back(seconds_of(device, 1, repeat));
+  if (on_gpu) result.sustained_seconds = seconds_of(device, options.repeats, repeat);
+  result.peak_tensor_bytes = memory_stats(device).peak_allocated;
+  result.peak_reserved_bytes = memory_stats(device).peak_reserved;
+  if (on_gpu) look_inside(device, repeat, result);
+  if (device == Device::cpu()) profile(device, repeat, result);
+  if (device == Device::meta()) result.work = count(repeat);
   return result;
 }
 
@@ -88,10 +126,8 @@ void log_work(const WorkCount& work) {
   for (const auto& [name, traffic] : rows)
     table += fmt::format("\n  {:>8}  {:>9.1f}  {}", traffic.launches, 1e-6 * static_cast<double>(traffic.bytes), name);
   log_info("By kernel:{}", table);
-  const Traffic kernels = work.all_kernels();
   log_info("A repeat has {} launches. {} are convolutions and products, and the others move {:.2f} GB.",
-           kernels.launches + work.products.launches, work.products.launches,
-           1e-9 * static_cast<double>(kernels.bytes));
+           work.launches(), work.products, 1e-9 * static_cast<double>(work.all_kernels().bytes));
 }
 
 }  // namespace
@@ -126,15 +162,15 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
     TrainStep step(config, model, *dataset, data.survey.class_weights());
     step.initialize(key);
     const Recompute recompute(recomputed);
-    Loader loader(open_streams(step, check, batch_size, key), 0, options.repeats + 2, options.workers);
+    Loader loader(open_streams(step, check, batch_size, key), 0, most_repeats(options), options.workers);
     // The run's last steps, by which every loss term has started.
-    const int64_t first = std::max<int64_t>(config.count("iters") - options.repeats - 2, 0);
+    const int64_t first = std::max<int64_t>(config.count("iters") - most_repeats(options), 0);
     result = measure(options, shape[0], [&](int64_t i) { step.run(loader.next(), first + i, key); });
   } else {
     model.network->initialize(options.device, key);
-    const NoGrad no_grad;
+    ForwardPass forward(*model.network, options.device);
     const Tensor image = full(shape, 0.5, options.device);
-    result = measure(options, 1, [&](int64_t /*i*/) { argmax((*model.network)(image).front()); });
+    result = measure(options, 1, [&](int64_t /*i*/) { forward.labels(image); });
   }
   if (!training || config["semi_supervised"].is_null())
     result.multiply_adds = count_multiply_adds(model.card, shape, training);
@@ -145,6 +181,11 @@ void BenchmarkResult::log() const {
   log_table("By layer", layers);
   log_table("By op", ops);
   if (work) log_work(*work);
+  if (from_host) {
+    log_info("For that, the host makes {} graph launch{} and {} others. Without waits, a repeat takes {:.4f} s.",
+             from_host->graph_launches, from_host->graph_launches == 1 ? "" : "es", from_host->launches(),
+             sustained_seconds);
+  }
   if (seconds.empty())
     return log_info("Tensors peaked at {}, without cuDNN's workspaces.", format_bytes(peak_tensor_bytes));
   std::vector<double> sorted = seconds;
@@ -167,10 +208,16 @@ std::string BenchmarkResult::to_json() const {
   for (const LayerTime& layer : layers)
     json["layers"].push_back({{"name", layer.name}, {"forward", layer.forward}, {"backward", layer.backward}});
   if (work) {
-    json["launches"] = work->all_kernels().launches + work->products.launches;
+    json["launches"] = work->launches();
     json["kernel_bytes"] = work->all_kernels().bytes;
     for (const auto& [name, traffic] : work->kernels)
       json["kernels"].push_back({{"name", name}, {"launches", traffic.launches}, {"bytes", traffic.bytes}});
+  }
+  if (from_host) {
+    json["sustained_seconds"] = sustained_seconds;
+    json["peak_reserved_bytes"] = peak_reserved_bytes;
+    json["graph_launches"] = from_host->graph_launches;
+    json["launches_beside_graph"] = from_host->launches();
   }
   return json.dump();
 }

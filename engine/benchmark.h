@@ -24,12 +24,14 @@ struct LayerTime {
 };
 
 struct BenchmarkResult {
-  std::vector<double> seconds;  ///< Of each repeat, after one to warm up.
-  int64_t images = 0;           ///< In a repeat.
-  double multiply_adds = 0;     ///< That a repeat's convolutions would take without any fast path.
-  size_t peak_tensor_bytes = 0;
-  std::vector<LayerTime> layers, ops;  ///< Of one more repeat, slowest first.
-  std::optional<WorkCount> work;       ///< Of one repeat, on a GPU or on meta.
+  std::vector<double> seconds;   ///< Of each repeat, after warming up.
+  double sustained_seconds = 0;  ///< On a GPU: the mean of as many more, without a wait between them.
+  int64_t images = 0;            ///< In a repeat.
+  double multiply_adds = 0;      ///< That a repeat's convolutions would take without any fast path.
+  size_t peak_tensor_bytes = 0, peak_reserved_bytes = 0;  ///< On a GPU, after warming up.
+  std::vector<LayerTime> layers, ops;                     ///< Of one more repeat, slowest first.
+  std::optional<WorkCount> work;                          ///< Of one repeat, on a GPU or on meta.
+  std::optional<WorkCount> from_host;                     ///< On a GPU: what the host launches for that.
 
   void log() const;
   std::string to_json() const;

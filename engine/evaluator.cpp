@@ -112,6 +112,7 @@ EvaluationShare Evaluator::count_own_share() {
   const auto index_of = [](int64_t i) { return i * rank_count() + rank(); };
   log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
   const EvaluationMode mode(*model_.network);
+  const std::shared_ptr<void> rests(nullptr, [&](void* /*nothing*/) { segmenter_.rest(); });
   const size_t ahead_bytes = prefetch_bytes({});
   const HostReservation reservation(ahead_bytes);
   Prefetcher<Sample> decoded(0, share, workers_, [&](int64_t i) -> Sample {

@@ -31,10 +31,12 @@ struct Stream {
   std::optional<Transforms> strong = {};
 };
 
-/// What a method works with in one iteration.
+/// What a method works with in one iteration. A graph may repeat that for later ones, so what differs between them is
+/// only for live values.
 struct StepContext {
-  int64_t step;   ///< Counts from 0.
-  RandomKey key;  ///< This step's own.
+  int phase;  ///< Method::phase_of() the step.
+  std::function<int64_t()> live_step;
+  std::function<RandomKey()> live_key;  ///< The step's own.
   SegmentationModel& model;
   const Trainee& segmenter;
   const Criterion& criterion;
@@ -57,6 +59,8 @@ class Method {
   /// A second network, which is updated and saved along with the segmenter.
   virtual Trainee* adversary() { return nullptr; }
   virtual std::vector<Symptom> symptoms() const { return {}; }
+  /// Steps, which count from 0, do the same work if they have the same phase.
+  virtual int phase_of(int64_t /*step*/) const { return 0; }
   /// Leaves every trainee's gradients, and returns the segmenter's whole loss.
   virtual Tensor find_gradients(const StepContext& context, Figures& figures) = 0;
 };

@@ -1,9 +1,12 @@
 #include <mutex>
+#include <set>
 
 #include <opencv2/core.hpp>
 
+#include <dyseg/engine/path_check.h>
 #include <dyseg/engine/predictor.h>
 #include <dyseg/engine/segmenter.h>
+#include <dyseg/framework/device_state.h>
 
 namespace dyseg {
 namespace {
@@ -41,9 +44,23 @@ class MaskFiller : public Receiver {
   cv::Mat mask_;
 };
 
+/// Only once, because the check changes the options of a device that an earlier Predictor may be using.
+void tune_once(Device device) {
+  static std::mutex mutex;
+  static std::set<Device> tuned;
+  const std::lock_guard lock(mutex);
+  if (!tuned.insert(device).second) return;
+  const ComputeOptions plain = options_of(device);
+  if (plain.path != GpuPath::Plain) return;
+  ComputeOptions wanted = plain;
+  wanted.path = GpuPath::Graphs;
+  if (passes_path_check(device, wanted)) configure(device, wanted);
+}
+
 Device start_device(const PredictorOptions& options) {
   const Device device = choose_device(options.device).device;
   limit_memory(device, {options.memory_limit});
+  if (device != Device::cpu()) tune_once(device);
   return device;
 }
 

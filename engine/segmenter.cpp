@@ -25,7 +25,11 @@ Field mirrored(Field field, const std::vector<int>& axes) {
 }  // namespace
 
 Segmenter::Segmenter(const Model& model, const InferenceOptions& options)
-    : model_(model), options_(options), transforms_(model.card.transforms), planner_(model, options) {}
+    : model_(model),
+      options_(options),
+      transforms_(model.card.transforms),
+      planner_(model, options),
+      forward_(*model.network, model.device) {}
 
 ImagePlan Segmenter::plan(const ImageJob& image, MemoryNeed held, size_t most_tensor_bytes) {
   try {
@@ -64,13 +68,31 @@ void Segmenter::announce(const std::vector<ImageJob>& images, MemoryNeed held) {
   if (!report.empty()) log_info("Planned peak memory of inference: {}.", report);
 }
 
+// What the forward pass keeps would count against a new plan, although it is the very memory that the plan is for.
+ImagePlan Segmenter::first_plan(const ImageJob& image) {
+  const ImageFacts& facts = image.facts;
+  if (forward_.keeps_memory() && latest_ && latest_->first.size == facts.size && latest_->first.type == facts.type &&
+      latest_->first.decoder_bytes >= facts.decoder_bytes) {
+    return latest_->second;
+  }
+  if (forward_.keeps_memory()) forward_.rest();
+  const ImagePlan chosen = plan(image, {}, SIZE_MAX);
+  MemoryNeed with_kept{2 * chosen.need.tensors, chosen.need.host};
+  for (const auto& [name, weight] : model_.network->parameters()) with_kept.tensors += weight.bytes();
+  forward_.allow_keeping(MemoryOutlook(model_.device, with_kept).fits());
+  latest_.emplace(facts, chosen);
+  return chosen;
+}
+
 void Segmenter::segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver) {
   DYSEG_CHECK(!model_.network->training(), "segmenting needs the network in evaluation mode");
-  for (ImagePlan chosen = plan(image, {}, SIZE_MAX);;) {
+  for (ImagePlan chosen = first_plan(image);;) {
     try {
       const HostReservation reservation(chosen.reserved_bytes);
       return run(image, chosen, *make_receiver());
     } catch (const OutOfMemory& error) {
+      forward_.rest();
+      forward_.allow_keeping(false);
       try {
         chosen = plan(image, {}, chosen.need.tensors * 2 / 3);
       } catch (const InputError&) {
@@ -83,14 +105,14 @@ void Segmenter::segment(const ImageJob& image, const std::function<std::unique_p
   }
 }
 
-Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& changes, const ImagePlan& plan) const {
+Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& changes, const ImagePlan& plan) {
   const auto tiling = plan.method == ImagePlan::Method::Tiles ? model_.network->tiling() : std::nullopt;
   std::vector<Field> results;
   for (const Field& scaled : scaled_views(image, options_)) {
     for (const auto& axes : flips_of(options_)) {
       const Field view = mirrored(scaled, axes);
       const Field logits =
-          tiling ? tiled_logits(*tiling, view, plan.tiles) : sliding_logits(*model_.network, view, plan.windows);
+          tiling ? tiled_logits(*tiling, view, plan.tiles) : sliding_logits(forward_, view, plan.windows);
       results.push_back(resized(mirrored(logits, axes), image.size));
     }
   }
@@ -102,7 +124,7 @@ Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& ch
   return logits;
 }
 
-void Segmenter::run(const ImageJob& image, const ImagePlan& plan, Receiver& receiver) const {
+void Segmenter::run(const ImageJob& image, const ImagePlan& plan, Receiver& receiver) {
   const NoGrad no_grad;
   const int64_t channels = CV_MAT_CN(image.facts.type);
   Sample sample{image.pixels.empty() && plan.window_bytes == 0 ? read_image(image.path, channels) : image.pixels};
@@ -120,7 +142,7 @@ void Segmenter::run(const ImageJob& image, const ImagePlan& plan, Receiver& rece
   const bool one_view = options_.scales == std::vector{1.0} && flips_of(options_).size() == 1 && sample.changes.empty();
   // The common case resizes and takes the largest class in one kernel.
   const bool at_once = plan.method == ImagePlan::Method::Whole && one_view && !receiver.wants_logits();
-  const Tensor labels = at_once ? argmax((*model_.network)(input->read(whole)).front()) : Tensor();
+  const Tensor labels = at_once ? forward_.labels(input->read(whole)) : Tensor();
   const Field logits = logits_of(*input, sample.changes, plan);
   for (const Box& band : tiles_of(whole, {plan.box.height, whole.width})) {
     receiver.start_band(band);

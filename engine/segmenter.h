@@ -33,16 +33,21 @@ class Segmenter {
 
   /// If memory runs out after all, it starts again with smaller tiles and a new receiver.
   void segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver);
+  /// Frees what is kept from image to image. Call it before the model changes.
+  void rest() { forward_.rest(); }
 
  private:
+  ImagePlan first_plan(const ImageJob& image);
   ImagePlan plan(const ImageJob& image, MemoryNeed held, size_t most_tensor_bytes);
-  void run(const ImageJob& image, const ImagePlan& plan, Receiver& receiver) const;
-  Field logits_of(const Field& image, const std::vector<SizeChange>& changes, const ImagePlan& plan) const;
+  void run(const ImageJob& image, const ImagePlan& plan, Receiver& receiver);
+  Field logits_of(const Field& image, const std::vector<SizeChange>& changes, const ImagePlan& plan);
 
   const Model& model_;
   InferenceOptions options_;
   Transforms transforms_;
   ImagePlanner planner_;
+  ForwardPass forward_;
+  std::optional<std::pair<ImageFacts, ImagePlan>> latest_;
 };
 
 }  // namespace dyseg

@@ -11,14 +11,16 @@ namespace {
 struct Mode {
   const char* name;
   ComputeOptions options;
-  double tolerance;  // Relative, in the L2 norm: a few times the format's rounding.
 };
 
-constexpr Mode kModes[] = {{"fp32", {Precision::Fp32}, 1e-4},
-                           {"tf32", {Precision::Tf32, false}, 3e-3},
-                           {"bf16", {Precision::Bf16, false}, 3e-2},
-                           {"fp32 fused", {.precision = Precision::Fp32, .fused_norm = true}, 1e-4},
-                           {"bf16 fused", {.precision = Precision::Bf16, .autotune = true, .fused_norm = true}, 3e-2}};
+constexpr Mode kModes[] = {
+    {"fp32 plain", {Precision::Fp32}},
+    {"tf32 plain", {Precision::Tf32, false}},
+    {"bf16 plain", {Precision::Bf16, false}},
+    {"fp32 tuned", {.precision = Precision::Fp32, .fused_norm = true, .path = GpuPath::Graphs}},
+    {"tf32 tuned", {.precision = Precision::Tf32, .fused_norm = true, .path = GpuPath::Graphs}},
+    {"bf16 tuned",
+     {.precision = Precision::Bf16, .deterministic = false, .fused_norm = true, .path = GpuPath::Graphs}}};
 
 Tensor drawn(const Shape& shape, RandomKey key, Device device) {
   std::vector<float> values(shape.count());
@@ -26,7 +28,9 @@ Tensor drawn(const Shape& shape, RandomKey key, Device device) {
   return from_vector(shape, values, device);
 }
 
-std::vector<std::vector<float>> results_of(const SelfCheck& check, Device device) {
+}  // namespace
+
+CheckResults results_of(const SelfCheck& check, Device device) {
   const RandomKey key = RandomKey(0).derive(check.name);
   std::vector<Tensor> inputs;
   for (const Shape& shape : check.inputs)
@@ -37,13 +41,13 @@ std::vector<std::vector<float>> results_of(const SelfCheck& check, Device device
   for (const Tensor& input : inputs) {
     if (input.grad().defined()) results.push_back(input.grad());
   }
-  std::vector<std::vector<float>> values;
+  CheckResults values;
   values.reserve(results.size());
   for (const Tensor& result : results) values.push_back(cast(result, DType::Float32).to_vector());
   return values;
 }
 
-double worst_error(const std::vector<std::vector<float>>& found, const std::vector<std::vector<float>>& expected) {
+double worst_error(const CheckResults& found, const CheckResults& expected) {
   DYSEG_CHECK(found.size() == expected.size(), "{} results instead of {}", found.size(), expected.size());
   double worst = 0;
   for (size_t k = 0; k < found.size(); ++k) {
@@ -59,7 +63,10 @@ double worst_error(const std::vector<std::vector<float>>& found, const std::vect
   return worst;
 }
 
-}  // namespace
+double tolerance_of(Precision precision) {
+  if (precision == Precision::Fp32) return 1e-4;
+  return precision == Precision::Tf32 ? 3e-3 : 3e-2;
+}
 
 int run_self_checks(Device device, const std::vector<SelfCheck>& checks) {
   const std::span modes(kModes, device == Device::cpu() ? 1 : std::size(kModes));
@@ -81,7 +88,7 @@ int run_self_checks(Device device, const std::vector<SelfCheck>& checks) {
       } catch (const std::exception& failure) {
         reasons += fmt::format("\n  {} in {}: {}", check.name, mode.name, failure.what());
       }
-      const bool passed = error <= mode.tolerance * check.leeway;
+      const bool passed = error <= tolerance_of(mode.options.precision) * check.leeway;
       failures += passed ? 0 : 1;
       table += fmt::format("{:>14}", fmt::format("{}{:.1e}", passed ? "" : "FAIL ", error));
     }

@@ -17,8 +17,17 @@ struct SelfCheck {
   double leeway = 1;  ///< Times the precision's tolerance.
 };
 
-/// Every op, the optimisers, and a whole training step.
+/// Every op, the optimisers, and small_job().
 std::vector<SelfCheck> self_checks();
+/// Training steps of a small PSPNet and then its inference, each often enough to be replayed.
+SelfCheck small_job();
+
+using CheckResults = std::vector<std::vector<float>>;
+CheckResults results_of(const SelfCheck& check, Device device);
+/// Relative, in the L2 norm.
+double worst_error(const CheckResults& found, const CheckResults& expected);
+/// A few times the format's rounding.
+double tolerance_of(Precision precision);
 
 /// Runs them on `device` in each precision that it has, against the CPU without its fast paths, and logs a table. It
 /// goes on after a failure, and returns how many there were.

@@ -1,4 +1,6 @@
+#include <dyseg/engine/forward_pass.h>
 #include <dyseg/engine/selfcheck.h>
+#include <dyseg/engine/trainee.h>
 #include <dyseg/engine/yaml.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/model.h>
@@ -30,38 +32,64 @@ Tensors updated(T t, const char* config) {
   const DivergenceGuard guard(t[0].device());
   for (int step = 0; step < 2; ++step) {
     const Tensor loss = sum(t[0] * t[0]) + sum(t[1]);
-    guard.watch(loss, step);
+    guard.watch(loss, [step] { return step; });
     loss.backward();
     optimizer->step({{"a", t[0]}, {"b", t[1]}}, 0.1, &guard);
   }
   return {t[0].detach(), t[1].detach()};
 }
 
-/// The loss, and the change of all weights.
-Tensors training_step(T t) {
+/// Gives the last loss. Each step has a rate, a dropout mask and a batch of its own.
+Tensor train_briefly(const std::shared_ptr<SegmentationModel>& model, const Tensor& images, const Tensor& labels) {
+  constexpr int64_t kSteps = Replay::kRunsToSettle + 1;
+  Trainee trainee(model, yaml("type: sgd"), yaml("{type: PolynomialDecay, learning_rate: 0.02}"), kSteps);
+  const DivergenceGuard guard(images.device());
+  int64_t step = 0;
+  const auto work = [&](T batch) {
+    const auto outputs = (*model)(batch[0]);
+    const Tensor loss = cross_entropy(outputs[0], labels) + 0.4F * cross_entropy(outputs[1], labels);
+    trainee.finish_backward(loss);
+    trainee.update([&step] { return step; }, guard);
+    trainee.clear_gradients();
+    return Tensors{loss.detach()};
+  };
+  Replay replay(images.device(), "The check's training step");
+  Tensor batch = images.to(Device::cpu());
+  Tensor loss;
+  for (; step < kSteps; ++step, batch = flip(batch, 2 + static_cast<int>(step % 2))) {
+    seed_layers({RandomKey(step)});
+    loss = replay.run({batch}, 0, work)[0];
+  }
+  return loss;
+}
+
+/// The loss, the change of all weights, and logits.
+Tensors train_and_infer(T t) {
+  const Tensor images = t[0].detach();
   const auto model =
-      build<SegmentationModel>(yaml("{type: PSPNet, num_classes: 5, pp_out_channels: 16, backbone: {type: ResNet18_vd, "
-                                    "output_stride: 16, base_channels: 4}}"));
-  model->initialize(t[0].device(), RandomKey(1));
+      build<SegmentationModel>(yaml("{type: PSPNet, num_classes: 5, pp_out_channels: 16, bin_sizes: [1, 2], backbone: "
+                                    "{type: ResNet18_vd, output_stride: 16, base_channels: 8}}"));
+  model->initialize(images.device(), RandomKey(1));
   // As in a trained network, most units stay clear of ReLU's bend. Otherwise rounding would flip enough of them to hide
   // a fault.
   for (const auto& [name, tensor] : model->parameters()) {
     if (name.ends_with("_batch_norm.bias")) accumulate(tensor, full(tensor.shape(), 2, tensor.device()));
   }
-  seed_layers({RandomKey(2)});
-  const Tensor image = t[0].detach();
-  const Tensor labels = argmax(resize_like(t[1].detach(), image));
-  const auto outputs = (*model)(image);
-  const Tensor loss = cross_entropy(outputs[0], labels) + 0.4F * cross_entropy(outputs[1], labels);
-  loss.backward();
   const auto all_weights = [&] {
     Tensors parts;
     for (const auto& [name, tensor] : model->parameters()) parts.push_back(tensor.view({tensor.count()}));
     return concat(parts, 0);
   };
   const Tensor before = all_weights();
-  build<Optimizer>(yaml("type: sgd"))->step(model->parameters(), 0.1);
-  return {loss.detach(), all_weights() - before};
+  const Tensor loss = train_briefly(model, images, argmax(resize_like(t[1].detach(), images)));
+
+  model->set_training(false);
+  ForwardPass forward(*model, images.device());
+  const Shape one = images.shape().with(0, 1);
+  Tensor logits;
+  for (int i = 0; i < ForwardPass::kRunsToSettle; ++i)
+    logits = forward.logits(images.elements(i % images.size(0) * one.count(), one)).coarse;
+  return {loss, all_weights() - before, logits};
 }
 
 Tensors without_gradients(T t) {
@@ -74,7 +102,10 @@ Tensors without_gradients(T t) {
           counts,
           one_hot(labels, t[0].size(1)),
           where(pixels, t[0], t[1]),
-          cut_mix(t[0], {{1, {1, 2, 4, 5}}, {0, {}}}),
+          cut_mix(t[0],
+                  [] {
+                    return std::vector<Patch>{{1, {1, 2, 4, 5}}, {0, {}}};
+                  }),
           normalize_pixels(pixels, ones * 0.5F, ones),
           argmax(Logits{t[0], t[1], true})};
 }
@@ -96,6 +127,15 @@ void add_layers(std::vector<SelfCheck>& checks) {
          const NoGrad no_grad;
          return Tensors{conv2d_and_norm(t[0], t[1], {}, {.padding = 1}, norm_of(t[2], t[3]), 1e-5F, {t[0], true})};
        }});
+  checks.push_back(
+      {"pyramid_conv2d_and_norm", {x, {2, 8, 3, 3}, {16, 24, 3, 3}, {16}}, [](T t) {
+         const NoGrad no_grad;
+         return Tensors{pyramid_conv2d_and_norm(t[0], {t[1]}, t[2], t[3], false, {}, norm_of(t[3], t[3]), 1e-5F, true)};
+       }});
+  checks.push_back({"conv2d, shared input", {x, {16, 16, 1, 1}, {16, 16, 3, 3}}, [](T t) {
+                      const Tensor shared = for_convolution(t[0] * 2);
+                      return Tensors{conv2d(shared, t[1], {}) + conv2d(shared, t[2], {}, {.padding = 1})};
+                    }});
   checks.push_back({"batch_norm", {x, {16}, {16}}, [](T t) { return normalized(t, true, {}); }});
   checks.push_back(
       {"batch_norm frozen, relu", {x, {16}, {16}}, [](T t) { return normalized(t, false, {.relu = true}); }});
@@ -108,6 +148,8 @@ void add_layers(std::vector<SelfCheck>& checks) {
 }
 
 }  // namespace
+
+SelfCheck small_job() { return {"a training step, inference", {{4, 3, 48, 40}, {4, 5, 3, 3}}, train_and_infer, 10}; }
 
 std::vector<SelfCheck> self_checks() {
   std::vector<SelfCheck> checks;
@@ -140,7 +182,7 @@ std::vector<SelfCheck> self_checks() {
   checks.push_back({"labels and counts", {x, x}, without_gradients});
   checks.push_back({"sgd", {{9000}, {3}}, [](T t) { return updated(t, "type: sgd"); }});
   checks.push_back({"AdamW", {{9000}, {3}}, [](T t) { return updated(t, "type: AdamW"); }});
-  checks.push_back({"a training step", {{4, 3, 48, 40}, {4, 5, 3, 3}}, training_step, 10});
+  checks.push_back(small_job());
   return checks;
 }
 

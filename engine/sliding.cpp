@@ -22,7 +22,7 @@ struct Overlaps {
 
 class Slider {
  public:
-  Slider(const SegmentationModel& network, const Field& image, const Windows& windows)
+  Slider(ForwardPass& network, const Field& image, const Windows& windows)
       : network_(network),
         image_(image),
         window_((Box::of(windows.size) & Box::of(image.size)).size()),
@@ -50,13 +50,13 @@ class Slider {
 
  private:
   Field run(const Box& window) const {
-    const Logits logits = network_(image_.read(window)).front();
+    const Logits logits = network_.logits(image_.read(window));
     const Size2 size = logits.coarse.plane();
     const auto read = [coarse = logits.coarse, size](const Box& box) { return cut(coarse, Box::of(size), box); };
     return resized({size, read}, window_, logits.align_corners);
   }
 
-  const SegmentationModel& network_;
+  ForwardPass& network_;
   Field image_;
   Size2 window_;
   std::vector<int64_t> tops_, lefts_;
@@ -72,7 +72,7 @@ std::vector<int64_t> window_starts(int64_t extent, int64_t crop, int64_t stride)
   return starts;
 }
 
-Field sliding_logits(const SegmentationModel& network, const Field& image, const Windows& windows) {
+Field sliding_logits(ForwardPass& network, const Field& image, const Windows& windows) {
   return {image.size,
           [slider = std::make_shared<Slider>(network, image, windows)](const Box& box) { return slider->read(box); }};
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <dyseg/data/field.h>
-#include <dyseg/models/model.h>
+#include <dyseg/engine/forward_pass.h>
 
 namespace dyseg {
 
@@ -14,6 +14,6 @@ struct Windows {
 };
 
 /// The mean of the logits of the windows over each pixel. A window runs when it is first read.
-Field sliding_logits(const SegmentationModel& network, const Field& image, const Windows& windows);
+Field sliding_logits(ForwardPass& network, const Field& image, const Windows& windows);
 
 }  // namespace dyseg

@@ -2,6 +2,7 @@
 #include <dyseg/engine/train_step.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/op_scopes.h>
+#include <dyseg/framework/rounded_weights.h>
 #include <dyseg/framework/text.h>
 
 namespace dyseg {
@@ -76,6 +77,7 @@ class TrainPlanner {
   TrainPlan rehearse(int64_t batch, Size2 crop, int64_t recomputed) const {
     TrainPlan plan{{cheapest_first_.begin(), cheapest_first_.begin() + recomputed}, {}, {}, 0};
     size_t largest_tensor = 0;
+    size_t copies = 0;
     const auto crop_of = [&](const Feed& feed) { return crop == crop_ ? feed.crop : crop; };
     plan.need.tensors = dry_run_peak(device_, [&] {
       const Model twin(card_, Device::meta());
@@ -95,6 +97,7 @@ class TrainPlanner {
       for (const NamedTensors& tensors : {twin.network->state(), step.state()}) {
         for (const auto& [name, tensor] : tensors) {
           plan.between_steps.tensors += tensor.bytes();
+          copies += rounded_copy_bytes(tensor);
           largest_tensor = std::max(largest_tensor, tensor.bytes());
         }
       }
@@ -109,6 +112,7 @@ class TrainPlanner {
     plan.need.host = plan.between_steps.host = plan.reserved_bytes + (workers_ + 2) * batch_bytes;
     // Weight files pass through the host: a whole one on the way in, and a tensor at a time on the way out.
     if (device_ != Device::cpu()) plan.need.host += plan.between_steps.tensors + largest_tensor;
+    plan.between_steps.tensors += copies;
     return plan;
   }
 

@@ -68,7 +68,8 @@ TrainStep::TrainStep(const Config& config, const Model& model, const Dataset& da
                  dataset.facts().num_classes, dataset.facts().ignore_index),
       segmenter_(model.network, config.require("optimizer"), config.require("lr_scheduler"), config.count("iters")),
       method_(build_method(config, dataset.facts())),
-      guard_(model.device) {}
+      guard_(model.device),
+      replay_(model.device, "The training step", Replay::Scope::OfAllRanks) {}
 
 std::vector<Stream> TrainStep::streams() const {
   std::vector<Stream> all = method_->more_streams();
@@ -95,6 +96,7 @@ NamedTensors TrainStep::state() const {
 }
 
 void TrainStep::load_state(NamedTensors state) {
+  rest();
   NamedTensors adversarial;
   for (auto entry = state.lower_bound(Discriminator::kPrefix);
        entry != state.end() && entry->first.starts_with(Discriminator::kPrefix);)
@@ -114,33 +116,58 @@ void TrainStep::load_state(NamedTensors state) {
   adversary->load_optimizer_state(std::move(adversarial));
 }
 
-Batch TrainStep::to_device(const Batch& batch, const Stream& stream) const {
-  return {stream.source == Stream::Source::OnlyLabels ? Tensor() : feed_(batch.images), batch.labels.to(model_.device),
-          stream.strong ? feed_(batch.strong_images) : Tensor()};
+StepResult TrainStep::run(const std::vector<Batch>& batches, int64_t step, RandomKey key) {
+  const std::vector<Stream> sources = streams();
+  Replay::Tensors inputs;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    const Batch& batch = batches.at(i);
+    inputs.insert(inputs.end(), {sources[i].source == Stream::Source::OnlyLabels ? Tensor() : batch.images,
+                                 batch.labels, sources[i].strong ? batch.strong_images : Tensor()});
+  }
+  step_ = step;
+  key_ = key.derive("method").derive(step);
+  seed_layers({key.derive("layers").derive(step), rank() * batches[0].images.size(0)});
+  const Replay::Tensors outputs =
+      replay_.run(inputs, method_->phase_of(step), [this](const Replay::Tensors& given) { return work_on(given); });
+  StepResult result{outputs[0], segmenter_.rate(step), {}};
+  for (size_t i = 1; i < outputs.size(); ++i) result.figures.emplace_back(figure_names_[i - 1], outputs[i]);
+  return result;
 }
 
-StepResult TrainStep::run(const std::vector<Batch>& batches, int64_t step, RandomKey key) {
+Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
   std::vector<Trainee*> trainees{&segmenter_};
   if (method_->adversary() != nullptr) trainees.push_back(method_->adversary());
   // Also after a failure, so that there is room to save a checkpoint.
   const std::shared_ptr<void> clears_gradients(nullptr, [&](void* /*nothing*/) {
     for (const Trainee* trainee : trainees) trainee->clear_gradients();
   });
-  const std::vector<Stream> sources = streams();
-  const Batch labeled = to_device(batches.at(0), sources[0]);
+  const auto fed = [&](const Tensor& pixels) { return pixels.defined() ? feed_(pixels) : pixels; };
+  const auto batch_at = [&](size_t i) { return Batch{fed(batches[i]), batches[i + 1], fed(batches[i + 2])}; };
+  const Batch labeled = batch_at(0);
   std::vector<Batch> more;
-  for (size_t i = 1; i < sources.size(); ++i) more.push_back(to_device(batches.at(i), sources[i]));
+  for (size_t i = 3; i < batches.size(); i += 3) more.push_back(batch_at(i));
 
   const GlobalBatch global_batch;
-  seed_layers({key.derive("layers").derive(step), rank() * labeled.images.size(0)});
-  StepResult result{{}, segmenter_.rate(step), {}};
-  const StepContext context{
-      step, key.derive("method").derive(step), *model_.network, segmenter_, criterion_, guard_, labeled, more};
-  result.loss = method_->find_gradients(context, result.figures).detach();
-  for (auto& [name, figure] : result.figures) figure = figure.detach();
-  guard_.watch(result.loss, step);
-  for (Trainee* trainee : trainees) trainee->update(step, guard_);
-  return result;
+  const StepContext context{method_->phase_of(step_),
+                            [this] { return step_; },
+                            [this] { return key_; },
+                            *model_.network,
+                            segmenter_,
+                            criterion_,
+                            guard_,
+                            labeled,
+                            more};
+  Figures figures;
+  Replay::Tensors outputs{method_->find_gradients(context, figures).detach()};
+  figure_names_.clear();
+  for (const auto& [name, figure] : figures) {
+    figure_names_.push_back(name);
+    outputs.push_back(figure.detach());
+  }
+  figures.clear();
+  guard_.watch(outputs[0], context.live_step);
+  for (Trainee* trainee : trainees) trainee->update(context.live_step, guard_);
+  return outputs;
 }
 
 const CheckedSet& source_of(const Stream& stream, const DataCheck& data) {

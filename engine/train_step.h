@@ -4,6 +4,7 @@
 #include <dyseg/engine/data_check.h>
 #include <dyseg/engine/method.h>
 #include <dyseg/engine/model_file.h>
+#include <dyseg/framework/replay.h>
 #include <dyseg/ops/divergence_guard.h>
 
 namespace dyseg {
@@ -36,9 +37,12 @@ class TrainStep {
 
   /// Takes a batch of each stream. `step` counts from 0.
   StepResult run(const std::vector<Batch>& batches, int64_t step, RandomKey key);
+  /// Frees what a GPU holds for replaying the step, to make room for other work.
+  void rest() { replay_.release(); }
 
  private:
-  Batch to_device(const Batch& batch, const Stream& stream) const;
+  /// Takes three tensors of each stream, and gives the loss and then the figures.
+  Replay::Tensors work_on(const Replay::Tensors& batches);
 
   const Model& model_;
   PixelFeed feed_;
@@ -46,6 +50,10 @@ class TrainStep {
   Trainee segmenter_;
   std::shared_ptr<Method> method_;
   DivergenceGuard guard_;
+  int64_t step_ = 0;  // Of the latest run(), for live values.
+  RandomKey key_{0};
+  std::vector<std::string> figure_names_;
+  Replay replay_;
 };
 
 /// Of each rank.

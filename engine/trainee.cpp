@@ -13,6 +13,11 @@ Trainee::Trainee(std::shared_ptr<Module> network, const Value& optimizer, const 
 
 void Trainee::finish_backward(const Tensor& loss) const { backward_over_ranks(loss, parameters_); }
 
+void Trainee::update(const std::function<int64_t()>& step, const DivergenceGuard& guard) {
+  optimizer_->step_at(
+      parameters_, [this, step] { return rate(step()); }, &guard);
+}
+
 void Trainee::clear_gradients() const {
   for (const auto& [name, parameter] : parameters_) parameter.clear_grad();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include <dyseg/framework/module.h>
@@ -19,7 +20,8 @@ class Trainee {
   /// The step's last backward pass through the network, which sums all its gradients over the ranks.
   void finish_backward(const Tensor& loss) const;
   double rate(int64_t step) const { return schedule_->rate(step); }
-  void update(int64_t step, const DivergenceGuard& guard) { optimizer_->step(parameters_, rate(step), &guard); }
+  /// The step is a live value.
+  void update(const std::function<int64_t()>& step, const DivergenceGuard& guard);
   void clear_gradients() const;
 
   NamedTensors optimizer_state() const { return optimizer_->state(); }

@@ -148,6 +148,7 @@ class Trainer {
   /// Saves the finished steps of a run that has to end.
   void rescue() {
     if (state_.iteration == saved_iteration_ || rank() != 0) return;
+    step_.rest();
     try {
       require_finite_loss();
       for (const Module* network : step_.networks()) require_finite_weights(*network, state_.iteration);
@@ -171,6 +172,7 @@ class Trainer {
   }
 
   void evaluate_and_save(const TrainLog& log) {
+    step_.rest();
     for (const Module* network : step_.networks()) {
       require_finite_weights(*network, state_.iteration);
       require_same_weights_on_all_ranks(*network);

@@ -54,8 +54,10 @@ class WeakToStrong : public Method {
              "semi_supervised.threshold."}};
   }
 
+  int phase_of(int64_t step) const override { return step >= options_.integer("semi_start") ? 1 : 0; }
+
   Tensor find_gradients(const StepContext& context, Figures& figures) override {
-    const bool started = context.step >= options_.integer("semi_start");
+    const bool started = context.phase == 1;
     // The labelled batch goes last, so that it weighs most in the running statistics.
     const Tensor unlabeled = started ? learn_from_unlabeled(context, figures) : Tensor();
     const Tensor labeled = context.criterion(context.model(context.labeled.images), context.labeled.labels);
@@ -68,7 +70,9 @@ class WeakToStrong : public Method {
   Tensor learn_from_unlabeled(const StepContext& context, Figures& figures) const {
     const Batch& batch = context.more[0];
     const auto [pseudo_labels, accepted] = confident_labels(predict(context.model, batch.images), batch.labels);
-    const std::vector<Patch> patches = draw_patches(batch.images, context.key.derive("patches"));
+    const auto patches = [this, count = batch.images.size(0), plane = batch.images.plane(), key = context.live_key] {
+      return draw_patches(count, plane, key().derive("patches"));
+    };
     const Tensor on_accepted =
         context.criterion(context.model(cut_mix(batch.strong_images, patches)), cut_mix(pseudo_labels, patches));
     figures.insert(figures.end(), {{"loss_semi", on_accepted}, {"accepted", accepted}});
@@ -89,13 +93,12 @@ class WeakToStrong : public Method {
   }
 
   /// Neighbours in the batch swap patches, so that with an even batch_size the number of ranks does not matter.
-  std::vector<Patch> draw_patches(const Tensor& images, RandomKey key) const {
-    const int64_t count = images.size(0);
+  std::vector<Patch> draw_patches(int64_t count, Size2 plane, RandomKey key) const {
     std::vector<Patch> patches;
     for (int64_t n = 0; n < count; ++n) {
       RandomStream random(key.derive(rank() * count + n));
       const bool mixes = random.chance(options_.number("cutmix_prob"));
-      patches.push_back({(n ^ 1) % count, mixes ? random_window(images.plane(), random) : Box{}});
+      patches.push_back({(n ^ 1) % count, mixes ? random_window(plane, random) : Box{}});
     }
     return patches;
   }

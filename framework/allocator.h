@@ -4,7 +4,8 @@
 // when the cache outgrows the peak demand, and before a request is allowed to fail. On the host so do the free parts of
 // busy segments, so that gaps cannot use up the limit.
 //
-// A freed block is reused at once. That is safe on a GPU because each device does all its work on one stream.
+// A freed block is reused at once. That is safe on a GPU because each device runs all its kernels on one stream. A
+// graph's uploads have another, which events keep within the life of the graph's block.
 #pragma once
 
 #include <map>

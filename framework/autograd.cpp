@@ -28,7 +28,10 @@ void deliver(const Edge& edge, Tensor gradient) {
   DYSEG_CHECK(gradient.shape() == edge.shape, "a gradient {} does not fit its tensor {}", gradient.shape(), edge.shape);
   // A handle of its own makes every other holder of this memory show in the storage's count.
   gradient = gradient.detach();
-  add_gradient(edge.producer ? edge.producer->gradient : edge.leaf.impl().grad, std::move(gradient));
+  if (edge.producer) return add_gradient(edge.producer->gradient, std::move(gradient));
+  // A leaf's only gradient stays in bfloat16 for the optimiser, but several are summed in float32.
+  if (edge.leaf.grad().defined()) gradient = cast(gradient, DType::Float32);
+  add_gradient(edge.leaf.impl().grad, std::move(gradient));
 }
 
 /// The nodes that a backward pass has reached and not yet run.
@@ -65,7 +68,7 @@ void run(Node& node, Frontier& frontier) {
   backward(dy, grads);
   for (Edge& edge : node.edges) {
     edge.leaf_in_graph = nullptr;
-    const bool done = edge.leaf.defined() && edge.leaf.impl().in_graph.expired() && edge.leaf.grad().defined();
+    const bool done = edge.leaf.defined() && edge.leaf.impl().in_graph.expired() && edge.leaf.impl().grad.defined();
     if (done && gradient_observer != nullptr) (*gradient_observer)(edge.leaf);
   }
   node.edges.clear();
@@ -125,7 +128,12 @@ void Tensor::set_stop_gradient(bool stop) const {
   impl_->trainable = !stop;
 }
 
-const Tensor& Tensor::grad() const { return impl().grad; }
+const Tensor& Tensor::grad() const {
+  Tensor& gradient = impl().grad;
+  if (gradient.defined() && gradient.dtype() == DType::BFloat16) gradient = cast(gradient, DType::Float32);
+  return gradient;
+}
+
 void Tensor::clear_grad() const { impl().grad = {}; }
 
 void Tensor::backward(const Tensor& seed) const {

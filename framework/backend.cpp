@@ -16,6 +16,10 @@ Convolution::Key Convolution::key(Pass pass) const {
           dilation.width, static_cast<int64_t>(pass)};
 }
 
+std::unique_ptr<DeviceGraph> Backend::capture(const std::function<void()>& /*work*/, Inbox /*inbox*/) {
+  throw Error("only a GPU can capture work");
+}
+
 Backend& backend(Device device) {
   // Never destroyed: static tensors may outlive them, and the CUDA runtime may be gone by then.
   static auto& backends = *new std::map<Device, std::unique_ptr<Backend>>;

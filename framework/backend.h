@@ -2,7 +2,9 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
+#include <span>
 #include <string>
 
 #include <dyseg/framework/allocator.h>
@@ -39,11 +41,35 @@ struct RunningStatistics {
   float momentum;
 };
 
+/// Where a graph finds what the host sends for each launch. Both places are on the device, and `bytes` long.
+struct Inbox {
+  void* landing;  ///< Uploads arrive here while the launch before is still running.
+  void* destination;
+  size_t bytes;
+};
+
+/// Captured work. Its addresses and by-value arguments are frozen.
+class DeviceGraph {
+ public:
+  struct Upload {
+    size_t offset;  ///< In the inbox.
+    const void* source;
+    size_t bytes;
+  };
+
+  virtual ~DeviceGraph() = default;
+  /// Ordered with the device's other work. Host memory is free to use again when it returns.
+  virtual void launch(std::span<const Upload> uploads) = 0;
+};
+
 class Backend {
  public:
   virtual ~Backend() = default;
 
   virtual std::string describe() const = 0;
+  /// Of a GPU: the card, its driver and cuDNN, exactly.
+  virtual std::string identity() const { return describe(); }
+  virtual int64_t multiprocessor_count() const { return 1; }
   virtual CachingAllocator& allocator() = 0;
   virtual void configure(const ComputeOptions& options) = 0;
   virtual ComputeOptions options() const = 0;
@@ -52,6 +78,8 @@ class Backend {
   /// Ordered with the device's other work. Host memory is free to use again when it returns.
   virtual void copy(void* destination, const void* source, size_t bytes, Transfer transfer) = 0;
   virtual void synchronize() {}
+  /// What this thread gives the device during `work`, without running it. `work` must not allocate, wait or upload.
+  virtual std::unique_ptr<DeviceGraph> capture(const std::function<void()>& work, Inbox inbox);
 
   /// Writes the one of y, x and w that `pass` stands for, from the other two. In a gradient pass, y holds dL/dy.
   /// The weight gradient takes no epilogue.
@@ -87,5 +115,8 @@ std::unique_ptr<Backend> make_meta_backend();
 
 /// Makes this thread's work on the meta device take the paths and workspaces of `target`. Null ends that.
 void imitate_on_meta(const Backend* target);
+
+/// Hears what cuDNN would be asked for by this thread's convolutions on the meta device. An empty function ends that.
+void observe_on_meta(std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> observer);
 
 }  // namespace dyseg

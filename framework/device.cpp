@@ -2,6 +2,7 @@
 
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/device.h>
+#include <dyseg/framework/device_state.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
@@ -55,6 +56,10 @@ DeviceChoice choose_device(std::string_view request) {
 }
 
 void configure(Device device, const ComputeOptions& options) { backend(device).configure(options); }
+
+ComputeOptions options_of(Device device) { return backend(device).options(); }
+std::string identity_of(Device device) { return backend(device).identity(); }
+void release_cache(Device device) { backend(device).allocator().release_cache(); }
 
 const char* name_of(Precision precision) {
   constexpr const char* kNames[] = {"fp32", "tf32", "bf16"};

@@ -35,12 +35,18 @@ DeviceChoice choose_device(std::string_view request);
 /// statistics and losses stay float32.
 enum class Precision { Fp32, Tf32, Bf16 };
 
+/// How a GPU is driven. Plain moves one element a thread, and has cuDNN do one thing a call. Eager has wide kernels and
+/// fused convolutions. With Graphs, the engine also replays work that repeats as a CUDA graph. Unless they have to be
+/// deterministic, both time cuDNN's engines for such work.
+enum class GpuPath { Plain, Eager, Graphs };
+
 /// The CPU takes Fp32 only, and ignores the rest: it always repeats its bits and fuses.
 struct ComputeOptions {
   Precision precision = Precision::Fp32;
   bool deterministic = true;  ///< Only cuDNN engines that repeat bit for bit.
   bool autotune = false;      ///< Time cuDNN's best-ranked engines, and keep the fastest.
   bool fused_norm = false;    ///< Our kernels for batch norm, shortcut and ReLU, in the place of cuDNN's.
+  GpuPath path = GpuPath::Plain;
 };
 
 /// Throws InputError if the device cannot do that.

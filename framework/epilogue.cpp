@@ -1,20 +1,29 @@
 #include <dyseg/framework/epilogue.h>
-#include <dyseg/framework/launch.h>
+#include <dyseg/framework/launch_packets.h>
+#include <dyseg/framework/tensor_impl.h>
 
 namespace dyseg {
 namespace {
 
 template <class T>
-struct InPlace {
-  EpilogueKernel scale_and_shift;
-  const T *before, *addend;
+struct FinishConvolution {
+  RealsIn scale, shift, addend;
+  const T* before;
   T* y;
+  int64_t channels;
   bool relu;
-  DYSEG_HD void operator()(int64_t p, int64_t c) const {
-    const int64_t i = p * scale_and_shift.channels + c;
-    float value = scale_and_shift(static_cast<float>(before[i]), p, c);
-    if (addend != nullptr) value += static_cast<float>(addend[i]);
-    y[i] = static_cast<T>(relu && value < 0 ? 0 : value);
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c, gain = scale.at<W>(c, 1), offset = shift.at<W>(c)](int64_t p) {
+      const int64_t i = p * channels + c;
+      const Packet<W> convolved = load<W>(before + i);
+      const Packet<W> added = addend.at<W>(i);
+      store(y + i, by_lane<W>([&](int lane) {
+              float value = convolved[lane] * gain[lane];
+              value = value + offset[lane] + added[lane];
+              return relu && value < 0 ? 0 : value;
+            }));
+    };
   }
 };
 
@@ -23,13 +32,18 @@ struct InPlace {
 void Epilogue::apply(const Tensor& y) const {
   if (empty()) return;
   dispatch_real(y.dtype(), [&]<class T>(T) {
-    for_each(y.device(), pixels_and_channels(y),
-             InPlace<T>{{{scale, shift}, y.size(1)},
-                        y.data<T>(),
-                        addend.defined() ? addend.data<T>() : nullptr,
-                        y.mutable_data<T>(),
-                        relu});
+    for_each_packet<widest<T>(), 8>(y.device(), pixels_and_channels(y),
+                                    FinishConvolution<T>{RealsIn(scale), RealsIn(shift), RealsIn(addend), y.data<T>(),
+                                                         y.mutable_data<T>(), y.size(1), relu});
   });
+}
+
+// cuDNN's precompiled engines want a shift, and all operands of one type.
+Fusion Epilogue::fusion_into(const Tensor& y) const {
+  if (addend.defined() && addend.impl().storage == y.impl().storage) return {.accumulates = true};
+  const bool known = !scale.defined() && shift.defined() && shift.dtype() == y.dtype() &&
+                     (!addend.defined() || addend.dtype() == y.dtype());
+  return known ? Fusion{.adds = addend.defined(), .shifts = true, .relu = relu} : Fusion();
 }
 
 }  // namespace dyseg

@@ -17,8 +17,8 @@ class Buckets {
 
   void add(const Tensor& leaf) {
     if (!seen_.insert(&leaf.impl()).second) return;
-    Tensor& gradient = leaf.impl().grad;
-    if (gradient.impl().storage.use_count() > 1) gradient = gradient.clone();
+    if (leaf.grad().impl().storage.use_count() > 1) leaf.impl().grad = leaf.grad().clone();
+    const Tensor& gradient = leaf.grad();
     if (gradient.count() >= kBucketFloats / 4) return start_sum(gradient);
     open_.parts.push_back(gradient);
     open_floats_ += gradient.count();

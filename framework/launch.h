@@ -17,36 +17,98 @@ namespace dyseg {
 /// Pixels by channels, for a four-axis tensor.
 inline Grid pixels_and_channels(const Tensor& x) { return {x.size(0) * x.size(2) * x.size(3), x.size(1)}; }
 
-#ifndef DYSEG_DEVICE_KERNELS
 namespace detail {
-template <class Kernel>
-void launch_on_cuda(Device /*device*/, Grid /*grid*/, const Kernel& /*kernel*/) {
+
+#ifndef DYSEG_DEVICE_KERNELS
+[[noreturn]] inline void fail_without_cuda() {
   fail_in_context("this kernel was compiled without CUDA. Add its file to the build with dyseg_add_ops().");
 }
-}  // namespace detail
+template <class... Arguments>
+void visit_on_cuda(const Arguments&... /*arguments*/) {
+  fail_without_cuda();
+}
+template <class... Arguments>
+void sum_on_cuda(const Arguments&... /*arguments*/) {
+  fail_without_cuda();
+}
+template <class Kernel, class Finish>
+int64_t resident_sum_blocks(Device /*device*/) {
+  fail_without_cuda();
+}
 #endif
 
-namespace detail {
+template <class Kernel>
+void visit_on_host(Grid grid, const Kernel& kernel) {
+  parallel_for(grid.rows, grid.columns, [&](int64_t begin, int64_t end) {
+    const Kernel local = kernel;  // A private copy cannot alias the output, so its fields stay in registers.
+    const int64_t columns = grid.columns;
+    for (int64_t row = begin; row < end; ++row) {
+      DYSEG_INDEPENDENT_ITERATIONS
+      for (int64_t column = 0; column < columns; column += Kernel::kWidth) local.columns(column)(row);
+    }
+  });
+}
+
 /// On a GPU or on meta.
 template <class Kernel>
-void launch_off_host(Device device, Grid grid, const Kernel& kernel) {
+void visit_off_host(Device device, Grid grid, const Kernel& kernel) {
+  if (grid.rows == 0 || grid.columns == 0) return;  // CUDA rejects an empty grid.
   note_launch(typeid(Kernel));
-  if (device.kind == Device::Kind::Cuda) launch_on_cuda(device, grid, kernel);
+  if (device.kind == Device::Kind::Cuda) visit_on_cuda(device, grid, kernel);
 }
+
+template <class Kernel>
+void launch_off_host(Device device, Grid grid, const Kernel& kernel) {
+  visit_off_host(device, grid, Narrow<Kernel>{kernel});
+}
+
+/// Calls finish(column, Sums) after at most two launches. Without atomics, they repeat bit for bit.
+template <class Kernel, class Finish>
+void sum_in_blocks(Device device, Grid grid, const Kernel& kernel, const Finish& finish) {
+  if (grid.columns == 0) return;
+  constexpr int kTerms = kTermsOf<Kernel>;
+  constexpr int64_t kBlocksOnMeta = 1024;  // About what a large GPU runs at a time.
+  const bool runs = device.kind == Device::Kind::Cuda;
+  const Geometry geometry =
+      sum_geometry(grid, Kernel::kWidth, runs ? resident_sum_blocks<Kernel, Finish>(device) : kBlocksOnMeta);
+  const Grid blocks{geometry.blocks.rows, grid.columns};
+  const Tensor partial = blocks.rows == 1 ? Tensor() : empty({blocks.rows, kTerms, grid.columns}, device);
+  float* const unfinished = partial.defined() ? partial.mutable_data() : nullptr;
+  note_launch(typeid(Kernel));
+  if (runs) sum_on_cuda(device, geometry, grid, kernel, unfinished, finish);
+  if (!partial.defined()) return;
+  const NarrowTerms<PartialSums<kTerms>> second{{partial.data(), grid.columns}};
+  note_launch(typeid(second));
+  if (runs) sum_on_cuda(device, partial_sum_geometry(blocks), blocks, second, static_cast<float*>(nullptr), finish);
+}
+
+template <class Kernel>
+Tensor sum_rows_plainly(Device device, Grid grid, const Kernel& kernel) {
+  constexpr int kTerms = decltype(kernel(0, 0))::kCount;
+  if (device.kind != Device::Kind::Cpu) {
+    return sum_rows_in_lanes(device, grid, kernel,
+                             [&](Grid lanes, const auto& pass) { launch_off_host(device, lanes, pass); });
+  }
+  return sum_rows_on_host(grid, kTerms, [&](int64_t begin, int64_t end, float* sums) {
+    const Kernel local = kernel;
+    const int64_t columns = grid.columns;
+    for (int64_t row = begin; row < end; ++row) {
+      DYSEG_INDEPENDENT_ITERATIONS
+      for (int64_t column = 0; column < columns; ++column) {
+        const Sums<kTerms> terms = local(row, column);
+        for (int k = 0; k < kTerms; ++k) sums[k * columns + column] += terms.value[k];
+      }
+    }
+  });
+}
+
 }  // namespace detail
 
 /// Calls kernel(row, column) over the grid. Columns are the inner loop, which vectorises and coalesces.
 template <class Kernel>
 void for_each(Device device, Grid grid, const Kernel& kernel) {
   if (device.kind != Device::Kind::Cpu) return detail::launch_off_host(device, grid, kernel);
-  parallel_for(grid.rows, grid.columns, [&](int64_t begin, int64_t end) {
-    const Kernel local = kernel;  // A private copy cannot alias the output, so its fields stay in registers.
-    const int64_t columns = grid.columns;
-    for (int64_t row = begin; row < end; ++row) {
-      DYSEG_INDEPENDENT_ITERATIONS
-      for (int64_t column = 0; column < columns; ++column) local(row, column);
-    }
-  });
+  detail::visit_on_host(grid, detail::Narrow<Kernel>{kernel});
 }
 
 /// Calls kernel(i) for each i below `count`.
@@ -80,21 +142,16 @@ void for_each_span(Device device, Grid grid, const Kernel& kernel) {
 template <class Kernel>
 Tensor sum_rows(Device device, Grid grid, const Kernel& kernel) {
   constexpr int kTerms = decltype(kernel(0, 0))::kCount;
-  if (device.kind != Device::Kind::Cpu) {
-    return detail::sum_rows_in_lanes(
-        device, grid, kernel, [&](Grid lanes, const auto& pass) { detail::launch_off_host(device, lanes, pass); });
-  }
-  return detail::sum_rows_on_host(grid, kTerms, [&](int64_t begin, int64_t end, float* sums) {
-    const Kernel local = kernel;
-    const int64_t columns = grid.columns;
-    for (int64_t row = begin; row < end; ++row) {
-      DYSEG_INDEPENDENT_ITERATIONS
-      for (int64_t column = 0; column < columns; ++column) {
-        const Sums<kTerms> terms = local(row, column);
-        for (int k = 0; k < kTerms; ++k) sums[k * columns + column] += terms.value[k];
-      }
+  constexpr int kMostTermsInBlocks = 32;  // More would not fit a block's shared memory.
+  if constexpr (kTerms <= kMostTermsInBlocks) {
+    if (detail::takes_tuned_path(device)) {
+      Tensor sums = empty({kTerms, grid.columns}, device);
+      detail::sum_in_blocks(device, grid, detail::NarrowTerms<Kernel>{kernel},
+                            detail::StoreSums{sums.mutable_data(), grid.columns});
+      return sums;
     }
-  });
+  }
+  return detail::sum_rows_plainly(device, grid, kernel);
 }
 
 /// Makes each row of `out` a weighted sum of other rows: kernel.sources(row) is a Range, and for each k in it

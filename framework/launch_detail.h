@@ -5,6 +5,7 @@
 #include <functional>
 #include <typeinfo>
 
+#include <dyseg/framework/packet.h>
 #include <dyseg/framework/portable.h>
 #include <dyseg/framework/tensor.h>
 
@@ -43,6 +44,74 @@ namespace detail {
 
 /// For `dyseg bench`, which counts launches.
 void note_launch(const std::type_info& kernel);
+/// Of a GPU, or of meta in the place of one.
+bool takes_tuned_path(Device device);
+int64_t multiprocessor_count(Device device);
+
+constexpr int kBlockThreads = 256;
+
+/// The blocks of a launch, and the threads of each.
+struct Geometry {
+  Grid blocks, threads;
+};
+
+/// A thread takes `width` columns, and the device runs `resident_blocks` at a time.
+Geometry visit_geometry(Grid grid, int width, int64_t resident_blocks);
+Geometry sum_geometry(Grid grid, int width, int64_t resident_blocks);
+Geometry partial_sum_geometry(Grid partial);
+
+// What a GPU launches has a kWidth, and columns(c), which gives the function of a row for that many columns from c on.
+
+template <class Kernel>
+struct Narrow {
+  static constexpr int kWidth = 1;
+  Kernel kernel;
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t row) { kernel(row, c); };
+  }
+};
+
+template <class Kernel>
+struct NarrowTerms {
+  static constexpr int kWidth = 1;
+  static constexpr int kTerms = decltype(std::declval<const Kernel&>()(0, 0))::kCount;
+  Kernel kernel;
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t row) {
+      const Sums<kTerms> sums = kernel(row, c);
+      PacketTerms<kTerms, 1> terms;
+      DYSEG_UNROLLED
+      for (int k = 0; k < kTerms; ++k) terms.term[k][0] = sums.value[k];
+      return terms;
+    };
+  }
+};
+
+template <class Kernel>
+constexpr int kTermsOf = decltype(std::declval<const Kernel&>().columns(0)(0))::kCount;
+
+/// Writes a column's sums to out[term, column].
+struct StoreSums {
+  float* out;
+  int64_t columns;
+  template <int N>
+  DYSEG_HD void operator()(int64_t c, const Sums<N>& sums) const {
+    DYSEG_UNROLLED
+    for (int k = 0; k < N; ++k) out[k * columns + c] = sums.value[k];
+  }
+};
+
+template <int N>
+struct PartialSums {
+  const float* partial;
+  int64_t columns;
+  DYSEG_HD Sums<N> operator()(int64_t block, int64_t c) const {
+    Sums<N> sums;
+    DYSEG_UNROLLED
+    for (int k = 0; k < N; ++k) sums.value[k] = partial[(block * N + k) * columns + c];
+    return sums;
+  }
+};
 
 /// `add_rows(begin, end, sums)` adds those rows' terms to sums[term * columns + column].
 Tensor sum_rows_on_host(Grid grid, int terms, const std::function<void(int64_t, int64_t, float*)>& add_rows);
@@ -99,7 +168,7 @@ struct ReadElement {
   DYSEG_HD Sums<1> operator()(int64_t row, int64_t column) const { return {{in[row * columns + column]}}; }
 };
 
-/// A GPU's sum_rows: a tree of plain launches. Without atomics or barriers, it repeats bit for bit.
+/// sum_rows on a GPU's plain path: a tree of launches without atomics, barriers or shared memory.
 template <class Kernel, class Launch>
 Tensor sum_rows_in_lanes(Device device, Grid grid, const Kernel& kernel, const Launch& launch) {
   constexpr int64_t kRowsPerLane = 64;

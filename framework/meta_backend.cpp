@@ -18,6 +18,7 @@ class ImaginaryMemory : public RawMemory {
 };
 
 thread_local const Backend* imitated = nullptr;
+thread_local std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> convolution_observer;
 
 class MetaBackend : public Backend {
  public:
@@ -31,11 +32,14 @@ class MetaBackend : public Backend {
   void configure(const ComputeOptions& options) override { options_ = options; }
   ComputeOptions options() const override { return imitated == nullptr ? options_ : imitated->options(); }
 
-  void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
-                const Tensor& y, const Epilogue& epilogue) override {
+  void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor&, const Tensor& y,
+                const Epilogue& epilogue) override {
     allocator_.free(allocator_.allocate(workspace_bytes(convolution, pass)));
-    Tally::note_product({x, w, y});
-    epilogue.apply(pass == Convolution::Pass::Forward ? y : x);
+    const Tensor& result = pass == Convolution::Pass::Forward ? y : x;
+    const Fusion fusion = options().path == GpuPath::Plain ? Fusion() : epilogue.fusion_into(result);
+    if (convolution_observer) convolution_observer(convolution, pass, x.dtype(), fusion);
+    Tally::note_product();
+    if (fusion == Fusion()) epilogue.apply(result);
   }
   bool skips_extra_channels(const Convolution& convolution) const override {
     return imitated != nullptr && imitated->skips_extra_channels(convolution);
@@ -56,9 +60,7 @@ class MetaBackend : public Backend {
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override {
     Tally::note_library_call("cuDNN's ReLU", {y, dy, dx});
   }
-  void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override {
-    Tally::note_product({a.values, b.values, product.values});
-  }
+  void gemm(const Matrix&, const Matrix&, const Matrix&) override { Tally::note_product(); }
 
  private:
   ComputeOptions options_{.fused_norm = true};
@@ -68,6 +70,10 @@ class MetaBackend : public Backend {
 }  // namespace
 
 void imitate_on_meta(const Backend* target) { imitated = target == &backend(Device::meta()) ? nullptr : target; }
+
+void observe_on_meta(std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> observer) {
+  convolution_observer = std::move(observer);
+}
 
 std::unique_ptr<Backend> make_meta_backend() { return std::make_unique<MetaBackend>(); }
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <filesystem>
 #include <mutex>
@@ -13,6 +14,8 @@
 
 namespace dyseg {
 namespace {
+
+std::atomic<bool> any_loaded = false;
 
 /// From the text that dyseg_add_plugin() puts in the file.
 std::optional<std::string> version_of(const std::string& content) {
@@ -50,7 +53,10 @@ void load_plugin(const std::string& path) {
   const void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_GLOBAL);
   detail::collect_name_clashes(nullptr);
   if (library == nullptr) throw InputError("{} did not load: {}", path, dlerror());
+  any_loaded = true;
   if (!clashes.empty()) throw InputError("{}: {}. Give it another name.", path, clashes.front());
 }
+
+bool detail::has_plugins() { return any_loaded; }
 
 }  // namespace dyseg

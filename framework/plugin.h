@@ -8,4 +8,8 @@ namespace dyseg {
 /// InputError, before any of its code runs, if it was built for another version.
 void load_plugin(const std::string& path);
 
+namespace detail {
+bool has_plugins();
+}
+
 }  // namespace dyseg

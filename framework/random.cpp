@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include <dyseg/framework/random.h>
+#include <dyseg/framework/recording.h>
 
 namespace dyseg {
 namespace {
@@ -39,6 +40,7 @@ void seed_layers(LayerRandomness randomness) {
 }
 
 LayerRandomness next_layer_randomness() {
+  Recording::note_obstacle("takes its random key on the host");
   return {layer_randomness.key.derive(layer_draws++), layer_randomness.first_sample};
 }
 

@@ -41,6 +41,10 @@ Tally::~Tally() { active = outer_; }
 void Tally::charge(Traffic& traffic, size_t bytes) {
   ++traffic.launches;
   traffic.bytes += bytes;
+  forget_addresses();
+}
+
+void Tally::forget_addresses() {
   taken_.clear();
   taken_bytes_ = 0;
 }
@@ -58,13 +62,16 @@ void Tally::note_library_call(const char* name, std::initializer_list<Tensor> op
   if (active != nullptr) active->charge(active->count_.kernels[name], bytes_of(operands));
 }
 
-void Tally::note_product(std::initializer_list<Tensor> operands) {
-  if (active != nullptr) active->charge(active->count_.products, bytes_of(operands));
+void Tally::note_product() {
+  if (active == nullptr) return;
+  ++active->count_.products;
+  active->forget_addresses();
 }
 
 void Tally::note_copy(size_t bytes, bool within_device) {
-  Traffic uncounted;
-  if (active != nullptr) active->charge(within_device ? active->count_.kernels["copy"] : uncounted, 2 * bytes);
+  if (active == nullptr) return;
+  if (within_device) active->charge(active->count_.kernels["copy"], 2 * bytes);
+  active->forget_addresses();
 }
 
 void Tally::note_graph_launch() {

@@ -20,10 +20,12 @@ struct Traffic {
 struct WorkCount {
   /// By the name of the kernel's functor, or of the library call or copy. Convolutions and products are not among them.
   std::map<std::string, Traffic> kernels;
-  Traffic products;  ///< Convolutions and matrix products.
+  int64_t products = 0;  ///< Convolutions and matrix products.
   int64_t graph_launches = 0;
 
   Traffic all_kernels() const;
+  /// Of kernels and products.
+  int64_t launches() const { return all_kernels().launches + products; }
 };
 
 /// Within its scope, counts this thread's launches. A launch is charged with the tensors whose addresses were taken
@@ -41,13 +43,14 @@ class Tally {
   static void note_address(const Tensor& tensor, bool for_writing);
   static void note_kernel(const char* mangled_name);
   static void note_library_call(const char* name, std::initializer_list<Tensor> operands);
-  static void note_product(std::initializer_list<Tensor> operands);
+  static void note_product();
   /// Only a copy within the device counts as a launch.
   static void note_copy(size_t bytes, bool within_device);
   static void note_graph_launch();
 
  private:
   void charge(Traffic& traffic, size_t bytes);
+  void forget_addresses();
 
   WorkCount count_;
   std::set<std::pair<const Storage*, bool>> taken_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/recording.h>
 #include <dyseg/framework/tally.h>
 #include <dyseg/framework/tensor.h>
 #include <dyseg/framework/tensor_impl.h>
@@ -36,10 +37,19 @@ bool stored_in_logical_order(const Shape& shape) {
 Storage::Storage(Device where, size_t bytes)
     : device(where), allocator(backend(where).allocator()), address(allocator.allocate(bytes)) {}
 
-Storage::~Storage() { allocator.free(address); }  // NOLINT(bugprone-exception-escape)
+Storage::Storage(std::shared_ptr<Storage> outer, size_t offset)
+    : device(outer->device),
+      allocator(outer->allocator),
+      address(static_cast<char*>(outer->address) + offset),
+      whole(std::move(outer)) {}
+
+Storage::~Storage() {  // NOLINT(bugprone-exception-escape)
+  Recording::note_freed(*this);
+  if (!whole) allocator.free(address);
+}
 
 Tensor empty(const Shape& shape, Device device, DType dtype) {
-  auto storage = std::make_shared<Storage>(device, static_cast<size_t>(shape.count()) * size_of(dtype));
+  auto storage = Recording::allocate(device, static_cast<size_t>(shape.count()) * size_of(dtype));
   return Tensor(std::make_shared<TensorImpl>(TensorImpl{std::move(storage), shape, dtype}));
 }
 
@@ -54,12 +64,15 @@ Device Tensor::device() const { return impl().storage->device; }
 
 const void* Tensor::raw() const {
   Tally::note_address(*this, false);
+  Recording::note_address(*this, false);
   return impl().storage->address;
 }
 
 void* Tensor::mutable_raw() const {
   Tally::note_address(*this, true);
+  Recording::note_address(*this, true);
   ++impl().storage->version;
+  impl_->storage->rounded_is_current = false;
   return impl_->storage->address;
 }
 

@@ -38,7 +38,7 @@ void BatchNorm2d::set_frozen(bool frozen) {
 Tensor Dropout::operator()(const Tensor& x) const {
   if (!training() || probability_ == 0) return x;
   const auto scope = enter();
-  return dropout(x, probability_, next_layer_randomness());
+  return keeping_type::dropout(to_float32(x), probability_);
 }
 
 ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation)
@@ -59,8 +59,11 @@ Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bo
   const ConvOptions& options = conv_.options_;
   DYSEG_CHECK(options.stride == 1 && options.padding == 1 && options.dilation == 1 && options.groups == 1,
               "a pyramid needs a 3 x 3 convolution without stride, dilation or groups");
-  return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners, part),
-               {.relu = activation_ == Activation::Relu});
+  const bool relu = activation_ == Activation::Relu;
+  if (norm_.options().use_batch_statistics)
+    return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners, part), {.relu = relu});
+  return pyramid_conv2d_and_norm(x, levels, conv_.weight_, conv_.bias_, align_corners, part, norm_.tensors_,
+                                 norm_.options().epsilon, relu);
 }
 
 }  // namespace dyseg

@@ -4,6 +4,7 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/layers.h>
 #include <dyseg/models/model.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -30,10 +31,9 @@ class PyramidPooling : public Module {
 
   Tensor operator()(const Tensor& x) const {
     const auto scope = enter();
-    const Tensor wide = to_float32(x);
     std::vector<Tensor> averages;
     averages.reserve(levels_.size());
-    for (const Level& level : levels_) averages.push_back(adaptive_avg_pool2d(wide, level.bins));
+    for (const Level& level : levels_) averages.push_back(keeping_type::adaptive_avg_pool2d(x, level.bins));
     return fuse(x, averages, std::nullopt);
   }
 
@@ -53,11 +53,25 @@ class PyramidPooling : public Module {
   const ConvBn* fuse_;
 };
 
+/// Unlike Dropout, it keeps bfloat16.
+class HeadDropout : public Module {
+ public:
+  explicit HeadDropout(float probability) : probability_(probability) {}
+
+  Tensor operator()(const Tensor& x) const {
+    const auto scope = enter();
+    return training() && probability_ > 0 ? keeping_type::dropout(x, probability_) : x;
+  }
+
+ private:
+  float probability_;
+};
+
 class AuxiliaryHead : public Module {
  public:
   AuxiliaryHead(int64_t in, int64_t classes, float dropout)
       : reduce_(add<ConvBn>("conv_bn_relu", in, in / 4, Conv2dOptions{.kernel = 3})),
-        dropout_(add<Dropout>("dropout", dropout)),
+        dropout_(add<HeadDropout>("dropout", dropout)),
         classifier_(add<Conv2d>("conv", in / 4, classes, Conv2dOptions{})) {}
 
   Tensor operator()(const Tensor& x) const { return classifier_(dropout_(reduce_(x))); }
@@ -65,7 +79,7 @@ class AuxiliaryHead : public Module {
 
  private:
   ConvBn& reduce_;
-  Dropout& dropout_;
+  HeadDropout& dropout_;
   Conv2d& classifier_;
 };
 
@@ -88,7 +102,7 @@ class PspNet : public SegmentationModel {
     const float dropout = options.real("dropout_prob");
     pyramid_ = &add<PyramidPooling>("head.psp_module", channels[main_stage_], width, options.integers("bin_sizes"),
                                     align_corners_);
-    dropout_ = &add<Dropout>("head.dropout", dropout);
+    dropout_ = &add<HeadDropout>("head.dropout", dropout);
     classifier_ = &add<Conv2d>("head.conv", width, classes_, Conv2dOptions{});
     if (auxiliary) auxiliary_ = &add<AuxiliaryHead>("head.auxlayer", channels[auxiliary_stage_], classes_, dropout);
   }
@@ -141,7 +155,7 @@ class PspNet : public SegmentationModel {
   Backbone& backbone_;
   int64_t main_stage_ = 0, auxiliary_stage_ = 0;
   const PyramidPooling* pyramid_;
-  const Dropout* dropout_;
+  const HeadDropout* dropout_;
   const Conv2d* classifier_;
   const AuxiliaryHead* auxiliary_ = nullptr;
 };

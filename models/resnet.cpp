@@ -5,6 +5,7 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/layers.h>
 #include <dyseg/models/model.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -61,7 +62,7 @@ class ResidualBlock : public Module {
 
   Tensor shortcut(const Tensor& x) const {
     if (projection_ == nullptr) return x;
-    return (*projection_)(pools_ ? avg_pool2d(x, {.kernel = 2, .stride = 2, .ceil_mode = true}) : x);
+    return (*projection_)(pools_ ? keeping_type::avg_pool2d(x, {.kernel = 2, .stride = 2, .ceil_mode = true}) : x);
   }
 
   bool pools_;

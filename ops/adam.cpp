@@ -1,31 +1,31 @@
 #include <cmath>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/update_launch.h>
 
 namespace dyseg {
 namespace {
 
 struct AdamUpdate {
+  static constexpr int kSlots = 2;
   float gain1, gain2;  // 1 - beta, rounded after the subtraction.
   float epsilon, rate, gradient_decay, shrink;
-  DYSEG_HD void operator()(const UpdatePiece& p, int64_t i) const {
-    const float g = p.gradient[i] + gradient_decay * p.weight[i];
-    const float m = p.slots[0][i] + gain1 * (g - p.slots[0][i]);
-    const float v = p.slots[1][i] + gain2 * (g * g - p.slots[1][i]);
-    p.slots[0][i] = m;
-    p.slots[1][i] = v;
-    p.weight[i] = p.weight[i] * shrink - rate * p.factors[0] * m / (sqrtf(v) * p.factors[1] + epsilon);
+  DYSEG_HD void operator()(Element& e) const {
+    const float g = e.gradient + gradient_decay * e.weight;
+    const float m = e.slots[0] + gain1 * (g - e.slots[0]);
+    const float v = e.slots[1] + gain2 * (g * g - e.slots[1]);
+    e.slots[0] = m;
+    e.slots[1] = v;
+    e.weight = e.weight * shrink - rate * e.factors[0] * m / (sqrtf(v) * e.factors[1] + epsilon);
   }
 };
 
 enum class Decay { InGradient, Decoupled };
 
-class Adam : public Optimizer {
+class Adam : public RuleOptimizer {
  public:
   Adam(const Options& options, Decay kind)
-      : Optimizer({"moment1", "moment2"}),
+      : RuleOptimizer({"moment1", "moment2"}),
         beta1_(options.number("beta1")),
         beta2_(options.number("beta2")),
         epsilon_(options.real("epsilon")),
@@ -39,13 +39,15 @@ class Adam : public Optimizer {
             static_cast<float>(1 / std::sqrt(1 - std::pow(beta2_, steps)))};
   }
 
-  void update(const Pieces& pieces, double learning_rate) const override {
-    update_all(pieces, AdamUpdate{.gain1 = static_cast<float>(1 - beta1_),
-                                  .gain2 = static_cast<float>(1 - beta2_),
-                                  .epsilon = epsilon_,
-                                  .rate = static_cast<float>(learning_rate),
-                                  .gradient_decay = gradient_decay_,
-                                  .shrink = static_cast<float>(1 - learning_rate * decoupled_decay_)});
+  void update(const Pieces& pieces, double /*learning_rate*/) const override {
+    update_all(pieces, [this](double rate) {
+      return AdamUpdate{.gain1 = static_cast<float>(1 - beta1_),
+                        .gain2 = static_cast<float>(1 - beta2_),
+                        .epsilon = epsilon_,
+                        .rate = static_cast<float>(rate),
+                        .gradient_decay = gradient_decay_,
+                        .shrink = static_cast<float>(1 - rate * decoupled_decay_)};
+    });
   }
 
   double beta1_, beta2_;

@@ -28,19 +28,7 @@ struct WindowMeans : SlidingWindows {
   }
 };
 
-}  // namespace
-
-Tensor avg_pool2d(const Tensor& x, const PoolOptions& options) {
-  if (is_bfloat16(x)) return avg_pool2d(to_float32(x), options);
-  const Op op("avg_pool2d", {x}, pool_attributes(options));
-  const Size2 plane = pooled_plane(x, options);
-  return record_plane_map<WindowMeans>(
-      op, x, {{x.size(2), plane.height, options.kernel.height, options.stride.height, options.padding.height}},
-      {{x.size(3), plane.width, options.kernel.width, options.stride.width, options.padding.width}});
-}
-
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part) {
-  if (is_bfloat16(x)) return adaptive_avg_pool2d(to_float32(x), bins, part);
+Tensor record_adaptive(const Tensor& x, Size2 bins, const Part& part) {
   const Op op("adaptive_avg_pool2d", {x}, {{"bins_h", bins.height}, {"bins_w", bins.width}});
   check_part(x, part);
   DYSEG_CHECK(bins.height > 0 && bins.width > 0, "the bins must be positive, got {} x {}", bins.height, bins.width);
@@ -48,8 +36,30 @@ Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part) {
                                         {x.size(3), bins.width, part.box.left, part.whole.width});
 }
 
+}  // namespace
+
+Tensor keeping_type::avg_pool2d(const Tensor& x, const PoolOptions& options) {
+  const Op op("avg_pool2d", {x}, pool_attributes(options));
+  const Size2 plane = pooled_plane(x, options);
+  return record_plane_map<WindowMeans>(
+      op, x, {{x.size(2), plane.height, options.kernel.height, options.stride.height, options.padding.height}},
+      {{x.size(3), plane.width, options.kernel.width, options.stride.width, options.padding.width}});
+}
+
+Tensor keeping_type::adaptive_avg_pool2d(const Tensor& x, Size2 bins) {
+  return record_adaptive(x, bins, Part::all_of(x.rank() == 4 ? x.plane() : Size2()));
+}
+
+Tensor avg_pool2d(const Tensor& x, const PoolOptions& options) {
+  return keeping_type::avg_pool2d(to_float32(x), options);
+}
+
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins) {
-  return adaptive_avg_pool2d(x, bins, Part::all_of(x.rank() == 4 ? x.plane() : Size2()));
+  return keeping_type::adaptive_avg_pool2d(to_float32(x), bins);
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part) {
+  return record_adaptive(to_float32(x), bins, part);
 }
 
 }  // namespace dyseg

@@ -8,7 +8,7 @@
 
 #include <algorithm>
 
-#include <dyseg/framework/launch.h>
+#include <dyseg/framework/launch_packets.h>
 #include <dyseg/framework/op.h>
 
 namespace dyseg {
@@ -73,26 +73,60 @@ struct AlongAxis {
   }
 };
 
+/// The same for either real type, with an optional addend.
 template <class Map>
-Tensor map_axis(const Tensor& x, int axis, const Map& map) {
-  Tensor y = empty(x.shape().with(axis, map.out), x.device());
+struct MapPackets {
+  Map map;
+  RealsIn in, addend;
+  RealsOut out;
+  int64_t inner;
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t row) {
+      const int64_t outer = row / map.out;
+      const int64_t j = row - outer * map.out;
+      const Range sources = map.sources(j);
+      Packet<W> sum = addend.at<W>(row * inner + c);
+      for (int64_t k = sources.begin; k < sources.end; ++k) {
+        const Packet<W> values = in.at<W>((outer * map.in + k) * inner + c);
+        const float weight = map.weight(j, k);
+        sum = by_lane<W>([&](int lane) { return sum[lane] + weight * values[lane]; });
+      }
+      out.put(row * inner + c, sum);
+    };
+  }
+};
+
+/// The result is of type `dtype`. So is an `addend`, whose memory it takes if nothing else reads that.
+template <class Map>
+Tensor map_axis(const Tensor& x, int axis, const Map& map, DType dtype = DType::Float32, const Tensor& addend = {}) {
+  Tensor y = addend.defined() ? overwrite_or_allocate(addend) : empty(x.shape().with(axis, map.out), x.device(), dtype);
   const int64_t inner = x.shape().stride(axis);
-  mix_rows(x.device(), {y.count() / inner, inner}, AlongAxis<Map>{map, x.data(), inner}, y.mutable_data());
+  const Grid grid{y.count() / inner, inner};
+  if (x.dtype() == DType::Float32 && dtype == DType::Float32 && !addend.defined() &&
+      !detail::takes_tuned_path(x.device())) {
+    mix_rows(x.device(), grid, AlongAxis<Map>{map, x.data(), inner}, y.mutable_data());
+  } else {
+    for_each_packet<widest<BFloat16>()>(x.device(), grid,
+                                        MapPackets<Map>{map, RealsIn(x), RealsIn(addend), RealsOut(y), inner});
+  }
   return y;
 }
 
 /// Maps both axes of the plane. The pass down the columns has the long inner loop, so it gets the larger tensor.
 template <class Map>
-Tensor map_plane(const Tensor& x, const Map& vertical, const Map& horizontal) {
-  if (vertical.out < vertical.in) return map_axis(map_axis(x, 2, vertical), 3, horizontal);
-  return map_axis(map_axis(x, 3, horizontal), 2, vertical);
+Tensor map_plane(const Tensor& x, const Map& vertical, const Map& horizontal, const Tensor& addend = {}) {
+  if (vertical.out < vertical.in) return map_axis(map_axis(x, 2, vertical), 3, horizontal, x.dtype(), addend);
+  return map_axis(map_axis(x, 3, horizontal), 2, vertical, x.dtype(), addend);
 }
 
 /// Records map_plane as `op`, with the transposed maps as its gradient.
 template <class Map>
 Tensor record_plane_map(const Op& op, const Tensor& x, const Map& vertical, const Map& horizontal) {
   return op.record(map_plane(x, vertical, horizontal), [vertical, horizontal](const Tensor& dy, Grads& grads) {
-    if (grads.needs(0)) grads.add(0, map_plane(dy, Transposed(vertical), Transposed(horizontal)));
+    if (!grads.needs(0)) return;
+    const Tensor others = detail::takes_tuned_path(dy.device()) ? grads.take(0) : Tensor();
+    grads.add(0, map_plane(dy, Transposed(vertical), Transposed(horizontal), others));
   });
 }
 

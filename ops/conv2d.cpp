@@ -1,7 +1,8 @@
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/op_scopes.h>
+#include <dyseg/framework/rounded_weights.h>
 #include <dyseg/ops/checks.h>
-#include <dyseg/ops/fused_norm.h>
+#include <dyseg/ops/folded_norm.h>
 #include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/precision.h>
 
@@ -49,39 +50,46 @@ Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& 
   return y;
 }
 
-/// x and the weight are of one type.
+/// With what the input's other users have left, which on the tuned path it adds to in place.
+Tensor data_gradient(const Convolution& convolution, const Tensor& weight, const Tensor& dy, Tensor others) {
+  Tensor dx = others.defined() && on_tuned_path(dy) ? overwrite_or_allocate(others)
+                                                    : empty(convolution.x, dy.device(), dy.dtype());
+  backend(dy.device()).convolve(convolution, Pass::DataGradient, dx, weight, dy, {.addend = std::move(others)});
+  return dx;
+}
+
+/// The weight is of x's type, or a leaf that has a rounded copy.
 Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const Op op("conv2d", {x, weight, bias}, attributes_of(options));
   const Convolution convolution = describe(x, weight, bias, options);
+  const Tensor filters = is_bfloat16(x) && !is_bfloat16(weight) ? rounded_weight(weight) : weight;
   Remake remake;
   if (Recompute::wanted()) {
-    remake = [convolution, x = save(x), weight = save(weight), bias] {
+    remake = [convolution, x = save(x), weight = save(filters), bias] {
       return convolved(convolution, x.get(), weight.get(), {.shift = bias});
     };
   }
   // Each gradient reads only the other input, so a frozen weight keeps no activation alive.
   const auto backward = [convolution, x = save_if(weight.requires_grad(), x),
-                         weight = save_if(x.requires_grad(), weight)](const Tensor& dy, Grads& grads) {
-    Backend& device = backend(dy.device());
-    if (grads.needs(2)) grads.add(2, sum(dy, {0, 2, 3}).view({dy.size(1)}));
+                         weight = save_if(x.requires_grad(), filters)](const Tensor& dy, Grads& grads) {
+    if (grads.needs(2)) grads.add(2, sum_pixels(dy));
     if (grads.needs(1)) {
       const Tensor dw = empty(convolution.w, dy.device(), dy.dtype());
-      device.convolve(convolution, Pass::WeightGradient, x.get(), dw, dy, {});
+      backend(dy.device()).convolve(convolution, Pass::WeightGradient, x.get(), dw, dy, {});
       grads.add(1, dw);
     }
-    if (grads.needs(0)) {
-      Tensor dx = empty(convolution.x, dy.device(), dy.dtype());
-      device.convolve(convolution, Pass::DataGradient, dx, weight.get(), dy, {.addend = grads.take(0)});
-      grads.add(0, std::move(dx));
-    }
+    if (grads.needs(0)) grads.add(0, data_gradient(convolution, weight.get(), dy, grads.take(0)));
   };
-  return op.record(convolved(convolution, x, weight, {.shift = bias}), backward, remake);
+  return op.record(convolved(convolution, x, filters, {.shift = bias}), backward, remake);
 }
 
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  return record_conv2d(for_convolution(x), for_convolution(weight), bias, options);
+  const Tensor input = for_convolution(x);
+  const bool has_copy =
+      input.defined() && weight.defined() && is_bfloat16(input) && on_tuned_path(input) && is_leaf(weight);
+  return record_conv2d(input, has_copy ? weight : for_convolution(weight), bias, options);
 }
 
 Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
@@ -95,8 +103,15 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
               attributes_of(options));
   const Convolution convolution = describe(x, weight, bias, options);
   check_norm(convolution.y, tensors, tail);
-  const Epilogue epilogue = norm_as_epilogue(bias, tensors, epsilon, {for_convolution(tail.shortcut), tail.relu});
-  return op.record(convolved(convolution, for_convolution(x), for_convolution(weight), epilogue));
+  const Tensor input = for_convolution(x);
+  const Tensor shortcut = for_convolution(tail.shortcut);
+  if (on_tuned_path(x)) {  // cuDNN fuses no scale.
+    const FoldedNorm norm = fold_into_weight(weight, weight.size(1), bias, tensors, epsilon, input.dtype());
+    return op.record(convolved(convolution, input, norm.weight, {{}, norm.shift, shortcut, tail.relu}));
+  }
+  const FoldedNorm norm = fold_norm(bias, tensors, epsilon);
+  return op.record(
+      convolved(convolution, input, for_convolution(weight), {norm.gain, norm.shift, shortcut, tail.relu}));
 }
 
 }  // namespace dyseg

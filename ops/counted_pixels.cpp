@@ -1,3 +1,4 @@
+#include <dyseg/framework/live_values.h>
 #include <dyseg/ops/counted_pixels.h>
 
 namespace dyseg {
@@ -8,7 +9,10 @@ Tensor counted_pixels(const Tensor& labels, int32_t ignore_index) {
 }
 
 Tensor labels_where(const Tensor& kept, const Tensor& labels, int32_t ignore_index) {
-  return where(kept.view(labels.shape()), labels, from_vector<int32_t>({}, {ignore_index}, labels.device()));
+  // An ordinary upload would keep the step out of a graph, and full() takes a float, which not every index fits.
+  const Tensor ignored = live_tensor({}, labels.device(), DType::Int32,
+                                     [ignore_index](void* to) { *static_cast<int32_t*>(to) = ignore_index; });
+  return where(kept.view(labels.shape()), labels, ignored);
 }
 
 PixelMean& PixelMean::add(const Tensor& values, const Tensor& counted) {

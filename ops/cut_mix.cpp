@@ -1,4 +1,5 @@
 #include <dyseg/framework/launch.h>
+#include <dyseg/framework/live_values.h>
 #include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
@@ -25,22 +26,24 @@ Tensor pasted(const Tensor& x, const Tensor& patches) {
   const auto [height, width] = x.plane();
   const int64_t channels = x.rank() == 4 ? x.size(1) : 1;
   Tensor y = empty_like(x);
-  for_each(
-      x.device(), {x.size(0) * height, width * channels},
-      Paste<T>{x.data<T>(), static_cast<const Patch*>(patches.raw()), y.mutable_data<T>(), height, width, channels});
+  for_each(x.device(), {x.size(0) * height, width * channels},
+           Paste<T>{x.data<T>(), values_in<Patch>(patches), y.mutable_data<T>(), height, width, channels});
   return y;
 }
 
 }  // namespace
 
-Tensor cut_mix(const Tensor& x, const std::vector<Patch>& patches) {
+Tensor cut_mix(const Tensor& x, const std::function<std::vector<Patch>()>& draw_patches) {
   const Op op("cut_mix", {x});
-  DYSEG_CHECK(x.rank() >= 3 && x.size(0) == std::ssize(patches), "expected images or labels of {} samples, got {}",
-              patches.size(), x.shape());
-  for (const Patch& patch : patches)
-    DYSEG_CHECK(patch.source >= 0 && patch.source < x.size(0), "input {} has no sample {}", x.shape(), patch.source);
-  const Tensor table = empty({x.size(0), sizeof(Patch)}, x.device(), DType::UInt8);
-  table.write_logical(patches.data());
+  DYSEG_CHECK(x.rank() >= 3, "expected images or labels, got {}", x.shape());
+  const Tensor table = live_values(x.device(), x.size(0) * sizeof(Patch), [draw_patches, shape = x.shape()](void* to) {
+    const std::vector<Patch> patches = draw_patches();
+    DYSEG_CHECK(shape[0] == std::ssize(patches), "expected images or labels of {} samples, got {}", patches.size(),
+                shape);
+    for (const Patch& patch : patches)
+      DYSEG_CHECK(patch.source >= 0 && patch.source < shape[0], "input {} has no sample {}", shape, patch.source);
+    std::ranges::copy(patches, static_cast<Patch*>(to));
+  });
   return op.record(x.dtype() == DType::Int32 ? pasted<int32_t>(x, table) : pasted<float>(x, table));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <dyseg/framework/tensor.h>
@@ -10,7 +11,8 @@ namespace dyseg {
 class DivergenceGuard {
  public:
   explicit DivergenceGuard(Device device) : first_bad_step_(full({}, -1, device, DType::Int64)) {}
-  void watch(const Tensor& loss, int64_t step) const;
+  /// The step is a live value.
+  void watch(const Tensor& loss, const std::function<int64_t()>& step) const;
   /// Waits for the device.
   std::optional<int64_t> first_bad_step() const;
   /// On the device. Negative while all is well.

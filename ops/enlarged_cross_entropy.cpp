@@ -59,11 +59,13 @@ struct RowGradient {
   const Notes* all_notes;
   const float *sums, *dy;
   float* gradient;
-  DYSEG_HD void operator()(int64_t coarse_row, int64_t run) const {
+  DYSEG_HD void operator()(int64_t coarse_run, Range classes) const {
+    const int64_t coarse_row = coarse_run / (logits.pitch / kRun);
+    const int64_t run = coarse_run % (logits.pitch / kRun);
     const int64_t k = coarse_row % logits.vertical.in;
     const int64_t first_row = coarse_row / logits.vertical.in * logits.vertical.out;
     float* __restrict out = gradient + coarse_row * logits.classes * logits.pitch + run * kRun;
-    for (int64_t c = 0; c < logits.classes; ++c) {
+    for (int64_t c = classes.begin; c < classes.end; ++c) {
       for (int64_t i = 0; i < kRun; ++i) out[c * logits.pitch + i] = 0;
     }
     const Range readers = logits.vertical.readers(k);
@@ -71,7 +73,7 @@ struct RowGradient {
       const float share = *dy / sums[1] * logits.vertical.weight(y, k);
       const Notes notes = all_notes[(first_row + y) * (logits.pitch / kRun) + run];
       const auto z = logits.at(first_row + y, run * kRun);
-      for (int64_t c = 0; c < logits.classes; ++c) {
+      for (int64_t c = classes.begin; c < classes.end; ++c) {
         const auto label = static_cast<float>(c);
         DYSEG_ALONG_RUN
         for (int64_t i = 0; i < kRun; ++i) {
@@ -104,8 +106,8 @@ Tensor cross_entropy(const Logits& logits, const Tensor& labels, const Tensor& c
   return op.record(loss, [enlarged, notes, sums](const Tensor& dy, Grads& grads) {
     const auto view = enlarged.view();
     const Tensor gradient = empty_like(enlarged.rows());
-    for_each(
-        dy.device(), {gradient.size(0) * view.vertical.in, view.pitch / kRun},
+    for_each_span(
+        dy.device(), {gradient.size(0) * view.vertical.in * view.pitch / kRun, view.classes},
         RowGradient{view, static_cast<const Notes*>(notes.raw()), sums.data(), dy.data(), gradient.mutable_data()});
     grads.add(0, enlarged.coarse_gradient(gradient));
   });

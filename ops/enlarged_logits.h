@@ -6,15 +6,6 @@
 
 #include <dyseg/ops/axis_map.h>
 
-#ifdef __CUDACC__
-#pragma nv_diag_suppress 1675  // nvcc does not know the pragma below, but hands it on to GCC.
-#endif
-#ifdef __CUDA_ARCH__
-#define DYSEG_ALONG_RUN
-#else
-#define DYSEG_ALONG_RUN _Pragma("GCC unroll 1")  // Unrolled early, GCC would not vectorise it.
-#endif
-
 namespace dyseg {
 
 constexpr int64_t kRun = 8;

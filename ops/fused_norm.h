@@ -1,7 +1,6 @@
 // Batch norm, the shortcut and ReLU in our own kernels: two passes over memory forward, and two backward.
 #pragma once
 
-#include <dyseg/framework/epilogue.h>
 #include <dyseg/ops/ops.h>
 
 namespace dyseg {
@@ -9,8 +8,5 @@ namespace dyseg {
 /// `op` has the inputs x, scale, bias, mean, variance and shortcut, in this order.
 Tensor record_fused_norm(const Op& op, const Tensor& x, const BatchNormTensors& tensors,
                          const BatchNormOptions& options, const NormTail& tail);
-
-/// Adding `bias` (or nothing, if it is undefined), normalising with the running statistics, and the tail.
-Epilogue norm_as_epilogue(const Tensor& bias, const BatchNormTensors& tensors, float epsilon, const NormTail& tail);
 
 }  // namespace dyseg

@@ -2,6 +2,7 @@
 // Unlike ops.h, this header is not installed.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include <dyseg/framework/box.h>
@@ -13,9 +14,23 @@ namespace dyseg {
 /// If x is only `part` of the plane, so is the result, but for its outermost pixels where the plane goes on.
 Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
                       bool align_corners = false, const std::optional<Part>& part = {});
+/// The same, and batch norm with the running statistics. Under NoGrad on a GPU's tuned path, the convolution does both.
+Tensor pyramid_conv2d_and_norm(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight,
+                               const Tensor& bias, bool align_corners, const std::optional<Part>& part,
+                               const BatchNormTensors& tensors, float epsilon, bool relu);
 /// batch_norm(conv2d(...)) with the running statistics. Under NoGrad, the convolution does it all.
 Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
                        const BatchNormTensors& tensors, float epsilon, const NormTail& tail = {});
+
+/// The ops of ops.h promise float32. These give the type that they get, so that a model stays in bfloat16.
+namespace keeping_type {
+
+Tensor avg_pool2d(const Tensor& x, const PoolOptions& options);
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins);
+/// With next_layer_randomness(), drawn anew for each launch of a graph.
+Tensor dropout(const Tensor& x, float probability);
+
+}  // namespace keeping_type
 
 /// What x, a part of a plane, adds to the plane's averages.
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part);
@@ -26,6 +41,8 @@ Tensor resize_part(const Tensor& x, const Part& from, const Part& to, bool align
 
 // The rest have no gradient.
 
+/// Over N, H and W, as float32 [C].
+Tensor sum_pixels(const Tensor& x);
 /// Adds `patch` to the window of `canvas` at `corner`, in place and outside the graph.
 void add_patch(const Tensor& canvas, const Tensor& patch, Size2 corner);
 /// (pixels / 255 - mean) / deviation, from uint8 or float32 pixels. The other two are [C].
@@ -38,8 +55,8 @@ struct Patch {
   int64_t source;
   Box window;
 };
-/// Images or labels, where sample n shows patches[n] in that patch's window.
-Tensor cut_mix(const Tensor& x, const std::vector<Patch>& patches);
+/// Images or labels, where sample n shows patches[n] in that patch's window. They are live values.
+Tensor cut_mix(const Tensor& x, const std::function<std::vector<Patch>()>& draw_patches);
 
 /// Adds 1 to counts[label, prediction], an int64 [classes, classes], at each pixel whose label is a class.
 void count_confusion(const Tensor& counts, const Tensor& labels, const Tensor& predictions);

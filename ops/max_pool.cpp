@@ -21,32 +21,33 @@ struct FindMaximum {
   const T* in;
   T* out;
   uint8_t* winners;
-  DYSEG_HD void operator()(int64_t p, Range span) const {
-    const auto [vertical, horizontal, channels] = windows;
-    const int64_t j = p % horizontal.out;
-    const int64_t i = p / horizontal.out % vertical.out;
-    const T* image = in + p / horizontal.out / vertical.out * vertical.in * horizontal.in * channels;
-    const Range rows = vertical.sources(i);
-    const Range columns = horizontal.sources(j);
-    T* __restrict largest = out + p * channels;
-    uint8_t* __restrict winner = winners + p * channels;
-    for (int64_t c = span.begin; c < span.end; ++c) {
-      largest[c] = static_cast<T>(-INFINITY);
-      winner[c] = 0;
-    }
-    for (int64_t y = rows.begin; y < rows.end; ++y) {
-      for (int64_t x = columns.begin; x < columns.end; ++x) {
-        const T* values = image + (y * horizontal.in + x) * channels;
-        const uint8_t cell = windows.cell(i, j, y, x);
-        for (int64_t c = span.begin; c < span.end; ++c) {
-          const auto value = static_cast<float>(values[c]);
-          const auto before = static_cast<float>(largest[c]);
-          const uint8_t leader = winner[c];
-          const bool wins = (value > before) | (value != value);  // A NaN must show.
-          winner[c] = wins ? cell : leader;
-          largest[c] = static_cast<T>(wins ? value : before);
-        }
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t p) {
+      const auto& [vertical, horizontal, channels] = windows;
+      const int64_t j = p % horizontal.out;
+      const int64_t i = p / horizontal.out % vertical.out;
+      const T* image = in + p / horizontal.out / vertical.out * vertical.in * horizontal.in * channels + c;
+      const Range rows = vertical.sources(i);
+      const Range across = horizontal.sources(j);
+      Packet<W> largest = by_lane<W>([](int /*lane*/) { return -INFINITY; });
+      Packet<W> winner{};
+      for (int64_t y = rows.begin; y < rows.end; ++y) {
+        for (int64_t x = across.begin; x < across.end; ++x)
+          challenge(load<W>(image + (y * horizontal.in + x) * channels), windows.cell(i, j, y, x), largest, winner);
       }
+      store(out + p * channels + c, largest);
+      store(winners + p * channels + c, winner);
+    };
+  }
+
+  template <int W>
+  DYSEG_HD static void challenge(const Packet<W>& values, float cell, Packet<W>& largest, Packet<W>& winner) {
+    DYSEG_ALONG_RUN
+    for (int lane = 0; lane < W; ++lane) {
+      const bool wins = (values[lane] > largest[lane]) | (values[lane] != values[lane]);  // A NaN must show.
+      winner[lane] = wins ? cell : winner[lane];
+      largest[lane] = wins ? values[lane] : largest[lane];
     }
   }
 };
@@ -58,27 +59,35 @@ struct RouteGradient {
   const T* dy;
   const uint8_t* winners;
   T* dx;
-  DYSEG_HD void operator()(int64_t p, Range span) const {
-    const auto [vertical, horizontal, channels] = windows;
-    const int64_t x = p % horizontal.in;
-    const int64_t y = p / horizontal.in % vertical.in;
-    const int64_t n = p / horizontal.in / vertical.in;
-    const Range rows = vertical.readers(y);
-    const Range columns = horizontal.readers(x);
-    T* __restrict total = dx + p * channels;
-    for (int64_t c = span.begin; c < span.end; ++c) total[c] = static_cast<T>(0.0F);
-    for (int64_t i = rows.begin; i < rows.end; ++i) {
-      for (int64_t j = columns.begin; j < columns.end; ++j) {
-        const int64_t at = ((n * vertical.out + i) * horizontal.out + j) * channels;
-        const uint8_t cell = windows.cell(i, j, y, x);
-        for (int64_t c = span.begin; c < span.end; ++c) {
-          const auto gradient = static_cast<float>(dy[at + c]);
-          total[c] = static_cast<T>(static_cast<float>(total[c]) + (winners[at + c] == cell ? gradient : 0));
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t p) {
+      const auto& [vertical, horizontal, channels] = windows;
+      const int64_t x = p % horizontal.in;
+      const int64_t y = p / horizontal.in % vertical.in;
+      const int64_t n = p / horizontal.in / vertical.in;
+      const Range rows = vertical.readers(y);
+      const Range across = horizontal.readers(x);
+      Packet<W> total{};
+      for (int64_t i = rows.begin; i < rows.end; ++i) {
+        for (int64_t j = across.begin; j < across.end; ++j) {
+          const int64_t at = ((n * vertical.out + i) * horizontal.out + j) * channels + c;
+          const float cell = windows.cell(i, j, y, x);
+          const Packet<W> gradient = load<W>(dy + at);
+          const Packet<W> winner = load<W>(winners + at);
+          DYSEG_ALONG_RUN
+          for (int lane = 0; lane < W; ++lane) {
+            const float offered = gradient[lane];
+            total[lane] += winner[lane] == cell ? offered : 0;
+          }
         }
       }
-    }
+      store(dx + p * channels + c, total);
+    };
   }
 };
+
+constexpr int kWidestOnHost = 64;
 
 }  // namespace
 
@@ -93,15 +102,17 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
   const Tensor y = empty(with_plane(x.shape(), plane), x.device(), x.dtype());
   const Tensor winners = empty(y.shape(), x.device(), DType::UInt8);
   dispatch_real(x.dtype(), [&]<class T>(T) {
-    for_each_span(x.device(), pixels_and_channels(y),
-                  FindMaximum<T>{windows, x.data<T>(), y.mutable_data<T>(), winners.mutable_data<uint8_t>()});
+    for_each_packet<widest<T>(), kWidestOnHost>(
+        x.device(), pixels_and_channels(y),
+        FindMaximum<T>{windows, x.data<T>(), y.mutable_data<T>(), winners.mutable_data<uint8_t>()});
   });
 
   return op.record(y, [windows, winners, shape = x.shape()](const Tensor& dy, Grads& grads) {
     Tensor dx = empty(shape, dy.device(), dy.dtype());
     dispatch_real(dy.dtype(), [&]<class T>(T) {
-      for_each_span(dy.device(), pixels_and_channels(dx),
-                    RouteGradient<T>{windows, dy.data<T>(), winners.data<uint8_t>(), dx.mutable_data<T>()});
+      for_each_packet<widest<T>(), kWidestOnHost>(
+          dy.device(), pixels_and_channels(dx),
+          RouteGradient<T>{windows, dy.data<T>(), winners.data<uint8_t>(), dx.mutable_data<T>()});
     });
     grads.add(0, std::move(dx));
   });

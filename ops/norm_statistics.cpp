@@ -1,5 +1,4 @@
 #include <dyseg/framework/backend.h>
-#include <dyseg/framework/launch.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/ops/norm_statistics.h>
 
@@ -32,9 +31,13 @@ template <class T>
 struct Moments {
   const T *x, *origin;
   int64_t channels;
-  DYSEG_HD Sums<2> operator()(int64_t p, int64_t c) const {
-    const float offset = static_cast<float>(x[p * channels + c]) - static_cast<float>(origin[c]);
-    return {{offset, offset * offset}};
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c, centre = load<W>(origin + c)](int64_t p) {
+      const Packet<W> values = load<W>(x + p * channels + c);
+      const Packet<W> offset = by_lane<W>([&](int lane) { return values[lane] - centre[lane]; });
+      return PacketTerms<2, W>{{offset, by_lane<W>([&](int lane) { return offset[lane] * offset[lane]; })}};
+    };
   }
 };
 
@@ -43,37 +46,11 @@ struct Summary {
   float count, mean, variance;
 };
 
-/// Fills this rank's row and zeroes the others, so that a sum over the ranks gathers them.
-template <class T>
-struct Summarize {
-  const float* sums;
-  const T* origin;
-  Summary* summaries;
-  float count;
-  int64_t channels, own_rank;
-  DYSEG_HD void operator()(int64_t rank, int64_t c) const {
-    const float offset = sums[c] / count;
-    const float spread = sums[channels + c] / count - offset * offset;
-    const Summary own{count, static_cast<float>(origin[c]) + offset, spread < 0 ? 0 : spread};
-    summaries[rank * channels + c] = rank == own_rank ? own : Summary{};
-  }
-};
-
-struct FromSummaries {
+struct FromBatchStatistics {
   Tabulate tabulate;
-  const Summary* summaries;
   float *running_mean, *running_variance;
-  int64_t ranks;
   float momentum;
-  DYSEG_HD void operator()(int64_t c) const {
-    Summary all = summaries[c];
-    for (int64_t rank = 1; rank < ranks; ++rank) {
-      const Summary next = summaries[rank * tabulate.channels + c];
-      const float share = next.count / (all.count + next.count);
-      const float gap = next.mean - all.mean;
-      all = {all.count + next.count, all.mean + share * gap,
-             (1 - share) * (all.variance + share * gap * gap) + share * next.variance};
-    }
+  DYSEG_HD void operator()(int64_t c, Summary all) const {
     tabulate(c, all.mean, all.variance, 1 / all.count);
     running_mean[c] = momentum * running_mean[c] + (1 - momentum) * all.mean;
     running_variance[c] =
@@ -81,20 +58,57 @@ struct FromSummaries {
   }
 };
 
-/// [ranks, C] of Summary.
-template <class T>
-Tensor summaries_of(const Tensor& x) {
-  const bool global = GlobalBatch::active();
+/// A single rank is done at once. Among several, each fills its own row and zeroes the others, so that a sum over the
+/// ranks gathers them.
+struct Summarize {
+  FromBatchStatistics finish;
+  RealsIn x;
+  int64_t origin;
+  float count;
+  Summary* summaries;
+  int64_t ranks, own_rank;
+  DYSEG_HD void operator()(int64_t c, const Sums<2>& sums) const {
+    const float offset = sums.value[0] / count;
+    const float spread = sums.value[1] / count - offset * offset;
+    const Summary own{count, x.at<1>(origin + c)[0] + offset, spread < 0 ? 0 : spread};
+    if (summaries == nullptr) return finish(c, own);
+    for (int64_t rank = 0; rank < ranks; ++rank)
+      summaries[rank * finish.tabulate.channels + c] = rank == own_rank ? own : Summary{};
+  }
+};
+
+struct JoinSummaries {
+  FromBatchStatistics finish;
+  const Summary* summaries;
+  int64_t ranks;
+  DYSEG_HD void operator()(int64_t c) const {
+    Summary all = summaries[c];
+    for (int64_t rank = 1; rank < ranks; ++rank) {
+      const Summary next = summaries[rank * finish.tabulate.channels + c];
+      const float share = next.count / (all.count + next.count);
+      const float gap = next.mean - all.mean;
+      all = {all.count + next.count, all.mean + share * gap,
+             (1 - share) * (all.variance + share * gap * gap) + share * next.variance};
+    }
+    finish(c, all);
+  }
+};
+
+void use_batch_statistics(const Tensor& x, const FromBatchStatistics& finish) {
+  const Device device = x.device();
   const Grid grid = pixels_and_channels(x);
+  const Tensor gathered =
+      GlobalBatch::active() ? empty({rank_count(), grid.columns, sizeof(Summary) / sizeof(float)}, device) : Tensor();
+  auto* summaries = gathered.defined() ? static_cast<Summary*>(gathered.mutable_raw()) : nullptr;
   // The middle of the first image: zero padding makes a corner untypical.
-  const T* origin = x.data<T>() + (x.size(2) / 2 * x.size(3) + x.size(3) / 2) * grid.columns;
-  const Tensor sums = sum_rows(x.device(), grid, Moments<T>{x.data<T>(), origin, grid.columns});
-  Tensor summaries = empty({global ? rank_count() : 1, grid.columns, sizeof(Summary) / sizeof(float)}, x.device());
-  for_each(x.device(), {summaries.size(0), grid.columns},
-           Summarize<T>{sums.data(), origin, static_cast<Summary*>(summaries.mutable_raw()),
-                        static_cast<float>(grid.rows), grid.columns, global ? rank() : 0});
-  if (global) backend(x.device()).sum_over_ranks(summaries.mutable_data(), summaries.count(), false);
-  return summaries;
+  const int64_t origin = (x.size(2) / 2 * x.size(3) + x.size(3) / 2) * grid.columns;
+  const Summarize summarize{finish, RealsIn(x), origin, static_cast<float>(grid.rows), summaries, rank_count(), rank()};
+  dispatch_real(x.dtype(), [&]<class T>(T) {
+    sum_packets<widest<T>()>(device, grid, Moments<T>{x.data<T>(), x.data<T>() + origin, grid.columns}, summarize);
+  });
+  if (!gathered.defined()) return;
+  backend(device).sum_over_ranks(gathered.mutable_data(), gathered.count(), false);
+  for_each(device, grid.columns, JoinSummaries{finish, summaries, rank_count()});
 }
 
 }  // namespace
@@ -103,14 +117,11 @@ Tensor norm_coefficients(const Tensor& x, const BatchNormTensors& tensors, const
   const int64_t channels = x.size(1);
   Tensor table = empty({Coefficients::kRows, channels}, x.device());
   const Tabulate tabulate{tensors.scale.data(), tensors.bias.data(), table.mutable_data(), options.epsilon, channels};
-  if (!options.use_batch_statistics) {
+  if (options.use_batch_statistics) {
+    use_batch_statistics(x, {tabulate, tensors.mean.mutable_data(), tensors.variance.mutable_data(), options.momentum});
+  } else {
     for_each(x.device(), channels, FromRunningStatistics{tabulate, tensors.mean.data(), tensors.variance.data()});
-    return table;
   }
-  const Tensor summaries = is_bfloat16(x) ? summaries_of<BFloat16>(x) : summaries_of<float>(x);
-  for_each(x.device(), channels,
-           FromSummaries{tabulate, static_cast<const Summary*>(summaries.raw()), tensors.mean.mutable_data(),
-                         tensors.variance.mutable_data(), summaries.size(0), options.momentum});
   return table;
 }
 

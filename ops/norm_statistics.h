@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include <dyseg/framework/launch_packets.h>
 #include <dyseg/ops/ops.h>
 
 namespace dyseg {
@@ -11,12 +12,23 @@ struct Coefficients {
   /// kShare is 1 / (the values behind the statistics), or 0 with running statistics.
   enum Row { kMean, kInverseDeviation, kGain, kBias, kShare, kRows };
 
+  /// Those of W channels.
+  template <int W>
+  struct Held {
+    DYSEG_HD float standardized(float x, int lane) const { return (x - mean[lane]) * inverse_deviation[lane]; }
+    /// Backward repeats this to see where ReLU cut, so the rounding is spelt out.
+    DYSEG_HD float normalized(float x, int lane) const { return fmaf(x - mean[lane], gain[lane], bias[lane]); }
+
+    Packet<W> mean, inverse_deviation, gain, bias;
+    float share;
+  };
+
   explicit Coefficients(const Tensor& table) : values(table.data()), channels(table.size(1)) {}
-  DYSEG_HD float at(Row row, int64_t c) const { return values[row * channels + c]; }
-  DYSEG_HD float centred(float x, int64_t c) const { return x - at(kMean, c); }
-  DYSEG_HD float standardized(float x, int64_t c) const { return centred(x, c) * at(kInverseDeviation, c); }
-  /// Backward repeats this to see where ReLU cut, so the rounding is spelt out.
-  DYSEG_HD float normalized(float x, int64_t c) const { return fmaf(centred(x, c), at(kGain, c), at(kBias, c)); }
+  template <int W>
+  DYSEG_HD Held<W> from(int64_t c) const {
+    const auto row = [&](Row which) { return load<W>(values + which * channels + c); };
+    return {row(kMean), row(kInverseDeviation), row(kGain), row(kBias), values[kShare * channels + c]};
+  }
 
   const float* values;
   int64_t channels;

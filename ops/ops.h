@@ -49,7 +49,7 @@ Tensor sigmoid(const Tensor& x);
 /// log(1 + e^x). Sigmoid cross-entropy is softplus(-x) against a target of 1, and softplus(x) against 0.
 Tensor softplus(const Tensor& x);
 Tensor softmax(const Tensor& x, int axis = 1);
-/// Zeroes each element with the given probability and scales the others up.
+/// Zeroes each element with the given probability and scales the others up. In a model, use the Dropout layer.
 Tensor dropout(const Tensor& x, float probability, LayerRandomness randomness);
 
 struct PoolOptions {

@@ -1,50 +1,99 @@
 #include <dyseg/framework/profiler.h>
+#include <dyseg/framework/recording.h>
+#include <dyseg/framework/rounded_weights.h>
 #include <dyseg/framework/tally.h>
 #include <dyseg/ops/divergence_guard.h>
-#include <dyseg/ops/optimizer.h>
+#include <dyseg/ops/precision.h>
+#include <dyseg/ops/rule_optimizer.h>
 
 namespace dyseg {
 
+/// The pieces of one step.
+class Optimizer::Tables {
+ public:
+  /// `copy` may be undefined.
+  void add(const Tensor& parameter, const Tensor& gradient, const Tensor& copy, History& history) {
+    float* weight = parameter.mutable_data();
+    Tally::note_address(parameter, false);
+    std::array<float*, 2> slots{};
+    for (size_t i = 0; i < history.slots.size(); ++i) {
+      slots.at(i) = history.slots[i].mutable_data();
+      Tally::note_address(history.slots[i], false);
+    }
+    const float* exact = is_bfloat16(gradient) ? nullptr : gradient.data();
+    const detail::RoundedPiece whole{is_bfloat16(gradient) ? gradient.data<BFloat16>() : nullptr,
+                                     copy.defined() ? copy.mutable_data<BFloat16>() : nullptr};
+    for (int64_t first = 0; first < parameter.count(); first += UpdatePiece::kLongest) {
+      const auto from = [first](auto* values) { return values == nullptr ? nullptr : values + first; };
+      const int64_t count = std::min(UpdatePiece::kLongest, parameter.count() - first);
+      pieces.push_back({from(weight), from(exact), {from(slots[0]), from(slots[1])}, count, {}});
+      rounded.push_back({from(whole.gradient), from(whole.weight)});
+    }
+    ends.emplace_back(&history, pieces.size());
+  }
+
+  void write_pieces(const Optimizer& optimizer, UpdatePiece* to) const {
+    size_t i = 0;
+    for (const auto& [history, end] : ends) {
+      const auto by_step = optimizer.factors(history->steps + 1);
+      for (; i < end; ++i) {
+        to[i] = pieces[i];
+        std::ranges::copy(by_step, to[i].factors);
+      }
+    }
+  }
+
+  std::vector<UpdatePiece> pieces;
+  std::vector<detail::RoundedPiece> rounded;
+  std::vector<std::pair<History*, size_t>> ends;  ///< Of each parameter's pieces.
+};
+
 void Optimizer::step(const NamedTensors& parameters, double learning_rate, const DivergenceGuard* guard) {
+  step_at(
+      parameters, [learning_rate] { return learning_rate; }, guard);
+}
+
+void Optimizer::step_at(const NamedTensors& parameters, const std::function<double()>& rate,
+                        const DivergenceGuard* guard) {
   const ContextScope scope({"optimizer", ""});
   const TimedWork timed(Phase::Update);
-  std::vector<UpdatePiece> pieces;
-  std::vector<History*> stepped;
-  Device device;
+  const bool by_rule = dynamic_cast<const RuleOptimizer*>(this) != nullptr;
+  if (!by_rule) Recording::note_obstacle("takes its rate on the host");
+  std::vector<std::pair<Tensor, History*>> stepped;
   for (const auto& [name, parameter] : parameters) {
-    if (!parameter.grad().defined()) continue;
-    DYSEG_CHECK(stepped.empty() || parameter.device() == device, "'{}' is on another device than the rest", name);
-    device = parameter.device();
-    History& history = *stepped.emplace_back(&histories_[name]);
-    while (history.slots.size() < slot_names_.size()) history.slots.push_back(zeros(parameter.shape(), device));
-    const auto by_step = factors(history.steps + 1);
-    for (int64_t first = 0; first < parameter.count(); first += UpdatePiece::kLongest) {
-      const auto slot = [&](size_t i) {
-        return i < history.slots.size() ? history.slots[i].mutable_data() + first : nullptr;
-      };
-      pieces.push_back({parameter.mutable_data() + first,
-                        parameter.grad().data() + first,
-                        {slot(0), slot(1)},
-                        std::min(UpdatePiece::kLongest, parameter.count() - first),
-                        {by_step[0], by_step[1]}});
-    }
+    if (!unconverted_gradient(parameter).defined()) continue;
+    DYSEG_CHECK(stepped.empty() || parameter.device() == stepped[0].first.device(),
+                "'{}' is on another device than the rest", name);
+    std::vector<Tensor>& slots = stepped.emplace_back(parameter, &histories_[name]).second->slots;
+    while (slots.size() < slot_names_.size()) slots.push_back(zeros(parameter.shape(), parameter.device()));
   }
-  if (pieces.empty()) return;
-  const Tensor table = empty({std::ssize(pieces), sizeof(UpdatePiece)}, device, DType::UInt8);
-  table.write_logical(pieces.data());
-  for (const auto& [name, parameter] : parameters) {  // The kernel finds these through the table.
-    if (!parameter.grad().defined()) continue;
-    Tally::note_address(parameter.grad(), false);
-    for (const bool for_writing : {false, true}) {
-      Tally::note_address(parameter, for_writing);
-      for (const Tensor& slot : histories_[name].slots) Tally::note_address(slot, for_writing);
-    }
+  if (stepped.empty()) return;
+  const Device device = stepped[0].first.device();
+  const bool rounds = by_rule && on_tuned_path(stepped[0].first);
+
+  const auto tables = std::make_shared<Tables>();
+  std::vector<Tensor> with_copies;
+  for (const auto& [parameter, history] : stepped) {
+    const Tensor copy = rounds ? current_rounded_copy(parameter) : Tensor();
+    if (copy.defined()) with_copies.push_back(parameter);
+    tables->add(parameter, rounds ? unconverted_gradient(parameter) : parameter.grad(), copy, *history);
   }
-  // Nothing has changed up to here, so a step that runs out of memory leaves a state that can be saved.
-  update(
-      {device, static_cast<const UpdatePiece*>(table.raw()), table.size(0), guard == nullptr ? nullptr : guard->flag()},
-      learning_rate);
-  for (History* history : stepped) ++history->steps;
+  const auto count = std::ssize(tables->pieces);
+  const Tensor pieces = live_values(device, count * sizeof(UpdatePiece), [this, tables](void* to) {
+    tables->write_pieces(*this, static_cast<UpdatePiece*>(to));
+  });
+  const Tensor rounded =
+      !rounds ? Tensor() : live_values(device, count * sizeof(detail::RoundedPiece), [tables](void* to) {
+        std::ranges::copy(tables->rounded, static_cast<detail::RoundedPiece*>(to));
+      });
+  // Nothing changes before the launch, so a step that runs out of memory leaves a state that can be saved.
+  update({device, values_in<UpdatePiece>(pieces), count, guard == nullptr ? nullptr : guard->flag(), rate,
+          rounds ? values_in<detail::RoundedPiece>(rounded) : nullptr},
+         rate());
+  for (const Tensor& parameter : with_copies) keep_rounded_copy_current(parameter);
+  at_each_run(device, [tables] {
+    for (const auto& [history, end] : tables->ends) ++history->steps;
+  });
 }
 
 NamedTensors Optimizer::state() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,11 @@ struct UpdatePiece {
 };
 
 class DivergenceGuard;
+class Trainee;
+
+namespace detail {
+struct RoundedPiece;
+}
 
 class Optimizer {
  public:
@@ -43,6 +49,9 @@ class Optimizer {
     const UpdatePiece* pieces;
     int64_t count;
     const int64_t* halted;  ///< Null, or a DivergenceGuard's flag.
+    /// For the built-in optimisers.
+    std::function<double()> live_rate = nullptr;
+    const detail::RoundedPiece* rounded = nullptr;
   };
 
   /// `steps` includes the one being taken.
@@ -50,10 +59,16 @@ class Optimizer {
   virtual void update(const Pieces& pieces, double learning_rate) const = 0;
 
  private:
+  friend class Trainee;
+  class Tables;
+
   struct History {
     std::vector<Tensor> slots;
     int64_t steps = 0;
   };
+
+  /// The rate is a live value.
+  void step_at(const NamedTensors& parameters, const std::function<double()>& rate, const DivergenceGuard* guard);
 
   std::vector<std::string> slot_names_;
   std::map<std::string, History> histories_;

@@ -6,6 +6,7 @@
 #include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/axis_map.h>
 #include <dyseg/ops/checks.h>
+#include <dyseg/ops/folded_norm.h>
 #include <dyseg/ops/internal_ops.h>
 #include <dyseg/ops/precision.h>
 
@@ -60,16 +61,21 @@ struct ShuffleTaps {
   }
 };
 
-struct CopyMatrix {
-  const float* from;
-  float* to;
+struct CopyChannels {
+  RealsIn from;
+  RealsOut to;
   int64_t from_pitch, to_pitch;
-  DYSEG_HD void operator()(int64_t row, int64_t i) const { to[row * to_pitch + i] = from[row * from_pitch + i]; }
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t row) { to.put(row * to_pitch + c, from.at<W>(row * from_pitch + c)); };
+  }
 };
 
-void copy(const Matrix& from, const Matrix& to) {
-  for_each(from.values.device(), {from.rows, from.columns},
-           CopyMatrix{from.data(), to.mutable_data(), from.pitch, to.pitch});
+/// The first input channels of a weight, as many as both have.
+void copy_channels(const Tensor& from, const Tensor& to) {
+  for_each_packet<widest<BFloat16>()>(from.device(), {from.count() / from.size(1), std::min(from.size(1), to.size(1))},
+                                      CopyChannels{RealsIn(from), RealsOut(to), from.size(1), to.size(1)},
+                                      std::max(from.size(1), to.size(1)));
 }
 
 /// One image of a feature map, with a row of the matrix for each row of pixels.
@@ -96,28 +102,26 @@ class Pyramid {
   }
 
   Tensor forward(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias) const {
-    std::vector<Tensor> widened;
-    widened.reserve(levels_.size());
-    for (size_t i = 0; i < levels_.size(); ++i) widened.push_back(widen(levels_[i], levels[i], weight));
-    const Tensor rows = concat(widened, 2);
-    const Matrix vertical = vertical_weights();
-    const Tensor enlarged = empty(own_.y, device_);
-    for (int64_t n = 0; n < own_.y[0]; ++n) backend(device_).gemm(vertical, image_of(rows, n), image_of(enlarged, n));
-    Tensor y = empty(own_.y, device_, dtype_);
-    backend(device_).convolve(own_, Pass::Forward, x, own_weights(weight), y,
-                              {.shift = bias, .addend = cast(enlarged, dtype_)});
-    return y;
+    const Tensor addend = enlarged(tap_rows(levels, weight));
+    return convolved(x, own_weights(weight), {.shift = bias, .addend = addend});
+  }
+
+  Tensor forward(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const FoldedNorm& norm,
+                 bool relu) const {
+    const Tensor rows = tap_rows(levels, weight);
+    Epilogue{.scale = norm.gain}.apply(rows);
+    return convolved(x, norm.weight, {{}, norm.shift, cast(enlarged(rows), dtype_), relu});
   }
 
   /// The inputs are x, the weight, the bias and then the levels.
   void backward(const Tensor& dy, const std::vector<Saved>& inputs, Grads& grads) const {
     const Tensor& weight = inputs[1].get();
     const Tensor dw = grads.needs(1) ? empty_like(weight) : Tensor();
-    if (grads.needs(2)) grads.add(2, sum(dy, {0, 2, 3}).view({dy.size(1)}));
+    if (grads.needs(2)) grads.add(2, sum_pixels(dy));
     if (grads.needs(1)) {
       const Tensor own = empty(own_.w, device_, dtype_);
       backend(device_).convolve(own_, Pass::WeightGradient, inputs[0].get(), own, dy, {});
-      copy(Matrix::over(cast(own, DType::Float32)), Matrix::over(dw).with_columns(0, own_.x[1]));
+      copy_channels(own, dw);
     }
     if (grads.needs(0)) {
       Tensor dx = empty(own_.x, device_, dtype_);
@@ -154,9 +158,29 @@ class Pyramid {
 
   Tensor own_weights(const Tensor& weight) const {
     if (backend(device_).skips_extra_channels(own_)) return weight;
-    Tensor own = empty(own_.w, device_);
-    copy(Matrix::over(weight).with_columns(0, own_.x[1]), Matrix::over(own));
-    return cast(own, dtype_);
+    Tensor own = empty(own_.w, device_, dtype_);
+    copy_channels(weight, own);
+    return own;
+  }
+
+  Tensor convolved(const Tensor& x, const Tensor& own, const Epilogue& epilogue) const {
+    Tensor y = empty(own_.y, device_, dtype_);
+    backend(device_).convolve(own_, Pass::Forward, x, own, y, epilogue);
+    return y;
+  }
+
+  Tensor tap_rows(const std::vector<Tensor>& levels, const Tensor& weight) const {
+    std::vector<Tensor> widened;
+    widened.reserve(levels_.size());
+    for (size_t i = 0; i < levels_.size(); ++i) widened.push_back(widen(levels_[i], levels[i], weight));
+    return concat(widened, 2);
+  }
+
+  Tensor enlarged(const Tensor& rows) const {
+    const Matrix vertical = vertical_weights();
+    Tensor result = empty(own_.y, device_);
+    for (int64_t n = 0; n < own_.y[0]; ++n) backend(device_).gemm(vertical, image_of(rows, n), image_of(result, n));
+    return result;
   }
 
   /// All levels are enlarged downwards and added by one product with this matrix.
@@ -205,11 +229,8 @@ bool worth_folding(const Tensor& x, const std::vector<Tensor>& levels) {
   return x.rank() == 4 && cells > 0 && cells <= x.size(2) * x.size(3);
 }
 
-Tensor record_folded(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
-                     bool align_corners, const Part& part) {
-  std::vector<Tensor> inputs{x, weight, bias};
-  inputs.insert(inputs.end(), levels.begin(), levels.end());
-  const Op op("pyramid_conv2d", inputs, {{"align_corners", align_corners}});
+void check_pyramid(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
+                   const Part& part) {
   check_part(x, part);
   int64_t channels = x.size(1);
   for (const Tensor& level : levels) {
@@ -221,7 +242,19 @@ Tensor record_folded(const Tensor& x, const std::vector<Tensor>& levels, const T
       weight.rank() == 4 && weight.count() > 0 && weight.shape() == Shape({weight.size(0), channels, kSide, kSide}),
       "the input and its levels need a weight [K, {}, 3, 3], got {}", channels, weight.shape());
   if (bias.defined()) check_channel_vector("bias", bias, weight.size(0));
+}
 
+std::vector<Tensor> as_float32(std::vector<Tensor> levels) {
+  for (Tensor& level : levels) level = to_float32(level);
+  return levels;
+}
+
+Tensor record_folded(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
+                     bool align_corners, const Part& part) {
+  std::vector<Tensor> inputs{x, weight, bias};
+  inputs.insert(inputs.end(), levels.begin(), levels.end());
+  const Op op("pyramid_conv2d", inputs, {{"align_corners", align_corners}});
+  check_pyramid(x, levels, weight, bias, part);
   const Pyramid pyramid(x, levels, weight, align_corners, part);
   std::vector<Saved> saved;
   saved.reserve(inputs.size());
@@ -234,14 +267,31 @@ Tensor record_folded(const Tensor& x, const std::vector<Tensor>& levels, const T
 
 Tensor pyramid_conv2d(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
                       bool align_corners, const std::optional<Part>& part) {
-  std::vector<Tensor> wide(levels.size());
-  std::transform(levels.begin(), levels.end(), wide.begin(), to_float32);
+  const std::vector<Tensor> wide = as_float32(levels);
   if (part || (!PlainOps::active() && worth_folding(x, levels))) {
     return record_folded(for_convolution(x), wide, weight, bias, align_corners, part ? *part : Part::all_of(x.plane()));
   }
   std::vector<Tensor> parts{x};
   for (const Tensor& level : wide) parts.push_back(resize_like(level, x, align_corners));
   return conv2d(concat(parts), weight, bias, {.padding = 1});
+}
+
+Tensor pyramid_conv2d_and_norm(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight,
+                               const Tensor& bias, bool align_corners, const std::optional<Part>& part,
+                               const BatchNormTensors& tensors, float epsilon, bool relu) {
+  if (!NoGrad::active() || PlainOps::active() || !on_tuned_path(x) || !(part || worth_folding(x, levels))) {
+    return batch_norm(pyramid_conv2d(x, levels, weight, bias, align_corners, part), tensors,
+                      {.use_batch_statistics = false, .epsilon = epsilon}, {.relu = relu});
+  }
+  const Tensor input = for_convolution(x);
+  const std::vector<Tensor> wide = as_float32(levels);
+  const Part where = part ? *part : Part::all_of(x.plane());
+  const Op op("pyramid_conv2d_and_norm",
+              {x, weight, bias, tensors.scale, tensors.bias, tensors.mean, tensors.variance});
+  check_pyramid(x, levels, weight, bias, where);
+  check_norm(x.shape().with(1, weight.size(0)), tensors, {});
+  const FoldedNorm norm = fold_into_weight(weight, x.size(1), bias, tensors, epsilon, input.dtype());
+  return op.record(Pyramid(input, wide, weight, align_corners, where).forward(input, wide, weight, norm, relu));
 }
 
 }  // namespace dyseg

@@ -1,41 +1,42 @@
 #include <dyseg/framework/registry.h>
-#include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/update_launch.h>
 
 namespace dyseg {
 namespace {
 
 struct PlainUpdate {
+  static constexpr int kSlots = 0;
   float rate, decay;
-  DYSEG_HD void operator()(const UpdatePiece& p, int64_t i) const {
-    p.weight[i] -= rate * (p.gradient[i] + decay * p.weight[i]);
-  }
+  DYSEG_HD void operator()(Element& e) const { e.weight -= rate * (e.gradient + decay * e.weight); }
 };
 
 struct MomentumUpdate {
+  static constexpr int kSlots = 1;
   float rate, decay, momentum;
   bool nesterov;
-  DYSEG_HD void operator()(const UpdatePiece& p, int64_t i) const {
-    const float decayed = p.gradient[i] + decay * p.weight[i];
-    const float velocity = momentum * p.slots[0][i] + decayed;
-    p.slots[0][i] = velocity;
-    p.weight[i] -= rate * (nesterov ? decayed + momentum * velocity : velocity);
+  DYSEG_HD void operator()(Element& e) const {
+    const float decayed = e.gradient + decay * e.weight;
+    const float velocity = momentum * e.slots[0] + decayed;
+    e.slots[0] = velocity;
+    e.weight -= rate * (nesterov ? decayed + momentum * velocity : velocity);
   }
 };
 
-class Sgd : public Optimizer {
+class Sgd : public RuleOptimizer {
  public:
   explicit Sgd(const Options& options)
-      : Optimizer(std::vector<std::string>(options.real("momentum") == 0 ? 0 : 1, "velocity")),
+      : RuleOptimizer(std::vector<std::string>(options.real("momentum") == 0 ? 0 : 1, "velocity")),
         momentum_(options.real("momentum")),
         decay_(options.real("weight_decay")),
         nesterov_(options.boolean("use_nesterov")) {}
 
  private:
-  void update(const Pieces& pieces, double learning_rate) const override {
-    const auto rate = static_cast<float>(learning_rate);
-    if (momentum_ == 0) return update_all(pieces, PlainUpdate{rate, decay_});
-    update_all(pieces, MomentumUpdate{rate, decay_, momentum_, nesterov_});
+  void update(const Pieces& pieces, double /*learning_rate*/) const override {
+    if (momentum_ == 0)
+      return update_all(pieces, [this](double rate) { return PlainUpdate{static_cast<float>(rate), decay_}; });
+    update_all(pieces, [this](double rate) {
+      return MomentumUpdate{static_cast<float>(rate), decay_, momentum_, nesterov_};
+    });
   }
 
   float momentum_, decay_;

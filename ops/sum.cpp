@@ -1,6 +1,7 @@
 #include <dyseg/ops/axis_map.h>
 #include <dyseg/ops/checks.h>
 #include <dyseg/ops/elementwise.h>
+#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -9,6 +10,16 @@ struct Total {
   int64_t in, out = 1;
   DYSEG_HD Range sources(int64_t /*j*/) const { return {0, in}; }
   DYSEG_HD static float weight(int64_t /*j*/, int64_t /*k*/) { return 1; }
+};
+
+template <class T>
+struct ReadPixel {
+  const T* x;
+  int64_t channels;
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t p) { return PacketTerms<1, W>{{load<W>(x + p * channels + c)}}; };
+  }
 };
 
 struct Spread {
@@ -70,6 +81,15 @@ Tensor sum(const Tensor& x) {
   const Op op("sum_all", {x});
   return op.record(sum_rows(x.device(), {x.count(), 1}, detail::ReadElement{x.data(), 1}).view({}),
                    spread_over(x.shape()));
+}
+
+Tensor sum_pixels(const Tensor& x) {
+  Tensor sums = empty({x.size(1)}, x.device());
+  dispatch_real(x.dtype(), [&]<class T>(T) {
+    sum_packets<widest<T>()>(x.device(), pixels_and_channels(x), ReadPixel<T>{x.data<T>(), x.size(1)},
+                             StoreSums{sums.mutable_data(), x.size(1)});
+  });
+  return sums;
 }
 
 Tensor mean(const Tensor& x, const std::vector<int>& axes) { return to_mean(sum(x, axes), x); }

@@ -17,8 +17,9 @@ function(dyseg_add_test name label)
 endfunction()
 
 dyseg_add_test(framework core
-  framework/allocator_test.cpp framework/autograd_test.cpp framework/gradcheck_test.cpp framework/launch_test.cpp
-  framework/module_test.cpp framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
+  framework/allocator_test.cpp framework/autograd_test.cpp framework/card_notes_test.cpp framework/gradcheck_test.cpp
+  framework/launch_test.cpp framework/module_test.cpp framework/pool_layout_test.cpp framework/registry_test.cpp
+  framework/tensor_test.cpp framework/weight_files_test.cpp)
 dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp ops/reference_losses.cpp)
@@ -72,7 +73,9 @@ target_link_libraries(fuzz_targets PRIVATE dyseg_headers third_party::opencv_cor
 add_custom_target(sanitized_tests DEPENDS framework_test ops_test data_test engine_test)
 if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
   set(test_properties ENVIRONMENT STAND_IN_GPUS=1)
-  dyseg_add_test(stand_in cuda-host cuda/backend_test.cpp cuda/job_test.cpp)
+  dyseg_add_test(stand_in cuda-host
+    cuda/backend_test.cpp cuda/capture_test.cpp cuda/job_test.cpp cuda/kernel_test.cpp cuda/replay_test.cpp
+    cuda/step_test.cpp)
   target_link_libraries(stand_in_test PRIVATE dyseg_program_support dyseg_op_table stand_in_runtime)
   add_dependencies(sanitized_tests stand_in_test)
   gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER *OnCuda TEST_PREFIX StandIn.

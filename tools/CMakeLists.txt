@@ -12,3 +12,8 @@ file(RELATIVE_PATH bin_to_data ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL
 set_source_files_properties(dyseg/main.cpp PROPERTIES
   COMPILE_DEFINITIONS "DYSEG_VERSION_TEXT=\"dyseg ${PROJECT_VERSION}\\n${DYSEG_BUILD_FACTS}\"")
 set_source_files_properties(dyseg/demo.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_BIN_TO_DATA="${bin_to_data}")
+
+if(DYSEG_TESTS AND DYSEG_HAS_CUDA AND NOT DYSEG_STAND_INS AND TARGET CUDA::cupti)  # For the GPU kit.
+  add_library(kernel_times MODULE gpu_kit/kernel_times.cpp)
+  target_link_libraries(kernel_times PRIVATE CUDA::cupti)
+endif()

@@ -1,17 +1,25 @@
 #!/usr/bin/env bash
 # Packs what a GPU host without a network or development packages needs in order to check and time dyseg.
+# Usage: tools/gpu_kit.sh [CAMVID]    CAMVID is the data set's folder, by default datasets/camvid if that exists.
 # There: tar xf gpu_kit.tar.xz && gpu_kit/run.sh
 source "$(dirname "$0")/common.sh"
 
 tools/setup.sh build test
-targets="dyseg_program ops_test" build default -DDYSEG_TESTS=ON
+build default -DDYSEG_TESTS=ON
 
 kit=build/gpu_kit
 rm -rf "$kit"
-mkdir -p "$kit"/{bin,lib,peer}
+mkdir -p "$kit"/{bin,lib,peer,datasets}
 cp build/bin/dyseg build/tests/ops_test "$kit/bin/"
-cp -r configs tools/gpu_kit/run.sh "$kit/"
-cp tools/bench/{timing,torch_peer,torch_pspnet}.py "$kit/peer/"
+cp -r configs tools/gpu_kit/{run.sh,ratios.py} "$kit/"
+cp tools/bench/{torch_forms,torch_pspnet}.py "$kit/peer/"
+[[ ! -f build/lib/libkernel_times.so ]] || cp build/lib/libkernel_times.so "$kit/lib/"
+camvid=${1:-datasets/camvid}
+if [[ $# -gt 0 || -d $camvid ]]; then
+  cp -rL "$camvid" "$kit/datasets/camvid"
+else
+  echo "gpu_kit.sh: there is no $camvid, so the kit will train on drawn scenes" >&2
+fi
 # The host has its own C and C++ runtimes. NVIDIA's libraries load on demand, so ldd does not list them.
 ldd build/bin/dyseg build/tests/ops_test | awk '$2 == "=>" {print $3}' | sort -u |
   grep -vE '/(libc|libm|libmvec|libdl|librt|libpthread|libstdc\+\+|libgcc_s)\.so' |
@@ -21,4 +29,4 @@ strip --strip-unneeded "$kit"/bin/* "$kit"/lib/libdyseg.so.*
 tar -C build -cf - gpu_kit | xz -3 --threads=0 > build/gpu_kit.tar.xz
 bytes=$(stat -c %s build/gpu_kit.tar.xz)
 echo "build/gpu_kit.tar.xz: $((bytes >> 20)) MiB"
-((bytes < 40 << 20)) || { echo "gpu_kit.sh: the kit must stay under 40 MiB" >&2 && exit 1; }
+((bytes < 60 << 20)) || { echo "gpu_kit.sh: the kit must stay under 60 MiB" >&2 && exit 1; }

@@ -1,5 +1,9 @@
-// Starting a GPU, its memory and its stream.
+// Starting a GPU, its memory and its streams.
+#include <fstream>
+
 #include <dyseg/framework/cuda/backend.h>
+#include <dyseg/framework/cuda/graph.h>
+#include <dyseg/framework/recording.h>
 #include <dyseg/framework/tally.h>
 #include <dyseg/framework/text.h>
 
@@ -61,6 +65,15 @@ void require_device(int index) {
   if (index >= count) throw Error("there is no GPU {}: {} are visible", index, count);
 }
 
+/// The version of CUDA that it supports and, where Linux tells, its own.
+std::string driver_version() {
+  int cuda = 0;
+  DYSEG_CUDA(cudaDriverGetVersion, &cuda);
+  std::string own;
+  std::ifstream("/sys/module/nvidia/version") >> own;
+  return fmt::format("{}{}for CUDA {}.{}", own, own.empty() ? "" : " ", cuda / 1000, cuda % 1000 / 10);
+}
+
 }  // namespace
 
 CudaBackend::CudaBackend(int index)
@@ -75,25 +88,32 @@ CudaBackend::CudaBackend(int index)
   const size_t cudnn_version = DYSEG_LOADED(Cudnn, cudnnGetVersion)();
   description_ = fmt::format("{}, {} MiB, cuDNN {}.{}", properties.name, properties.totalGlobalMem >> 20,
                              cudnn_version / 10000, cudnn_version / 100 % 100);
+  multiprocessors_ = properties.multiProcessorCount;
+  identity_ = fmt::format("{}, {} SMs, driver {}, cuDNN {}", properties.name, multiprocessors_, driver_version(),
+                          cudnn_version);
   DYSEG_CUDA(cudaSetDevice, index);
-  DYSEG_CUDA(cudaStreamCreateWithFlags, &stream_, cudaStreamNonBlocking);
+  for (cudaStream_t* stream : {&stream_, &upload_stream_, &capture_stream_, &timing_stream_})
+    DYSEG_CUDA(cudaStreamCreateWithFlags, stream, cudaStreamNonBlocking);
   DYSEG_CUDNN(cudnnCreate, &cudnn_);
-  DYSEG_CUDNN(cudnnSetStream, cudnn_, stream_);
 }
 
 cudaStream_t CudaBackend::activate() const {
   DYSEG_CUDA(cudaSetDevice, index_);
-  return stream_;
+  const Capture* capture = Capture::current();
+  return capture != nullptr && capture->device.index == index_ ? capture->stream : stream_;
 }
 
 std::unique_lock<std::mutex> CudaBackend::use_libraries() {
-  activate();
-  return std::unique_lock(library_mutex_);
+  std::unique_lock lock(library_mutex_);
+  DYSEG_CUDNN(cudnnSetStream, cudnn_, activate());
+  return lock;
 }
 
 void CudaBackend::copy(void* destination, const void* source, size_t bytes, Transfer transfer) {
   Tally::note_copy(bytes, transfer == Transfer::WithinDevice);
   if (bytes == 0) return;
+  if (transfer != Transfer::WithinDevice)
+    Recording::note_obstacle(transfer == Transfer::ToHost ? "reads values from the GPU" : "sends values to the GPU");
   if (transfer == Transfer::FromHost) return staging_.upload(destination, source, bytes, activate());
   const bool to_host = transfer == Transfer::ToHost;
   DYSEG_CUDA(cudaMemcpyAsync, destination, source, bytes, to_host ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice,
@@ -110,7 +130,16 @@ size_t CudaBackend::available_bytes() {
   return free - std::min(free / 4, kForLibraries);
 }
 
-void CudaBackend::synchronize() { DYSEG_CUDA(cudaStreamSynchronize, activate()); }
+void CudaBackend::synchronize() {
+  Recording::note_obstacle("waits for the GPU");
+  DYSEG_CUDA(cudaStreamSynchronize, activate());
+}
+
+std::unique_ptr<DeviceGraph> CudaBackend::capture(const std::function<void()>& work, Inbox inbox) {
+  const Device device = Device::cuda(index_);
+  const std::lock_guard lock(capture_mutex_);
+  return std::make_unique<FedGraph>(device, Executable(device, capture_stream_, work), inbox, staging_, upload_stream_);
+}
 
 cudaStream_t activate(Device device) { return static_cast<CudaBackend&>(backend(device)).activate(); }
 

@@ -1,16 +1,16 @@
 #pragma once
 
 #include <mutex>
-#include <tuple>
 
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/card_notes.h>
 #include <dyseg/framework/cuda/convolution_plan.h>
 #include <dyseg/framework/cuda/staging.h>
 #include <dyseg/framework/lru_cache.h>
 
 namespace dyseg::cuda {
 
-/// One GPU, with one stream. It lives as long as the process, so it frees nothing.
+/// One GPU, whose kernels run on one stream. It lives as long as the process, so it frees nothing.
 class CudaBackend : public Backend {
  public:
   explicit CudaBackend(int index);
@@ -18,12 +18,15 @@ class CudaBackend : public Backend {
   cudaStream_t activate() const;
 
   std::string describe() const override { return description_; }
+  std::string identity() const override { return identity_; }
+  int64_t multiprocessor_count() const override { return multiprocessors_; }
   CachingAllocator& allocator() override { return allocator_; }
   void configure(const ComputeOptions& options) override { options_ = options; }
   ComputeOptions options() const override { return options_; }
   size_t available_bytes() override;
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
   void synchronize() override;
+  std::unique_ptr<DeviceGraph> capture(const std::function<void()>& work, Inbox inbox) override;
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                 const Tensor& y, const Epilogue& epilogue) override;
@@ -40,19 +43,25 @@ class CudaBackend : public Backend {
  private:
   /// A library handle serves one thread at a time, on the current device.
   [[nodiscard]] std::unique_lock<std::mutex> use_libraries();
+  /// The plan for a convolution, on the engine that was timed as the fastest if there is one, or if it is time to look.
+  std::shared_ptr<ConvolutionPlan> plan_for(const ConvolutionKind& kind, const Operands& operands);
+  float milliseconds_of(const std::function<void()>& work) const;
 
   int index_;
-  std::string description_;
+  std::string description_, identity_;
+  int64_t multiprocessors_ = 0;
   CachingAllocator allocator_;
-  cudaStream_t stream_ = nullptr;
-  std::mutex library_mutex_;
+  cudaStream_t stream_ = nullptr, upload_stream_ = nullptr;
+  std::mutex capture_mutex_, library_mutex_;
+  cudaStream_t capture_stream_ = nullptr, timing_stream_ = nullptr;  // Only for capturing, each under its mutex.
   cudnnHandle_t cudnn_ = nullptr;
   cublasHandle_t cublas_ = nullptr;  // Made by the first GEMM.
-  Tensor cublas_workspace_;
+  void* cublas_workspace_ = nullptr;
   ComputeOptions options_;
   Staging staging_;
   void* communicator_ = nullptr;  // NCCL's, made by the first sum.
-  LruCache<std::tuple<Convolution::Key, DType, Precision, bool, bool>, ConvolutionPlan> plans_{1024};
+  LruCache<std::string, ConvolutionPlan> plans_{1024};
+  std::optional<CardNotes> fastest_engines_;
 };
 
 }  // namespace dyseg::cuda

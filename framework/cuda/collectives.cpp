@@ -32,7 +32,7 @@ void CudaBackend::sum_over_ranks(float* values, int64_t count, bool /*in_backgro
   const auto lock = use_libraries();
   if (communicator_ == nullptr) communicator_ = connect();
   DYSEG_NCCL(ncclAllReduce, values, values, count, ncclFloat32, ncclSum, static_cast<ncclComm_t>(communicator_),
-             stream_);
+             activate());
 }
 
 }  // namespace dyseg::cuda

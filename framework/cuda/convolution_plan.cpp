@@ -1,92 +1,14 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <exception>
 #include <limits>
 
 #include <dyseg/framework/cuda/convolution_plan.h>
+#include <dyseg/framework/tally.h>
 
 namespace dyseg::cuda {
 namespace {
-
-using Pass = Convolution::Pass;
-
-// A tensor keeps its id in all passes, whether it holds values or their gradient.
-constexpr int64_t kInputId = 'x';
-constexpr int64_t kWeightId = 'w';
-constexpr int64_t kOutputId = 'y';
-constexpr int64_t kAlignment = 16;
-
-struct PassAttributes {
-  cudnnBackendDescriptorType_t operation;
-  Descriptor::Attribute x, w, y, geometry, alpha, beta;
-};
-
-PassAttributes attributes_of(Pass pass) {
-  if (pass == Pass::Forward) {
-    return {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
-  }
-  if (pass == Pass::DataGradient) {
-    return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
-  }
-  return {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
-}
-
-Descriptor describe_tensor(const Shape& shape, DType dtype, int64_t id) {
-  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type_of(dtype))
-      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], shape[1], shape[2], shape[3]})
-      .set(CUDNN_ATTR_TENSOR_STRIDES, {shape.stride(0), shape.stride(1), shape.stride(2), shape.stride(3)})
-      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, kAlignment)
-      .finalize();
-}
-
-// cuDNN takes the group count from the channels of x and w.
-Descriptor describe_geometry(const Convolution& c) {
-  return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
-      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{2})
-      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {c.padding.height, c.padding.width})
-      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {c.padding.height, c.padding.width})
-      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {c.dilation.height, c.dilation.width})
-      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {c.stride.height, c.stride.width})
-      .finalize();
-}
-
-Descriptor describe_graph(const Convolution& c, Pass pass, DType dtype, const PlanTarget& target) {
-  const PassAttributes names = attributes_of(pass);
-  Descriptor operation(names.operation);
-  operation.set(names.x, describe_tensor(c.x, dtype, kInputId))
-      .set(names.w, describe_tensor(c.w, dtype, kWeightId))
-      .set(names.y, describe_tensor(c.y, dtype, kOutputId))
-      .set(names.geometry, describe_geometry(c))
-      .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
-      .set(names.beta, CUDNN_TYPE_FLOAT, 0.0F)
-      .finalize();
-  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation);
-  if (target.handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, target.handle);
-  return graph.finalize();
-}
 
 std::vector<Descriptor> ranked_configs(const Descriptor& graph, cudnnBackendHeurMode_t mode, const PlanTarget& target) {
   Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -135,14 +57,6 @@ bool acceptable(const Descriptor& config, const ComputeOptions& options) {
                    std::vector{CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION});
 }
 
-std::shared_ptr<CUevent_st> record_event(cudaStream_t stream) {
-  cudaEvent_t event = nullptr;
-  DYSEG_CUDA(cudaEventCreateWithFlags, &event, cudaEventDefault);
-  std::shared_ptr<CUevent_st> owner(event, cudaEventDestroy);
-  DYSEG_CUDA(cudaEventRecord, event, stream);
-  return owner;
-}
-
 std::optional<Descriptor> try_plan(const Descriptor& config, const PlanTarget& target) {
   Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
   plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
@@ -155,17 +69,26 @@ std::optional<Descriptor> try_plan(const Descriptor& config, const PlanTarget& t
 
 }  // namespace
 
-ConvolutionPlan::ConvolutionPlan(const Convolution& convolution, Pass pass, DType dtype, const ComputeOptions& options,
-                                 PlanTarget target)
-    : target_(std::move(target)), graph_(describe_graph(convolution, pass, dtype, target_)) {
-  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (const Descriptor& config : ranked_configs(graph_, mode, target_)) {
+ConvolutionPlan::ConvolutionPlan(const ConvolutionKind& kind, const ComputeOptions& options, PlanTarget target)
+    : kind_(kind), target_(std::move(target)), engine_(best_ranked(options)) {}
+
+ConvolutionPlan::Engine ConvolutionPlan::best_ranked(const ComputeOptions& options) {
+  const auto add_configs = [&](cudnnBackendHeurMode_t mode) {
+    for (const Descriptor& config : ranked_configs(graphs_.back(), mode, target_)) {
       if (acceptable(config, options)) configs_.push_back(config);
     }
+  };
+  if (kind_.fusion != Fusion()) {  // A fallback engine would cost more than the pass that it saves.
+    graphs_.push_back(describe_graph(kind_, target_.handle));
+    add_configs(CUDNN_HEUR_MODE_A);
+    fusing_ = configs_.size();
   }
-  engine_ = find_engine(0);
-  DYSEG_CHECK(engine_.has_value(), "cuDNN has no {} engine for input {} and weight {}. Try another --precision.",
-              name_of(options.precision), convolution.x, convolution.w);
+  graphs_.push_back(describe_graph({kind_.convolution, kind_.pass, kind_.dtype}, target_.handle));
+  add_configs(CUDNN_HEUR_MODE_A);
+  add_configs(CUDNN_HEUR_MODE_FALLBACK);
+  if (const auto engine = find_engine(0)) return *engine;
+  fail_in_context(fmt::format("cuDNN has no {} engine for input {} and weight {}. Try another --precision.",
+                              name_of(options.precision), kind_.convolution.x, kind_.convolution.w));
 }
 
 std::optional<ConvolutionPlan::Engine> ConvolutionPlan::find_engine(size_t first) const {
@@ -179,22 +102,30 @@ std::optional<ConvolutionPlan::Engine> ConvolutionPlan::find_engine(size_t first
   return std::nullopt;
 }
 
-void ConvolutionPlan::execute(const Engine& engine, const Tensor& x, const Tensor& w, const Tensor& y) const {
-  const Tensor workspace = empty({std::max<int64_t>(engine.workspace_bytes, 1)}, x.device(), DType::UInt8);
-  Descriptor pointers(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-  pointers.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, {kInputId, kWeightId, kOutputId})
-      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::vector{x.raw(), w.raw(), y.raw()})
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.mutable_raw())
-      .finalize();
-  DYSEG_CUDNN(cudnnBackendExecute, target_.handle, engine.plan.get(), pointers.get());
+std::function<void()> ConvolutionPlan::prepare(const Engine& engine, const Operands& operands) const {
+  const Tensor& result = operands.result_of(kind_.pass);
+  const Fusion fusion = engine.rank < fusing_ ? kind_.fusion : Fusion();
+  const bool adds_afterwards = kind_.fusion.accumulates && !fusion.accumulates;
+  Operands given = operands;
+  if (adds_afterwards) given.result_of(kind_.pass) = empty_like(result);
+  const Tensor workspace = empty({std::max<int64_t>(engine.workspace_bytes, 1)}, result.device(), DType::UInt8);
+  return [=, this, plan = engine.plan] {
+    DYSEG_CUDNN(cudnnSetStream, target_.handle, activate(result.device()));
+    DYSEG_CUDNN(cudnnBackendExecute, target_.handle, plan.get(), describe_pointers(given, fusion, workspace).get());
+    Tally::note_product();
+    if (adds_afterwards) return accumulate(result, given.result_of(kind_.pass));
+    if (fusion == Fusion()) given.epilogue.apply(result);
+  };
 }
 
-void ConvolutionPlan::run(const Tensor& x, const Tensor& w, const Tensor& y) {
+void ConvolutionPlan::run(const Operands& operands) const { prepare(engine_, operands)(); }
+
+void ConvolutionPlan::run_or_give_way(const Operands& operands) {
   std::exception_ptr first_failure;
-  for (auto engine = engine_; engine; engine = find_engine(engine->rank + 1)) {
+  for (std::optional engine = engine_; engine; engine = find_engine(engine->rank + 1)) {
     try {
-      execute(*engine, x, w, y);
-      engine_ = engine;
+      prepare(*engine, operands)();
+      engine_ = *engine;
       return;
     } catch (const Error&) {
       if (!first_failure) first_failure = std::current_exception();
@@ -203,26 +134,45 @@ void ConvolutionPlan::run(const Tensor& x, const Tensor& w, const Tensor& y) {
   std::rethrow_exception(first_failure);
 }
 
-void ConvolutionPlan::tune(cudaStream_t stream, const Tensor& x, const Tensor& w, const Tensor& y) {
-  constexpr int kMostTried = 10;
-  constexpr int kTimedRuns = 3;
+// Fewer engines fuse, so the best one without fusion may win in spite of its extra pass.
+std::vector<ConvolutionPlan::Engine> ConvolutionPlan::engines_worth_timing() const {
+  constexpr size_t kMostOfEachSort = 10;
+  std::vector<Engine> engines;
+  for (const auto& [first, end] : {std::pair<size_t, size_t>(0, fusing_), {fusing_, configs_.size()}}) {
+    const size_t most = engines.size() + kMostOfEachSort;
+    for (auto engine = find_engine(first); engine && engine->rank < end; engine = find_engine(engine->rank + 1)) {
+      engines.push_back(*engine);
+      if (engines.size() == most) break;
+    }
+  }
+  return engines;
+}
+
+std::optional<int64_t> ConvolutionPlan::tune(Operands operands, const Timer& milliseconds_of) {
+  tuned_ = true;
+  const Tensor result = operands.result_of(kind_.pass);
   float best = std::numeric_limits<float>::infinity();
-  auto engine = engine_;
-  for (int tried = 0; engine && tried < kMostTried; ++tried, engine = find_engine(engine->rank + 1)) {
+  bool all_fitted = true;
+  for (const Engine& engine : engines_worth_timing()) {
     try {
-      execute(*engine, x, w, y);  // The first run loads the kernel.
+      // Each run would add to the result again.
+      if (kind_.fusion.accumulates) operands.epilogue.addend = operands.result_of(kind_.pass) = result.clone();
+      const float milliseconds = milliseconds_of(prepare(engine, operands));
+      if (milliseconds < best) engine_ = engine;
+      best = std::min(best, milliseconds);
+    } catch (const OutOfMemory&) {
+      all_fitted = false;
     } catch (const Error&) {
       continue;
     }
-    const auto start = record_event(stream);
-    for (int i = 0; i < kTimedRuns; ++i) execute(*engine, x, w, y);
-    const auto end = record_event(stream);
-    float milliseconds = 0;
-    DYSEG_CUDA(cudaEventSynchronize, end.get());
-    DYSEG_CUDA(cudaEventElapsedTime, &milliseconds, start.get(), end.get());
-    if (milliseconds < best) engine_ = engine;
-    best = std::min(best, milliseconds);
   }
+  return all_fitted && std::isfinite(best) ? std::optional<int64_t>(engine_.rank) : std::nullopt;
+}
+
+void ConvolutionPlan::adopt(int64_t rank) {
+  const auto engine = find_engine(rank);
+  tuned_ = engine && std::cmp_equal(engine->rank, rank);
+  if (engine && tuned_) engine_ = *engine;
 }
 
 }  // namespace dyseg::cuda

@@ -2,8 +2,7 @@
 
 #include <optional>
 
-#include <dyseg/framework/backend.h>
-#include <dyseg/framework/cuda/descriptor.h>
+#include <dyseg/framework/cuda/convolution_graph.h>
 
 namespace dyseg::cuda {
 
@@ -13,19 +12,27 @@ struct PlanTarget {
   std::optional<Descriptor> device_properties = std::nullopt;
 };
 
-/// One pass of one convolution, on the best-ranked cuDNN engine that the options allow and that works.
+/// One kind of convolution, on the best-ranked cuDNN engine that the options allow and that works. The engines that do
+/// the fusion rank first. The others leave the epilogue to a kernel of ours.
 class ConvolutionPlan {
  public:
+  using Timer = std::function<float(const std::function<void()>&)>;
+
   static constexpr int64_t kLargestWorkspace = int64_t{1} << 30;
 
-  /// All three tensors are of type `dtype`.
-  ConvolutionPlan(const Convolution& convolution, Convolution::Pass pass, DType dtype, const ComputeOptions& options,
-                  PlanTarget target);
+  ConvolutionPlan(const ConvolutionKind& kind, const ComputeOptions& options, PlanTarget target);
 
+  bool fuses() const { return engine_.rank < fusing_; }
+  void run(const Operands& operands) const;
   /// If the engine fails, or its workspace does not fit, the next one takes its place.
-  void run(const Tensor& x, const Tensor& w, const Tensor& y);
-  /// Runs the best-ranked engines in turn, and keeps the fastest. It waits for the device.
-  void tune(cudaStream_t stream, const Tensor& x, const Tensor& w, const Tensor& y);
+  void run_or_give_way(const Operands& operands);
+
+  /// Times the best-ranked engines, and keeps the fastest. Returns its rank, unless one was left out for want of
+  /// memory.
+  std::optional<int64_t> tune(Operands operands, const Timer& milliseconds_of);
+  /// Takes the engine that tune() chose in another process, if there is one of that rank.
+  void adopt(int64_t rank);
+  bool is_tuned() const { return tuned_; }
 
  private:
   struct Engine {
@@ -34,14 +41,20 @@ class ConvolutionPlan {
     size_t rank;
   };
 
+  /// Fills configs_.
+  Engine best_ranked(const ComputeOptions& options);
   /// The first from rank `first` on that cuDNN can plan.
   std::optional<Engine> find_engine(size_t first) const;
-  void execute(const Engine& engine, const Tensor& x, const Tensor& w, const Tensor& y) const;
+  std::vector<Engine> engines_worth_timing() const;
+  /// The result holds the engine's memory, and runs it without allocating.
+  std::function<void()> prepare(const Engine& engine, const Operands& operands) const;
 
+  ConvolutionKind kind_;
   PlanTarget target_;
-  Descriptor graph_;
-  std::vector<Descriptor> configs_;
-  std::optional<Engine> engine_;
+  std::vector<Descriptor> graphs_, configs_;
+  size_t fusing_ = 0;  // How many of the configs.
+  Engine engine_;
+  bool tuned_ = false;
 };
 
 }  // namespace dyseg::cuda

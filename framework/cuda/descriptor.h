@@ -31,9 +31,12 @@ class Descriptor {
     return set(name, type, std::vector<T>{value});
   }
   Descriptor& set(Attribute name, const std::vector<int64_t>& values) { return set(name, CUDNN_TYPE_INT64, values); }
-  Descriptor& set(Attribute name, const Descriptor& part) {
-    parts_.push_back(part);
-    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, part.get());
+  Descriptor& set(Attribute name, const Descriptor& part) { return set_parts(name, {part}); }
+  Descriptor& set_parts(Attribute name, const std::vector<Descriptor>& parts) {
+    std::vector<cudnnBackendDescriptor_t> handles;
+    handles.reserve(parts.size());
+    for (const Descriptor& part : parts) handles.push_back(parts_.emplace_back(part).get());
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
   }
 
   /// Fills `values`, and returns how many cuDNN wrote.

@@ -1,4 +1,5 @@
-// The back end's calls into cuDNN and cuBLAS. The saved BN statistics are the mean and 1 / sqrt(variance + epsilon).
+// Batch norm and ReLU by cuDNN, and products by cuBLAS. The saved BN statistics are the mean and 1 / sqrt(variance +
+// epsilon).
 #include <algorithm>
 #include <climits>
 
@@ -48,27 +49,6 @@ void for_each_relu_piece(int64_t count, const Run& run) {
 
 }  // namespace
 
-void CudaBackend::convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
-                           const Tensor& y, const Epilogue& epilogue) {
-  const auto lock = use_libraries();
-  const auto make_plan = [&] {
-    ConvolutionPlan plan(convolution, pass, x.dtype(), options_, {cudnn_});
-    if (options_.autotune) plan.tune(stream_, x, w, y);
-    return plan;
-  };
-  plans_
-      .get({convolution.key(pass), x.dtype(), options_.precision, options_.deterministic, options_.autotune}, make_plan)
-      ->run(x, w, y);
-  Tally::note_product({x, w, y});
-  epilogue.apply(pass == Convolution::Pass::Forward ? y : x);
-}
-
-// Only an allowance: an engine whose workspace does not fit gives way to the next.
-size_t CudaBackend::workspace_bytes(const Convolution& convolution, Convolution::Pass /*pass*/) const {
-  return std::min<size_t>((convolution.x.count() + convolution.y.count() + convolution.w.count()) * sizeof(float),
-                          size_t{256} << 20);
-}
-
 void CudaBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias,
                                      const RunningStatistics& running, const Tensor& y) {
   const auto lock = use_libraries();
@@ -114,14 +94,11 @@ void CudaBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor&
 
 void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) {
   const auto lock = use_libraries();
-  if (cublas_ == nullptr) {
-    cublas_workspace_ = empty({32 << 20}, product.values.device(), DType::UInt8);
-    cublasHandle_t handle = nullptr;
-    DYSEG_CUBLAS(cublasCreate_v2, &handle);
-    DYSEG_CUBLAS(cublasSetStream_v2, handle, stream_);  // Resets the workspace, so it comes first.
-    DYSEG_CUBLAS(cublasSetWorkspace_v2, handle, cublas_workspace_.mutable_raw(), cublas_workspace_.bytes());
-    cublas_ = handle;
-  }
+  constexpr size_t kWorkspaceBytes = 32 << 20;
+  if (cublas_workspace_ == nullptr) cublas_workspace_ = allocator_.allocate(kWorkspaceBytes);
+  if (cublas_ == nullptr) DYSEG_CUBLAS(cublasCreate_v2, &cublas_);
+  DYSEG_CUBLAS(cublasSetStream_v2, cublas_, activate());  // Resets the workspace, so it comes first.
+  DYSEG_CUBLAS(cublasSetWorkspace_v2, cublas_, cublas_workspace_, kWorkspaceBytes);
   DYSEG_CUBLAS(cublasSetMathMode, cublas_,
                options_.precision == Precision::Fp32 ? CUBLAS_DEFAULT_MATH : CUBLAS_TF32_TENSOR_OP_MATH);
   // cuBLAS is column-major, and reads a row-major matrix as its transpose: so it computes (a b)' = b' a'.
@@ -129,7 +106,7 @@ void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) 
   DYSEG_CUBLAS(cublasSgemm_v2, cublas_, operation(b), operation(a), narrow(product.columns), narrow(product.rows),
                narrow(a.columns), &kOne, b.data(), narrow(b.pitch), a.data(), narrow(a.pitch), &kZero,
                product.mutable_data(), narrow(product.pitch));
-  Tally::note_product({a.values, b.values, product.values});
+  Tally::note_product();
 }
 
 }  // namespace dyseg::cuda

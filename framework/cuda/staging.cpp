@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include <dyseg/framework/cuda/libraries.h>
 #include <dyseg/framework/cuda/staging.h>
 
 namespace dyseg::cuda {
@@ -10,30 +9,26 @@ void Staging::upload(void* destination, const void* source, size_t bytes, cudaSt
   constexpr size_t kAlignment = 256;
   const std::lock_guard lock(mutex_);
   for (size_t done = 0; done < bytes;) {
-    if (used_ == kHalfBytes) turn(stream);
+    if (used_ == kHalfBytes) turn();
     const size_t piece = std::min(bytes - done, kHalfBytes - used_);
     char* pinned = halves_[0].memory + used_;
     std::memcpy(pinned, static_cast<const char*>(source) + done, piece);
     DYSEG_CUDA(cudaMemcpyAsync, static_cast<char*>(destination) + done, pinned, piece, cudaMemcpyHostToDevice, stream);
+    halves_[0].readers.try_emplace(stream);
     used_ += (piece + kAlignment - 1) / kAlignment * kAlignment;
     done += piece;
   }
 }
 
-void Staging::turn(cudaStream_t stream) {
+void Staging::turn() {
   for (Half& half : halves_) {
     if (half.memory == nullptr)
       DYSEG_CUDA(cudaHostAlloc, reinterpret_cast<void**>(&half.memory), kHalfBytes, cudaHostAllocDefault);
-    if (half.read == nullptr) DYSEG_CUDA(cudaEventCreateWithFlags, &half.read, cudaEventDisableTiming);
   }
-  DYSEG_CUDA(cudaEventRecord, halves_[0].read, stream);
+  for (const auto& [stream, read] : halves_[0].readers) read.record(stream);
   std::swap(halves_[0], halves_[1]);
-  if (const cudaError_t status = cudaEventQuery(halves_[0].read); status == cudaErrorNotReady) {
-    cudaGetLastError();  // Some runtimes keep that status for the next launch to report.
-    DYSEG_CUDA(cudaEventSynchronize, halves_[0].read);
-  } else {
-    check(status, "cudaEventQuery");
-  }
+  for (const auto& [stream, read] : halves_[0].readers) read.wait();
+  halves_[0].readers.clear();
   used_ = 0;
 }
 

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <mutex>
 
-#include <dyseg/framework/cuda/stream.h>
+#include <dyseg/framework/cuda/event.h>
 
 namespace dyseg::cuda {
 
@@ -18,10 +19,10 @@ class Staging {
 
   struct Half {
     char* memory = nullptr;
-    cudaEvent_t read = nullptr;  ///< Recorded behind the last copy from it.
+    std::map<cudaStream_t, Event> readers;  ///< Each is recorded behind its stream's last copy.
   };
 
-  void turn(cudaStream_t stream);
+  void turn();
 
   std::mutex mutex_;
   std::array<Half, 2> halves_;

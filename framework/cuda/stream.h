@@ -6,7 +6,7 @@
 
 namespace dyseg::cuda {
 
-/// Makes `device` the calling thread's current one, and returns the stream that all its work goes to.
+/// Makes `device` the calling thread's current one, and returns the stream that the thread's work goes to.
 cudaStream_t activate(Device device);
 
 /// Throws an Error that names the op, the layer and the call.

@@ -1,44 +1,22 @@
 // The CUDA back end's host code and kernels, on the stand-ins.
 #include <set>
 
-#include <dyseg/engine/selfcheck.h>
-#include <dyseg/engine/train_step.h>
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/op_scopes.h>
 #include <dyseg/framework/ranks.h>
 
+#include "cuda/fixture.h"
 #include "ops/op_cases.h"
-#include "stand_in.h"
-#include "support/support.h"
 
 namespace dyseg::test {
 namespace {
 
-using stand_in::counters;
-using stand_in::faults;
-
-constexpr Device kGpu = Device::cuda();
-
-class StandIn : public testing::Test {
- protected:
-  void TearDown() override {
-    faults() = {};
-    configure(kGpu, {});
-  }
-
-  static int failures_of(const std::string& name) {
-    std::vector<SelfCheck> checks = self_checks();
-    std::erase_if(checks, [&](const SelfCheck& check) { return check.name != name; });
-    return run_self_checks(kGpu, checks);
-  }
-
-  /// Each size gets a plan of its own.
-  static int engine_for(const ComputeOptions& options, int64_t size) {
-    configure(kGpu, options);
-    conv2d(random_tensor({1, 2, size, size}, 1, kGpu), random_tensor({2, 2, 3, 3}, 2, kGpu), {}).to(Device::cpu());
-    return counters().last_engine;
-  }
-};
+/// Each size gets a plan of its own.
+int engine_for(const ComputeOptions& options, int64_t size) {
+  configure(kGpu, options);
+  conv2d(random_tensor({1, 2, size, size}, 1, kGpu), random_tensor({2, 2, 3, 3}, 2, kGpu), {}).to(Device::cpu());
+  return counters().last_engine;
+}
 
 TEST_F(StandIn, EverySelfCheckPassesInEveryPrecision) {
   EXPECT_EQ(run_self_checks(kGpu, self_checks()), 0);
@@ -54,8 +32,10 @@ TEST_F(StandIn, SelfChecksCoverEveryOpOfTheTable) {
     std::transform(shapes.begin(), shapes.end(), inputs.begin(), make);
     return inputs;
   };
-  for (const SelfCheck& check : self_checks())
+  for (const SelfCheck& check : self_checks()) {
+    if (check.name == small_job().name) continue;  // It reads values.
     check.run(inputs_of(check.inputs, [](const Shape& shape) { return trainable(empty(shape, Device::meta())); }));
+  }
   const std::set<std::string> checked = seen;
   for (const OpCase& row : op_cases()) {
     row.op(inputs_of(row.inputs, [](const Input& input) {
@@ -73,13 +53,13 @@ TEST_F(StandIn, AHostReadOfDeviceMemoryFails) {
 
 TEST_F(StandIn, ASwappedDescriptorFails) {
   faults().swaps_strides = true;
-  EXPECT_EQ(failures_of("conv2d stem"), 5);
+  EXPECT_EQ(failures_of("conv2d stem"), 6);
   EXPECT_EQ(failures_of("batch_norm"), 3) << "the fused kernels take no descriptor";
 }
 
 TEST_F(StandIn, AMissingSynchronizationFails) {
   faults().skips_synchronizations = true;
-  EXPECT_EQ(failures_of("matmul"), 5);
+  EXPECT_EQ(failures_of("matmul"), 6);
 }
 
 TEST_F(StandIn, UploadsSurviveMoreThanBothStagingHalves) {
@@ -111,57 +91,28 @@ TEST_F(StandIn, EnginesFollowTheOptionsAndGiveWayWhenTheyFail) {
               HasSubstr("conv2d (head.conv): cudnnBackendExecute failed"));
 }
 
-struct StepCase {
-  const char* name;
-  Precision precision;
-  std::string semi_supervised;
-};
-
-class SteadyStep : public StandIn, public testing::WithParamInterface<StepCase> {};
-
-TEST_P(SteadyStep, NeitherWaitsNorAllocatesAndStopsUpdatingAtABadLoss) {
-  const TempDir dir;
-  for (const char* name : {"image", "label"}) dir.write(name, "");
-  dir.write("train.txt", "image label");
-  const Config config(source_path("configs/demo.yml"), {{"train_dataset.dataset_root=" + dir.path()},
-                                                        {"model.backbone.base_channels=2"},
-                                                        {"model.pp_out_channels=4"},
-                                                        {"semi_supervised=" + GetParam().semi_supervised}});
-  configure(kGpu, {GetParam().precision});
-  const Model model(ModelCard::from_config(config), kGpu);
-  model.network->initialize(kGpu, RandomKey(1));
-  TrainStep step(config, model, *build_dataset(config["train_dataset"]), {});
-  step.initialize(RandomKey(1));
-  const Tensor images = cast(sigmoid(random_tensor({2, 3, 32, 32}, 1)) * 255, DType::UInt8);
-  const std::vector<Batch> batches(step.streams().size(), {images, argmax(random_tensor({2, 6, 32, 32}, 2)), images});
-  for (int i = 0; i < 2; ++i) step.run(batches, i, RandomKey(0));
-  const stand_in::Counters warm = counters();
-  for (int i = 2; i < 4; ++i) step.run(batches, i, RandomKey(0));
-  EXPECT_GT(counters().launches, warm.launches);
-  EXPECT_EQ(counters().synchronizations, warm.synchronizations);
-  EXPECT_EQ(counters().allocations, warm.allocations);
-  EXPECT_LT(counters().uploaded_bytes - warm.uploaded_bytes, 2 * batches.size() * images.count() * sizeof(float))
-      << "pixels travel as bytes";
-
-  const Tensor weight = model.network->parameters().at("head.conv.weight");
-  const Tensor before = weight.clone();
-  std::vector<Batch> mislabeled = batches;
-  mislabeled[0].labels = full({2, 32, 32}, 77, Device::cpu(), DType::Int32);
-  step.run(mislabeled, 4, RandomKey(0));
-  step.run(batches, 5, RandomKey(0));
-  EXPECT_EQ(step.guard().first_bad_step(), 4);
-  EXPECT_EQ(weight.to_vector(), before.to_vector());
+TEST_F(StandIn, FusedConvolutionsGiveTheSameWhereCudnnHasNoEngineForThem) {
+  faults().fuses_nothing = true;
+  for (const char* name : {"conv2d_and_norm", "conv2d, shared input"}) EXPECT_EQ(failures_of(name), 0) << name;
+  EXPECT_EQ(counters().fused_convolutions, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(StandIn, SteadyStep,
-                         testing::Values(StepCase{"tf32", Precision::Tf32, "null"},
-                                         StepCase{"bf16", Precision::Bf16, "null"},
-                                         StepCase{"adversarial", Precision::Bf16,
-                                                  "{type: Adversarial, semi_start: 0, discriminator_channels: 2, "
-                                                  "unlabeled_dataset: {train_path: train.txt}}"},
-                                         StepCase{"weak_to_strong", Precision::Bf16,
-                                                  "{type: WeakToStrong, unlabeled_dataset: {train_path: train.txt}}"}),
-                         [](const auto& step) { return step.param.name; });
+TEST_F(StandIn, CudnnAddsToAGradientAndFinishesAFoldedNorm) {
+  for (const char* name : {"conv2d_and_norm", "pyramid_conv2d_and_norm", "conv2d, shared input"}) {
+    const int64_t before = counters().fused_convolutions;
+    EXPECT_EQ(failures_of(name), 0) << name;
+    EXPECT_EQ(counters().fused_convolutions - before, 3) << name << ", once in each tuned mode";
+  }
+}
+
+TEST_F(StandIn, TimingTheEnginesAddsNothingToAGradient) {
+  const std::vector<SelfCheck> checks = self_checks();
+  const SelfCheck& shared = *std::ranges::find(checks, "conv2d, shared input", &SelfCheck::name);
+  const CheckResults expected = results_of(shared, Device::cpu());
+  configure(kGpu, {.deterministic = false, .autotune = true, .path = GpuPath::Graphs});
+  EXPECT_LT(worst_error(results_of(shared, kGpu), expected), 1e-5);
+  EXPECT_GT(counters().timings, 0);
+}
 
 }  // namespace
 

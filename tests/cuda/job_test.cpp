@@ -1,9 +1,12 @@
 // The program on the stand-ins.
+#include <filesystem>
+
 #include <nlohmann/json.hpp>
 
 #include <dyseg/data/image_file.h>
 #include <dyseg/data/label_file.h>
 
+#include "cuda/fixture.h"
 #include "tools/program.h"
 #include "tools/updates.h"
 
@@ -37,8 +40,56 @@ TEST_F(StandInJob, TrainsEvaluatesAndSavesAsTheCpuDoes) {
   const auto scores = [&](const char* name) { return nlohmann::json::parse(read_file(dir / name)); };
   EXPECT_EQ(scores("cuda.json")["class_pixels"], scores("cpu.json")["class_pixels"]);
   EXPECT_NEAR(scores("cuda.json")["acc"], scores("cpu.json")["acc"], 1e-4);
-  EXPECT_THAT(succeed("infer scenes/images/val_000.png --model_path gpu"), HasSubstr("Precision: tf32"));
-  EXPECT_THAT(succeed(train + "half --batch_size 4 --precision bf16 --fused_norm"), HasSubstr("Saved half/iter_2"));
+  succeed(train + "cudnn --batch_size 4 --precision fp32 --gpu_path plain --autotune");
+  EXPECT_LT(error_of("cudnn"), 1e-3);
+  EXPECT_THAT(succeed("infer scenes/images/val_000.png --model_path gpu --gpu_path plain"),
+              AllOf(HasSubstr("Precision: tf32"), HasSubstr("--precision bf16 is faster")));
+  EXPECT_THAT(succeed(train + "half --batch_size 4 --precision bf16 --fused_norm --gpu_path plain"),
+              HasSubstr("Saved half/iter_2"));
+}
+
+TEST_F(StandInJob, WithoutFlagsAStepIsOneGraphWhoseCountsMetaPredicts) {
+  const auto bench = [&](const std::string& flags) {
+    succeed("bench --config job.yml --repeats 1 --json counts.json " + flags + thin);
+    return nlohmann::json::parse(read_file(dir / "counts.json"));
+  };
+  const auto engines_file = [] {
+    const std::filesystem::directory_iterator cards(cache_folder() + "/gpu");
+    return (cards->path() / "engines.txt").string();
+  };
+  const auto on_gpu = bench("");
+  EXPECT_THAT(read_file(dir / "log"), HasSubstr("Checking the tuned path"));
+  EXPECT_EQ(on_gpu["graph_launches"], 1);
+  EXPECT_EQ(on_gpu["launches_beside_graph"], 2) << "a copy of the batch before it, and one of the loss after it";
+  EXPECT_EQ(on_gpu["launches"], bench("--device meta")["launches"]);
+
+  const std::string timed = read_file(engines_file());
+  EXPECT_GT(count_of(" = ", timed), 40);
+  EXPECT_EQ(bench("")["graph_launches"], 1);
+  EXPECT_THAT(read_file(dir / "log"), testing::Not(HasSubstr("Checking the tuned path")));
+  EXPECT_EQ(read_file(engines_file()), timed) << "nothing is timed twice";
+  EXPECT_THAT(bench("--device meta --cudnn_norm").dump(), HasSubstr("cuDNN's batch norm"));
+  EXPECT_THAT(on_gpu.dump(), testing::Not(HasSubstr("cuDNN's")));
+}
+
+TEST_F(StandInJob, AGpuOnWhichTheTunedPathIsWrongGetsAWarningAndThePlainOne) {
+  succeed(train + "cpu --batch_size 4 --device cpu");
+  const Outcome outcome = run(train + "faulty --batch_size 4 --precision fp32", "STAND_IN_SKIPS_BARRIERS=1 exec");
+  EXPECT_THAT(outcome.output, AllOf(HasSubstr("The tuned path failed its check on stand-in, 2 SMs, driver"),
+                                    HasSubstr("Please report"), HasSubstr("takes the plain path")));
+  EXPECT_LT(error_of("faulty"), 1e-3);
+  EXPECT_FALSE(std::filesystem::exists(cache_folder() + "/gpu")) << "a failure is not noted as a pass";
+}
+
+TEST_F(StandInJob, SlidingWindowsAreReplayedToTheSameScores) {
+  for (const std::string path : {"tuned", "eager"}) {
+    const std::string log =
+        succeed(fmt::format("eval --config job.yml --model_path first --precision fp32 --deterministic --is_slide "
+                            "--crop_size 64 64 --stride 64 64 --gpu_path {0} --json {0}.json{1}",
+                            path, thin));
+    EXPECT_THAT(log, testing::Not(HasSubstr("without a CUDA graph")));
+  }
+  EXPECT_TRUE(same_bytes("tuned.json", "eager.json"));
 }
 
 TEST_F(StandInJob, TwoRanksSumThroughNccl) {
@@ -46,6 +97,12 @@ TEST_F(StandInJob, TwoRanksSumThroughNccl) {
   const Outcome outcome = run(train + "two --precision fp32", "STAND_IN_GPUS=2 " + mpirun(2));
   ASSERT_EQ(outcome.status, 0) << outcome.output;
   EXPECT_LT(error_of("two"), 1e-3);
+  for (const std::string path : {"tuned", "eager"}) {
+    const std::string longer = "train --config job.yml --iters 5 --precision fp32 --deterministic --gpu_path " + path;
+    const Outcome both = run(fmt::format("{} --save_dir {}{}", longer, path, thin), "STAND_IN_GPUS=2 " + mpirun(2));
+    EXPECT_THAT(both.output, AllOf(HasSubstr("Saved"), testing::Not(HasSubstr("without a CUDA graph"))));
+  }
+  EXPECT_TRUE(same_bytes("tuned/iter_5/model.safetensors", "eager/iter_5/model.safetensors"));
   EXPECT_THAT(run(train + "crowded", mpirun(2)).output,
               HasSubstr("2 ranks run on this machine, which shows them 1 GPUs"));
 }

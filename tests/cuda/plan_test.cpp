@@ -1,10 +1,10 @@
 // The real cuDNN plans without a GPU, from a description of one. That shows that it accepts our descriptors and has an
 // engine that meets our rules; it does not run them.
+#include <map>
 #include <set>
 
 #include <dyseg/engine/model_file.h>
 #include <dyseg/framework/cuda/convolution_plan.h>
-#include <dyseg/framework/op_scopes.h>
 
 #include "support/support.h"
 
@@ -32,52 +32,56 @@ cuda::PlanTarget described(const Gpu& gpu) {
                                    .finalize()};
 }
 
-std::vector<Convolution> convolutions_of_the_reference_job() {
-  std::vector<Convolution> found;
-  std::set<Convolution::Key> seen;
-  const OpObserver observer([&](const Op& op, const Tensor& y) {
-    const bool folded = std::string_view(op.name()) == "pyramid_conv2d";
-    if (!folded && std::string_view(op.name()) != "conv2d") return;
-    const Shape& x = op.inputs()[0].shape();
-    const auto number = [&](int i) { return folded ? 1 : static_cast<int64_t>(op.attributes()[i].value); };
-    const Convolution c{x,
-                        op.inputs()[1].shape().with(1, x[1]),
-                        y.shape(),
-                        {number(0), number(1)},
-                        {number(2), number(3)},
-                        {number(4), number(5)},
-                        1};
-    if (seen.insert(c.key(Convolution::Pass::Forward)).second) found.push_back(c);
+/// What the reference job asks for in training and in inference, and an adversarial discriminator on its softmax maps.
+std::map<std::string, cuda::ConvolutionKind> asked_for(Precision precision) {
+  std::map<std::string, cuda::ConvolutionKind> kinds;
+  configure(Device::meta(), {.precision = precision, .fused_norm = true, .path = GpuPath::Graphs});
+  observe_on_meta([&](const Convolution& convolution, Convolution::Pass pass, DType dtype, Fusion fusion) {
+    const cuda::ConvolutionKind kind{convolution, pass, dtype, fusion};
+    kinds.emplace(kind.describe(), kind);
   });
+  const auto input = [](const Shape& shape) { return trainable(empty(shape, Device::meta())); };
   const Model model(ModelCard::from_config(Config(source_path("configs/pspnet_resnet50_vd.yml"))), Device::meta());
-  (*model.network)(empty({2, 3, 512, 512}, Device::meta()));
-
-  // The discriminator of adversarial training, on the job's softmax maps.
-  Tensor maps = empty({2, 11, 512, 512}, Device::meta());
+  const std::vector<Logits> outputs = (*model.network)(empty({2, 3, 512, 512}, Device::meta()));
+  (sum(outputs[0].coarse) + sum(outputs[1].coarse)).backward();
+  Tensor maps = input({2, 11, 512, 512});
   for (const int64_t channels : {64, 128, 256, 512, 1})
-    maps = conv2d(maps, empty({channels, maps.size(1), 4, 4}, Device::meta()), {}, {.stride = 2, .padding = 1});
-  return found;
+    maps = conv2d(maps, input({channels, maps.size(1), 4, 4}), input({channels}), {.stride = 2, .padding = 1});
+  sum(maps).backward();
+
+  const NoGrad no_grad;
+  model.network->set_training(false);
+  (*model.network)(empty({1, 3, 512, 512}, Device::meta()));
+  observe_on_meta(nullptr);
+  return kinds;
 }
 
 void expect_plans(const Gpu& gpu) {
   using enum Convolution::Pass;
-  std::vector<Convolution> convolutions = convolutions_of_the_reference_job();
-  ASSERT_GT(convolutions.size(), 30);
-  convolutions.push_back({{2, 6, 5, 7}, {9, 2, 3, 3}, {2, 9, 5, 7}, 1, 1, 1, 3});
   const cuda::PlanTarget target = described(gpu);
-  for (const Convolution& convolution : convolutions) {
-    for (const auto pass : {Forward, DataGradient, WeightGradient}) {
-      for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
-        // What is planned in the deterministic mode is also offered outside it.
-        EXPECT_NO_THROW(cuda::ConvolutionPlan(convolution, pass,
-                                              precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32,
-                                              {precision, true}, target));
-      }
+  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+    std::set<Fusion> patterns;
+    for (const auto& [name, kind] : asked_for(precision)) {
+      // What is planned in the deterministic mode is also offered outside it.
+      const cuda::ConvolutionPlan plan(kind, {precision, true}, target);
+      EXPECT_EQ(plan.fuses(), kind.fusion != Fusion()) << name << " in " << name_of(precision);
+      patterns.insert(kind.fusion);
+    }
+    EXPECT_THAT(patterns, testing::IsSupersetOf({Fusion{.accumulates = true}, Fusion{.shifts = true},
+                                                 Fusion{.shifts = true, .relu = true},
+                                                 Fusion{.adds = true, .shifts = true, .relu = true}}));
+  }
+  Convolution grouped{{2, 6, 5, 7}, {9, 2, 3, 3}, {2, 9, 5, 7}, 1, 1, 1, 3};
+  for (const auto pass : {Forward, DataGradient, WeightGradient}) {
+    for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+      const DType dtype = precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32;
+      EXPECT_NO_THROW(cuda::ConvolutionPlan({grouped, pass, dtype}, {precision, true}, target));
     }
   }
-  Convolution wrong = convolutions[0];
-  wrong.y = wrong.y.with(2, wrong.y[2] + 1);
-  EXPECT_THAT(message_of([&] { cuda::ConvolutionPlan(wrong, Forward, DType::Float32, {}, target); }),
+  grouped.y = grouped.y.with(2, grouped.y[2] + 1);
+  EXPECT_THAT(message_of([&] {
+                cuda::ConvolutionPlan({grouped, Forward, DType::Float32}, {}, target);
+              }),
               HasSubstr("CUDNN_STATUS_BAD_PARAM"));
 }
 #else

@@ -292,23 +292,24 @@ void add_rare_class_losses(Cases& cases, const std::string& suffix, const Shape&
 
 void add_cut_mix(Cases& cases, const std::string& suffix, const Input& x) {
   const int sample_axis = 4 - x.shape.rank();
-  cases.push_back({"cut_mix_" + suffix,
-                   {x},
-                   [](T t) {
-                     return cut_mix(t[0], {{2, {1, 2, 3, 4}}, {0, {}}, {1, {0, 0, 5, 1}}});
-                   },
-                   [=](A a) {
-                     return ref::generate(x.shape, [&](ref::Index i) {
-                       int64_t& sample = i[sample_axis];
-                       if (sample == 2 && i[3] == 0) {
-                         sample = 1;
-                       } else if (sample == 0 && i[2] >= 1 && i[2] < 4 && i[3] >= 2 && i[3] < 6) {
-                         sample = 2;
-                       }
-                       return a[0].at(i);
-                     });
-                   },
-                   false});
+  cases.push_back(
+      {"cut_mix_" + suffix,
+       {x},
+       [](T t) {
+         return cut_mix(t[0], [] { return std::vector<Patch>{{2, {1, 2, 3, 4}}, {0, {}}, {1, {0, 0, 5, 1}}}; });
+       },
+       [=](A a) {
+         return ref::generate(x.shape, [&](ref::Index i) {
+           int64_t& sample = i[sample_axis];
+           if (sample == 2 && i[3] == 0) {
+             sample = 1;
+           } else if (sample == 0 && i[2] >= 1 && i[2] < 4 && i[3] >= 2 && i[3] < 6) {
+             sample = 2;
+           }
+           return a[0].at(i);
+         });
+       },
+       false});
 }
 
 void add_binary(Cases& cases, const std::string& suffix, const Shape& left, const Shape& right) {

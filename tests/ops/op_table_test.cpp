@@ -154,6 +154,15 @@ TEST(OpTable, ValuesAndGradientsWithoutFastPaths) {
 
 TEST(OpTable, ValuesOnCuda) { check_table(check_values, Device::cuda()); }
 TEST(OpTable, GradientsOnCuda) { check_table(check_gradients, Device::cuda()); }
+
+TEST(OpTable, TunedValuesAndGradientsOnCuda) {
+  if (const std::string reason = why_unavailable(Device::cuda()); !reason.empty()) GTEST_SKIP() << reason;
+  configure(Device::cuda(), {.fused_norm = true, .path = GpuPath::Eager});
+  check_table(check_values, Device::cuda());
+  check_table(check_gradients, Device::cuda());
+  configure(Device::cuda(), {});
+}
+
 TEST(OpTable, ShapesOnMeta) { check_table(check_shapes, Device::meta()); }
 
 }  // namespace

@@ -1,7 +1,6 @@
-"""Times PyTorch on one job. Its training steps load no data."""
+"""Times PyTorch on one job, on the CPU. Its training steps load no data."""
 
 import argparse
-import statistics
 from collections.abc import Callable
 
 import timing
@@ -15,20 +14,17 @@ CLASSES = 11
 SGEMM_SIDE = 3072
 
 
-def make_step(job: str, work: str, variant: str, gpu_precision: str | None) -> Callable[[], None]:
-    device = "cuda" if gpu_precision else "cpu"
+def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
     architecture, (batch, height, width) = JOBS[job]
     layout = torch.contiguous_format if variant == "nchw" else torch.channels_last
-    model = PSPNet(*architecture, CLASSES).to(device, memory_format=layout).train(work == "train")
+    model = PSPNet(*architecture, CLASSES).to(memory_format=layout).train(work == "train")
     forward = torch.compile(model) if variant == "compile" else model
-    images = torch.randn(batch if work == "train" else 1, 3, height, width, device=device)
-    images = images.contiguous(memory_format=layout)
-    labels = torch.randint(CLASSES, (batch, height, width), device=device)
+    images = torch.randn(batch if work == "train" else 1, 3, height, width).contiguous(memory_format=layout)
+    labels = torch.randint(CLASSES, (batch, height, width))
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=4e-5, fused=True)
 
     def train() -> None:
-        with torch.autocast(device, torch.bfloat16, enabled=gpu_precision == "bf16"):
-            main, auxiliary = (functional.cross_entropy(logits, labels, ignore_index=255) for logits in forward(images))
+        main, auxiliary = (functional.cross_entropy(logits, labels, ignore_index=255) for logits in forward(images))
         (main + 0.4 * auxiliary).backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -40,40 +36,18 @@ def make_step(job: str, work: str, variant: str, gpu_precision: str | None) -> C
     return train if work == "train" else infer
 
 
-def time_on_gpu(step: Callable[[], None], repeats: int) -> None:
-    """As `dyseg bench` does, it waits for the device after each step."""
-    torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high")
-
-    def finished_step() -> None:
-        step()
-        torch.cuda.synchronize()
-
-    for _ in range(3):
-        finished_step()
-    torch.cuda.reset_peak_memory_stats()  # The search for engines takes far more than a step.
-    median = statistics.median(timing.report(finished_step, repeats))
-    peak = torch.cuda.max_memory_allocated() >> 20
-    print(f"Median {median:.4f} s in PyTorch {torch.__version__}. Tensors peaked at {peak} MiB.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=JOBS)
     parser.add_argument("work", choices=["train", "infer", "sgemm"])
     parser.add_argument("variant", choices=["nchw", "channels_last", "compile"])
     parser.add_argument("repeats", type=int)
-    parser.add_argument("--gpu", choices=["tf32", "bf16"])
     arguments = parser.parse_args()
     if arguments.work == "sgemm":
         matrix = torch.randn(SGEMM_SIDE, SGEMM_SIDE)
         timing.report(lambda: matrix @ matrix, arguments.repeats)
         return
-    step = make_step(arguments.job, arguments.work, arguments.variant, arguments.gpu)
-    if arguments.gpu:
-        time_on_gpu(step, arguments.repeats)
-    else:
-        timing.report(step, arguments.repeats)
+    timing.report(make_step(arguments.job, arguments.work, arguments.variant), arguments.repeats)
 
 
 if __name__ == "__main__":

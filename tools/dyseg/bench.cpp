@@ -15,7 +15,7 @@ class Bench : public Command {
   std::vector<Flag> flags() override {
     std::vector<Flag> flags{
         {"--work", &options_.work, "train (a step), infer (one crop) or load (a batch, on one thread)"},
-        {"--repeats", &options_.repeats, "Timed runs, after one to warm up", 1},
+        {"--repeats", &options_.repeats, "Timed runs, after warming up", 1},
         {"--json", &json_path_, "Also write the times to this file"},
         job_.workers_flag()};
     job_.declare(flags, true);

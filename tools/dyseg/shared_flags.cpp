@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <dyseg/data/spool.h>
+#include <dyseg/engine/path_check.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/memory.h>
 #include <dyseg/framework/plugin.h>
@@ -27,6 +28,13 @@ Precision parse_precision(const std::string& text, Device device) {
   }
   throw InputError("--precision must be fp32, tf32 or bf16, found '{}'.{}", text,
                    text == "fp16" ? " Use bf16, which needs no loss scaling." : "");
+}
+
+GpuPath parse_path(const std::string& text) {
+  if (text == "tuned") return GpuPath::Graphs;
+  if (text == "eager") return GpuPath::Eager;
+  if (text == "plain") return GpuPath::Plain;
+  throw InputError("--gpu_path must be tuned, eager or plain, found '{}'", text);
 }
 
 }  // namespace
@@ -57,8 +65,10 @@ void JobFlags::declare(std::vector<Flag>& flags, bool config_required) {
        {"--spill_dir", &spill_dir_, "A folder on a disk, for large images' temporary files"},
        {"--precision", &precision_, "fp32, tf32 or bf16; by default tf32 on a GPU"},
        {"--deterministic", &compute_.deterministic, "On a GPU, use only convolutions that repeat bit for bit"},
-       {"--autotune", &compute_.autotune, "On a GPU, time cuDNN's engines and keep the fastest"},
-       {"--fused_norm", &compute_.fused_norm, "On a GPU, use dyseg's batch norm and ReLU kernels instead of cuDNN's"},
+       {"--autotune", &compute_.autotune, "On a GPU, time cuDNN's engines even for work that does not repeat"},
+       {"--gpu_path", &gpu_path_, "tuned; eager, which is tuned without CUDA graphs; or plain"},
+       {"--cudnn_norm", &cudnn_norm_, "On a GPU, use cuDNN's batch norm and ReLU, as the plain path does"},
+       {"--fused_norm", &compute_.fused_norm, "On a GPU, use dyseg's batch norm and ReLU, as the tuned path does"},
        {"--timeout", &timeout_, "Seconds that ranks wait for each other", 1}});
 }
 
@@ -98,10 +108,13 @@ Device JobFlags::start_device() const {
   const int64_t on_gpus = sum_over_ranks({device == Device::cpu() ? 0 : 1})[0];
   if (on_gpus != 0 && on_gpus != rank_count())
     throw InputError("only {} of {} ranks have a GPU. Give each one, or use --device cpu.", on_gpus, rank_count());
-  const ComputeOptions compute = compute_options(device);
+  const ComputeOptions compute = compute_options(device, parse_path(gpu_path_));
   configure(device, compute);
   limit_memory(device, limits);
   log_info("Device: {}. Precision: {}.", description, name_of(compute.precision));
+  if (on_gpus > 0 && precision_.empty()) log_info("--precision bf16 is faster, and takes less memory.");
+  if (on_gpus > 0 && compute.path != GpuPath::Plain && on_any_rank(!passes_path_check(device, compute)))
+    configure(device, compute_options(device, GpuPath::Plain));
   if (rank_count() > 1)
     log_info("Processes: {}, each with {}; {} on this machine.", rank_count(),
              on_gpus > 0 ? "a GPU of its own" : "its own CPU threads", local_rank_count());
@@ -110,12 +123,15 @@ Device JobFlags::start_device() const {
 
 Device JobFlags::start_device_or_meta() const {
   if (device_ != "meta") return start_device();
-  configure(Device::meta(), compute_options(Device::meta()));
+  configure(Device::meta(), compute_options(Device::meta(), parse_path(gpu_path_)));
   return Device::meta();
 }
 
-ComputeOptions JobFlags::compute_options(Device device) const {
+ComputeOptions JobFlags::compute_options(Device device, GpuPath path) const {
+  if (cudnn_norm_ && compute_.fused_norm) throw InputError("--cudnn_norm and --fused_norm exclude each other");
   ComputeOptions compute = compute_;
+  compute.path = path;
+  compute.fused_norm = compute_.fused_norm || (path != GpuPath::Plain && !cudnn_norm_);
   compute.precision = parse_precision(precision_, device);
   return compute;
 }

@@ -26,7 +26,8 @@ class JobFlags {
   Config config(std::vector<Override> earlier = {}) const;
   /// The same, if there is a --config.
   std::optional<Config> config_if_given() const;
-  /// Also joins the other ranks, applies the thread count, the precision and the memory limits, and logs the choice.
+  /// Also joins the other ranks, applies the thread count, the precision and the memory limits, and logs the choice. A
+  /// GPU that fails the check of the tuned path gets the plain one.
   Device start_device() const;
   /// The same, but `--device meta` is allowed too. It stands for a GPU that the flags have configured.
   Device start_device_or_meta() const;
@@ -34,7 +35,7 @@ class JobFlags {
   const std::string& spill_dir() const { return spill_dir_; }
 
  private:
-  ComputeOptions compute_options(Device device) const;
+  ComputeOptions compute_options(Device device, GpuPath path) const;
 
   PluginFlag plugins_;
   std::string config_;
@@ -42,6 +43,8 @@ class JobFlags {
   std::string device_ = "auto";
   std::optional<int64_t> threads_, workers_;
   std::string memory_limit_, host_memory_limit_, spill_dir_, precision_;
+  std::string gpu_path_ = "tuned";
+  bool cudnn_norm_ = false;
   ComputeOptions compute_{.deterministic = false};
   int64_t timeout_ = 1800;
 };

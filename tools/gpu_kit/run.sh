@@ -1,76 +1,109 @@
 #!/usr/bin/env bash
-# Checks and times dyseg on this host's first GPU, and writes report.txt. It goes on after a failure.
+# Checks and times dyseg on this host's first GPU, and writes report.txt and results/. It goes on after a failure.
 # Usage: run.sh [cpu]    With cpu it only tries the kit itself. PYTHON names a Python that has PyTorch.
 cd "$(dirname "$0")" || exit 1
 device=${1:-cuda}
 python=${PYTHON:-python3}
-export XDG_CACHE_HOME=$PWD/cache
-# PyTorch's wheels bring cuDNN, cuBLAS and NCCL, which serve if the system has none.
+export XDG_CACHE_HOME=$PWD/cache TORCHINDUCTOR_CACHE_DIR=$PWD/cache/inductor
+# PyTorch's wheels bring cuDNN, cuBLAS, NCCL and CUPTI, which serve if the system has none.
 wheels=$("$python" -c 'import glob, nvidia; print(":".join(glob.glob(list(nvidia.__path__)[0] + "/*/lib")))' 2> /dev/null)
 libraries=$PWD/lib:${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/cuda/lib64${wheels:+:$wheels}
-dyseg=(env "LD_LIBRARY_PATH=$libraries" bin/dyseg)
+ours=(env "LD_LIBRARY_PATH=$libraries")
+deadline=465
 summary=()
 failed=0
 
-# step NAME SECONDS COMMAND...: the limits add up to under eight minutes.
+cases=("train bf16 2" "train tf32 2" "infer bf16 1" "train bf16 16")
+precisions=(tf32 bf16)
+repeats=30
+short=()
+if [[ $device == cpu ]]; then cases=("train fp32 2") precisions=(fp32) repeats=1 short=(--iters 20); fi
+has_torch=$("$python" -c 'import importlib.util as u; print("yes" if u.find_spec("torch") else "")' 2> /dev/null)
+
+# step NAME SECONDS COMMAND...: no step runs past the deadline.
 step() {
-  local start=$SECONDS result=ok
+  local start=$SECONDS result=ok limit=$(($2 < deadline - SECONDS ? $2 : deadline - SECONDS))
   printf '\n=== %s\n' "$1"
-  timeout --kill-after=2 "$2" "${@:3}" || { result="FAILED ($?)" && failed=1; }
+  if ((limit < 1)); then
+    result="FAILED (no time left)" failed=1
+  else
+    timeout --kill-after=2 "$limit" "${@:3}" || { result="FAILED ($?)" && failed=1; }
+  fi
   summary+=("$result: $1, $((SECONDS - start)) s")
 }
 
+# Compiling takes the CPU a minute or two for each case, so it runs beside the checks, which time nothing.
+start_compiling() {
+  [[ $has_torch && $device == cuda ]] || return 0
+  for case in "${cases[@]}"; do
+    # shellcheck disable=SC2086
+    timeout --kill-after=2 170 "$python" peer/torch_forms.py $case &> "results/compile-${case// /-}.txt" &
+  done
+}
+
 check() {
-  local program=(env "LD_LIBRARY_PATH=$libraries")
   if [[ $device == cpu ]]; then
-    step selfcheck 50 "${dyseg[@]}" selfcheck --device cpu
-    step "op table" 40 "${program[@]}" bin/ops_test --gtest_filter='*OnCpu'
+    step selfcheck 50 "${ours[@]}" bin/dyseg selfcheck --device cpu
+    step "op table" 40 "${ours[@]}" bin/ops_test --gtest_filter='*OnCpu'
     return
   fi
   nvidia-smi
-  step "selfcheck, and NCCL in a world of one" 50 "${dyseg[@]}" selfcheck --device cuda --nccl
-  step "op table" 30 "${program[@]}" bin/ops_test --gtest_filter='*OnCuda'
+  step "selfcheck, and NCCL in a world of one" 70 "${ours[@]}" bin/dyseg selfcheck --device cuda --nccl
+  step "op table" 30 "${ours[@]}" bin/ops_test --gtest_filter='*OnCuda'
   if sanitizer=$(PATH=$PATH:/usr/local/cuda/bin command -v compute-sanitizer); then
-    step compute-sanitizer 70 "${program[@]}" "$sanitizer" --error-exitcode 1 bin/ops_test --gtest_filter='*GradientsOnCuda'
+    local under=("${ours[@]}" "$sanitizer" --error-exitcode 1)
+    step "compute-sanitizer, memory" 45 "${under[@]}" bin/ops_test --gtest_filter='*Tuned*OnCuda'
+    step "compute-sanitizer, races" 30 "${under[@]}" --tool racecheck --kernel-name kns=sum_in_block \
+      bin/ops_test --gtest_filter='*Tuned*OnCuda'
   else
     summary+=("not run: compute-sanitizer is not installed")
   fi
 }
 
-train_demo() {
-  rm -rf datasets output
-  step "demo scenes" 10 "${dyseg[@]}" demo datasets/demo
-  step "demo training" 40 "${dyseg[@]}" train --config configs/demo.yml --device "$device" --do_eval --log_iters 50 "$@"
-}
-
-time_reference() {
-  local job=(bench --config configs/pspnet_resnet50_vd.yml --device "$device")
-  local data=(--opts train_dataset.dataset_root=datasets/demo val_dataset=null)
-  if [[ $device == cpu ]]; then
-    step "reference step" 120 "${dyseg[@]}" "${job[@]}" --repeats 1 "${data[@]}"
-    return
-  fi
-  for precision in tf32 bf16; do
-    for norm in "" --fused_norm; do
-      step "reference step, $precision $norm" 35 \
-        "${dyseg[@]}" "${job[@]}" --repeats 30 --autotune --precision "$precision" ${norm:+"$norm"} "${data[@]}"
-    done
-    if "$python" -c 'import importlib.util as u; exit(not u.find_spec("torch"))' 2> /dev/null; then
-      step "PyTorch's step, $precision" 50 "$python" peer/torch_peer.py reference train channels_last 30 --gpu "$precision"
-    else
-      summary+=("not run: PyTorch is not installed")
-    fi
+train() {
+  for precision in "${precisions[@]}"; do
+    step "training $config in $precision" 50 "${ours[@]}" bin/dyseg train --config "configs/$config" --device "$device" \
+      --precision "$precision" --do_eval --log_iters 100 --save_dir "output/$precision" "${short[@]}"
   done
 }
 
+time_reference() {
+  local work precision batch name job
+  for case in "${cases[@]}"; do
+    read -r work precision batch <<< "$case"
+    name=${case// /-}
+    job=(bin/dyseg bench --config configs/pspnet_resnet50_vd.yml --device "$device" --work "$work" --precision "$precision"
+      --repeats "$repeats" --opts "batch_size=$batch" "train_dataset.dataset_root=$data" val_dataset=null)
+    step "dyseg, $case" 60 "${ours[@]}" "${job[@]}" --json "results/dyseg-$name.json"
+    [[ $has_torch ]] && step "PyTorch, $case" 70 "$python" peer/torch_forms.py "$work" "$precision" "$batch" \
+      --device "$device" --repeats "$repeats" --json "results/torch-$name.json" --kernels "results/torch-$name.txt"
+    [[ $device == cuda && $precision == bf16 && $batch -le 2 ]] || continue
+    step "dyseg's kernels, $case" 15 "${ours[@]}" "CUDA_INJECTION64_PATH=$PWD/lib/libkernel_times.so" "${job[@]}"
+    [[ -f results/torch-$name.txt ]] && cat "results/torch-$name.txt"
+  done
+  [[ $has_torch ]] || summary+=("not run: PyTorch is not installed")
+}
+
 main() {
+  rm -rf datasets/demo output results
+  mkdir -p results
+  data=datasets/camvid config=camvid_small.yml
+  if [[ ! -d $data ]]; then
+    data=datasets/demo config=demo.yml
+    summary+=("not run: the kit was packed without CamVid")
+    step "demo scenes" 10 "${ours[@]}" bin/dyseg demo "$data"
+  fi
+  start_compiling
   check
-  if [[ $device == cpu ]]; then train_demo --iters 20; else train_demo; fi
+  train
+  wait
   time_reference
+  printf '\n=== Ratios\n'
+  "$python" ratios.py results
   printf '\n=== Summary, after %d s\n' "$SECONDS"
   printf '%s\n' "${summary[@]}"
   return "$failed"
 }
 
-main 2>&1 | tee report.txt | grep -E '^(===|ok|FAILED|not run)|Median|checks failed|Device|#Images'
+main 2>&1 | tee report.txt | grep -E '^(===|ok|FAILED|not run|PyTorch|\|)|Median|checks failed|Device|#Images|WARNING|graph'
 exit "${PIPESTATUS[0]}"

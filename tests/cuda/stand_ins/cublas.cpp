@@ -1,5 +1,8 @@
 // cuBLAS's column-major SGEMM.
+#include <vector>
+
 #include <cublas_v2.h>
+#include <dnnl.h>
 
 #include "stand_in.h"
 
@@ -54,17 +57,22 @@ cublasStatus_t cublasSgemm_v2(cublasHandle_t handle, cublasOperation_t a_operati
     require_matrix(b, b_operation != CUBLAS_OP_N, k, n, b_pitch);
     require_matrix(c, false, m, n, c_pitch);
     enqueue(handle->stream, [=, alpha = *alpha, beta = *beta, tf32 = handle->tf32] {
-      const auto at = [&](const float* values, cublasOperation_t operation, int64_t pitch, int64_t row,
-                          int64_t column) {
-        const float value = operation == CUBLAS_OP_N ? values[column * pitch + row] : values[row * pitch + column];
-        return tf32 ? rounded_to_tf32(value) : value;
+      const auto dense = [&](const float* values, cublasOperation_t operation, int64_t pitch, int64_t rows,
+                             int64_t columns) {
+        std::vector<float> by_column(rows * columns);
+        for (int64_t i = 0; i < rows * columns; ++i) {
+          const float value =
+              operation == CUBLAS_OP_N ? values[i / rows * pitch + i % rows] : values[i % rows * pitch + i / rows];
+          by_column[i] = tf32 ? rounded_to_tf32(value) : value;
+        }
+        return by_column;
       };
+      std::vector<float> product(int64_t{m} * n);
+      dnnl_sgemm('N', 'N', n, m, k, 1, dense(b, b_operation, b_pitch, k, n).data(), k,
+                 dense(a, a_operation, a_pitch, m, k).data(), m, 0, product.data(), m);
       for (int64_t cell = 0; cell < int64_t{m} * n; ++cell) {
-        float sum = 0;
-        for (int64_t i = 0; i < k; ++i)
-          sum += at(a, a_operation, a_pitch, cell % m, i) * at(b, b_operation, b_pitch, i, cell / m);
         float& result = c[cell / m * c_pitch + cell % m];
-        result = alpha * sum + (beta == 0 ? 0 : beta * result);
+        result = alpha * product[cell] + (beta == 0 ? 0 : beta * result);
       }
     });
   });

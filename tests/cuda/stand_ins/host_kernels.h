@@ -4,8 +4,13 @@
 #include "stand_in.h"
 
 #undef __global__
+#undef __shared__
+#undef __launch_bounds__
 // NOLINTBEGIN(bugprone-reserved-identifier)
 #define __global__
+#define __shared__ static  // Blocks run one after another.
+#define __launch_bounds__(threads)
+#define __syncthreads ::stand_in::barrier
 // NOLINTEND(bugprone-reserved-identifier)
 #define gridDim ::stand_in::position.grid
 #define blockDim ::stand_in::position.block
@@ -14,5 +19,5 @@
 
 #define DYSEG_DEVICE_KERNELS
 #define DYSEG_LAUNCH(function, blocks, threads, stream, ...) \
-  ::stand_in::launch(blocks, threads, stream, [=] { function(__VA_ARGS__); })
+  ::stand_in::launch(function, blocks, threads, stream, __VA_ARGS__)
 #define DYSEG_MARK_DEVICE_MEMORY ::stand_in::mark

@@ -27,6 +27,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int ranks, ncclUniqueId 
   return checked(ncclInvalidArgument, [&] {
     require(std::memcmp(id.internal, kId, sizeof kId) == 0 && rank >= 0 && rank < ranks,
             "the id did not arrive whole, or the rank is wrong");
+    if (ranks > 1) keep_up();
     *communicator = new ncclComm{ranks};
   });
 }

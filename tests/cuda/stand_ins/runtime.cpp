@@ -1,10 +1,8 @@
-// The CUDA runtime: memory, one stream, events and launches.
+// The CUDA runtime: devices and memory.
 #include <bit>
 #include <cstring>
-#include <deque>
 #include <map>
 #include <utility>
-#include <vector>
 
 #include <sys/mman.h>
 
@@ -12,15 +10,7 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-#include "stand_in.h"
-
-struct CUstream_st {};
-
-struct CUevent_st {
-  int64_t position = 0;
-  int engine = 0;
-  bool timed = false;
-};
+#include "runtime.h"
 
 namespace stand_in {
 namespace {
@@ -30,9 +20,6 @@ using Regions = std::map<const char*, size_t>;
 struct Gpu {
   Regions memory, pinned;
   size_t taken = 0;
-  CUstream_st stream;
-  std::deque<std::function<void()>> queue;
-  cudaError_t last_error = cudaSuccess;
 };
 
 Gpu& gpu() {
@@ -51,17 +38,6 @@ bool holds(const Regions& regions, const void* address, size_t bytes) {
   return after != regions.begin() && first + bytes <= std::prev(after)->first + std::prev(after)->second;
 }
 
-int64_t done() { return counters().queued - std::ssize(gpu().queue); }
-
-void protect(int access) {
-  for (const auto& [address, bytes] : gpu().memory) mprotect(const_cast<char*>(address), bytes, access);
-}
-
-void wait_for(int64_t place) {
-  ++counters().synchronizations;
-  if (!faults().skips_synchronizations) catch_up(place);
-}
-
 void set_poison([[maybe_unused]] void* address, [[maybe_unused]] size_t bytes, [[maybe_unused]] bool accessible) {
 #ifdef __SANITIZE_ADDRESS__
   (accessible ? __asan_unpoison_memory_region : __asan_poison_memory_region)(address, bytes);
@@ -74,16 +50,7 @@ void* map_region(Regions& regions, size_t bytes, int access) {
   return address;
 }
 
-template <class Body>
-cudaError_t call(const Body& body) {
-  const cudaError_t status = checked(cudaErrorInvalidValue, body);
-  if (status != cudaSuccess) gpu().last_error = status;
-  return status;
-}
-
 }  // namespace
-
-Position position;
 
 Counters& counters() {
   static Counters all;
@@ -91,7 +58,7 @@ Counters& counters() {
 }
 
 Faults& faults() {
-  static Faults all;
+  static Faults all{.skips_barriers = number_in("STAND_IN_SKIPS_BARRIERS", 0) != 0};
   return all;
 }
 
@@ -109,44 +76,22 @@ void require_device_memory(const void* address, size_t bytes, size_t alignment) 
   require(reinterpret_cast<uintptr_t>(address) % alignment == 0, "a pointer is misaligned");
 }
 
-void enqueue(cudaStream_t stream, std::function<void()> work) {
-  require(stream == &gpu().stream, "work went to another stream, which is not ordered with the back end's");
-  gpu().queue.push_back(std::move(work));
-  ++counters().queued;
+cudaError_t& last_error() {
+  static thread_local cudaError_t error = cudaSuccess;
+  return error;
 }
 
-void catch_up(int64_t target) {
-  protect(PROT_READ | PROT_WRITE);
-  for (; done() < target; gpu().queue.pop_front()) gpu().queue.front()();
-  protect(PROT_NONE);
+void set_device_memory_accessible(bool accessible) {
+  for (const auto& [address, bytes] : gpu().memory)
+    mprotect(const_cast<char*>(address), bytes, accessible ? PROT_READ | PROT_WRITE : PROT_NONE);
 }
 
 void mark(void* address, size_t bytes, bool accessible) {
-  enqueue(&gpu().stream, [=] { set_poison(address, bytes, accessible); });
+  enqueue(main_stream(), [=] { set_poison(address, bytes, accessible); });
 }
 
 float rounded_to_tf32(float value) {
   return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU);
-}
-
-// Backwards, so that a kernel that counts on the order of the CPU's loops shows.
-void launch(dim3 blocks, dim3 threads, cudaStream_t stream, std::function<void()> thread) {
-  call([&] {
-    const unsigned per_block = threads.x * threads.y * threads.z;
-    require(per_block > 0 && per_block <= 1024 && blocks.x > 0 && blocks.y > 0 && blocks.y <= 65535 &&
-                blocks.z * threads.z == 1,
-            "bad launch configuration");
-    ++counters().launches;
-    enqueue(stream, [=, thread = std::move(thread)] {
-      for (unsigned b = blocks.x * blocks.y; b-- > 0;) {
-        position = {blocks, threads, {b % blocks.x, b / blocks.x, 0}, {}};
-        for (unsigned t = per_block; t-- > 0;) {
-          position.thread_index = {t % threads.x, t / threads.x, 0};
-          thread();
-        }
-      }
-    });
-  });
 }
 
 }  // namespace stand_in
@@ -171,6 +116,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   *properties = {};
   std::strncpy(properties->name, "stand-in", sizeof properties->name);
   properties->major = 9;
+  properties->multiProcessorCount = 2;  // So that the grids of small tests are too large to be resident.
   properties->totalGlobalMem = faults().capacity;
   return cudaSuccess;
 }
@@ -180,7 +126,7 @@ cudaError_t cudaSetDevice(int device) {
   return call([&] { require(device >= 0 && device < count, "no such device"); });
 }
 
-cudaError_t cudaGetLastError() { return std::exchange(gpu().last_error, cudaSuccess); }
+cudaError_t cudaGetLastError() { return std::exchange(last_error(), cudaSuccess); }
 const char* cudaGetErrorName(cudaError_t /*error*/) { return "cudaError"; }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return last_refusal().c_str(); }
 
@@ -191,7 +137,8 @@ cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
 }
 
 cudaError_t cudaMalloc(void** address, size_t bytes) {
-  if (gpu().taken + bytes > faults().capacity) return gpu().last_error = cudaErrorMemoryAllocation;
+  if (call([] { require_no_capture("cudaMalloc"); }) != cudaSuccess) return last_error();
+  if (gpu().taken + bytes > faults().capacity) return last_error() = cudaErrorMemoryAllocation;
   ++counters().allocations;
   gpu().taken += bytes;
   *address = map_region(gpu().memory, bytes, PROT_NONE);
@@ -201,7 +148,8 @@ cudaError_t cudaMalloc(void** address, size_t bytes) {
 cudaError_t cudaFree(void* address) {
   return call([&] {
     require(gpu().memory.contains(static_cast<char*>(address)), "not the start of an allocation");
-    wait_for(counters().queued);
+    require_no_capture("cudaFree");
+    wait_for_all_streams();
     const size_t bytes = gpu().memory.extract(static_cast<char*>(address)).mapped();
     set_poison(address, bytes, true);
     munmap(address, bytes);
@@ -210,9 +158,11 @@ cudaError_t cudaFree(void* address) {
 }
 
 cudaError_t cudaHostAlloc(void** address, size_t bytes, unsigned /*flags*/) {
-  ++counters().allocations;
-  *address = map_region(gpu().pinned, bytes, PROT_READ | PROT_WRITE);
-  return cudaSuccess;
+  return call([&] {
+    require_no_capture("cudaHostAlloc");
+    ++counters().allocations;
+    *address = map_region(gpu().pinned, bytes, PROT_READ | PROT_WRITE);
+  });
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
@@ -223,50 +173,14 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     counters().uploaded_bytes += kind == cudaMemcpyHostToDevice ? static_cast<int64_t>(bytes) : 0;
     // What has not arrived when a planted fault skips the wait must not land in memory that is gone by then.
     if (kind == cudaMemcpyDeviceToHost && faults().skips_synchronizations) return;
-    enqueue(stream, [=] { std::memcpy(to, from, bytes); });
-    if (kind == cudaMemcpyHostToDevice && !holds(gpu().pinned, from, bytes))
-      wait_for(counters().queued);  // Pageable memory may block.
-  });
-}
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  *stream = &gpu().stream;
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  wait_for(stream == &gpu().stream ? counters().queued : 0);
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  *event = new CUevent_st{.timed = (flags & cudaEventDisableTiming) == 0};
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  delete event;
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  event->position = stream == &gpu().stream ? counters().queued : 0;
-  event->engine = counters().last_engine;
-  return cudaSuccess;
-}
-
-cudaError_t cudaEventQuery(cudaEvent_t event) { return done() >= event->position ? cudaSuccess : cudaErrorNotReady; }
-
-cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  wait_for(event->position);
-  return cudaSuccess;
-}
-
-// Engine 3 is the fastest, although the heuristics rank it low.
-cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  *milliseconds = end->engine == 3 ? 1 : 2;
-  return call([&] {
-    require(start->timed && end->timed && done() >= end->position, "the events are not timed, or not reached");
+    const bool pageable =
+        kind != cudaMemcpyDeviceToDevice && !holds(gpu().pinned, kind == cudaMemcpyHostToDevice ? from : to, bytes);
+    require(!pageable || !is_capturing(stream), "a graph would use pageable memory long after the call");
+    enqueue(stream, [=, graphs_ahead = counters().graph_launches] {
+      std::memcpy(to, from, bytes);
+      counters().overlapped_uploads += kind == cudaMemcpyHostToDevice && finished_graphs() < graphs_ahead ? 1 : 0;
+    });
+    if (pageable && kind == cudaMemcpyHostToDevice) wait_for_all_streams();  // It may block.
   });
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

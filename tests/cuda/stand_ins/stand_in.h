@@ -14,32 +14,45 @@
 namespace stand_in {
 
 struct Counters {
-  int64_t synchronizations = 0, allocations = 0, launches = 0, uploaded_bytes = 0, nccl_sums = 0;
-  int64_t queued = 0;  ///< All work that the stream has been given.
+  int64_t synchronizations = 0, allocations = 0, launches = 0, uploaded_bytes = 0, nccl_sums = 0, timings = 0;
+  int64_t captures = 0, graph_launches = 0;
+  int64_t graph_nodes = 0;         ///< Of the latest capture.
+  int64_t overlapped_uploads = 0;  ///< That ran before the end of a graph that was launched ahead of them.
+  int64_t fused_convolutions = 0;
   int last_engine = -1;
 };
 
-/// Faults to plant.
+/// Faults to plant, and orders that CUDA may choose.
 struct Faults {
   bool skips_synchronizations = false;
-  bool swaps_strides = false;  ///< As if the back end had described channels-first memory.
+  bool skips_event_waits = false;  ///< Between streams.
+  bool skips_barriers = false;     ///< STAND_IN_SKIPS_BARRIERS=1 sets it for a program.
+  bool swaps_strides = false;      ///< As if the back end had described channels-first memory.
+  bool fuses_nothing = false;      ///< cuDNN has engines for bare convolutions only.
+  bool refuses_graphs = false;
   int failing_engine = -1;
   size_t capacity = size_t{8} << 30;
+
+  bool threads_run_forwards = false;
+  bool side_streams_run_early = false;  ///< As soon as they may, instead of as late.
 };
 
 Counters& counters();
 Faults& faults();
 
-/// The GPU does its work up to that value of Counters::queued, without the host waiting for it.
-void catch_up(int64_t target);
-
 /// A broken precondition. The libraries turn it into their status.
 struct Refusal {
   std::string reason;
+  cudaError_t code = cudaErrorInvalidValue;
 };
 void require(bool condition, const char* reason);
 void require_device_memory(const void* address, size_t bytes, size_t alignment = 1);
+/// A capturing stream only keeps the work, so whatever that holds by value is frozen.
 void enqueue(cudaStream_t stream, std::function<void()> work);
+/// From now on work runs at once, as other processes wait for it.
+void keep_up();
+/// Only for work that is running. Events measure nothing else.
+void take_time(float milliseconds);
 
 std::string& last_refusal();
 
@@ -56,6 +69,12 @@ Status checked(Status refused, const Body& body) {
 }
 
 void launch(dim3 blocks, dim3 threads, cudaStream_t stream, std::function<void()> thread);
+/// Like the chevrons, it evaluates the arguments at once.
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, cudaStream_t stream, Arguments... arguments) {
+  launch(blocks, threads, stream, [=] { kernel(arguments...); });
+}
+void barrier();
 /// Tells AddressSanitizer, once the stream gets there.
 void mark(void* address, size_t bytes, bool accessible);
 

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+
+#include <dyseg/framework/cuda/libraries.h>
+
+namespace dyseg::cuda {
+
+/// A place in a stream of the current device.
+class Event {
+ public:
+  explicit Event(unsigned flags = cudaEventDisableTiming) {
+    cudaEvent_t created = nullptr;
+    DYSEG_CUDA(cudaEventCreateWithFlags, &created, flags);
+    handle_.reset(created, cudaEventDestroy);
+  }
+
+  void record(cudaStream_t stream) const { DYSEG_CUDA(cudaEventRecord, handle_.get(), stream); }
+  /// What `stream` is given from now on starts after the place last recorded.
+  void hold_back(cudaStream_t stream) const { DYSEG_CUDA(cudaStreamWaitEvent, stream, handle_.get(), 0); }
+
+  /// The host waits, unless the device is there already.
+  void wait() const {
+    const cudaError_t status = cudaEventQuery(handle_.get());
+    if (status != cudaErrorNotReady) return check(status, "cudaEventQuery");
+    cudaGetLastError();  // Some runtimes keep that status for the next launch to report.
+    DYSEG_CUDA(cudaEventSynchronize, handle_.get());
+  }
+
+  /// Both were made with cudaEventDefault.
+  float milliseconds_since(const Event& start) const {
+    wait();
+    float milliseconds = 0;
+    DYSEG_CUDA(cudaEventElapsedTime, &milliseconds, start.handle_.get(), handle_.get());
+    return milliseconds;
+  }
+
+ private:
+  std::shared_ptr<CUevent_st> handle_;
+};
+
+}  // namespace dyseg::cuda

@@ -1,0 +1,70 @@
+#include <dyseg/framework/cuda/graph.h>
+#include <dyseg/framework/tally.h>
+
+namespace dyseg::cuda {
+namespace {
+
+thread_local Capture* capturing = nullptr;
+
+std::shared_ptr<CUgraph_st> captured(Capture& capture, const std::function<void()>& work) {
+  activate(capture.device);
+  // In the global mode, a wait or an allocation on any other thread would fail, and spoil the capture.
+  DYSEG_CUDA(cudaStreamBeginCapture, capture.stream, cudaStreamCaptureModeThreadLocal);
+  capturing = &capture;
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  capturing = nullptr;
+  cudaGraph_t graph = nullptr;
+  const cudaError_t status = cudaStreamEndCapture(capture.stream, &graph);
+  auto owner = graph == nullptr ? nullptr : std::shared_ptr<CUgraph_st>(graph, cudaGraphDestroy);
+  cudaGetLastError();  // Or the next kernel launch would report it.
+  if (failure) std::rethrow_exception(failure);
+  check(status, "cudaStreamEndCapture");
+  return owner;
+}
+
+}  // namespace
+
+Capture* Capture::current() { return capturing; }
+
+Executable::Executable(Device device, cudaStream_t idle, const std::function<void()>& work) : capture_{device, idle} {
+  cudaGraphExec_t created = nullptr;
+  const cudaError_t status = cudaGraphInstantiateWithFlags(&created, captured(capture_, work).get(), 0);
+  cudaGetLastError();
+  check(status, "cudaGraphInstantiateWithFlags");
+  handle_.reset(created, cudaGraphExecDestroy);  // CUDA lets a launch that is under way finish.
+}
+
+void Executable::launch() const { DYSEG_CUDA(cudaGraphLaunch, handle_.get(), activate(capture_.device)); }
+
+FedGraph::FedGraph(Device device, Executable executable, Inbox inbox, Staging& staging, cudaStream_t upload_stream)
+    : device_(device),
+      executable_(std::move(executable)),
+      inbox_(inbox),
+      staging_(staging),
+      upload_stream_(upload_stream) {
+  landing_is_free_.record(activate(device_));  // Work that is still queued may use the memory's earlier tensors.
+}
+
+void FedGraph::launch(std::span<const Upload> uploads) {
+  if (inbox_.bytes > 0) deliver(uploads);
+  executable_.launch();
+  Tally::note_graph_launch();
+}
+
+void FedGraph::deliver(std::span<const Upload> uploads) {
+  cudaStream_t stream = activate(device_);
+  landing_is_free_.hold_back(upload_stream_);
+  for (const Upload& upload : uploads)
+    staging_.upload(static_cast<char*>(inbox_.landing) + upload.offset, upload.source, upload.bytes, upload_stream_);
+  uploads_arrived_.record(upload_stream_);
+  uploads_arrived_.hold_back(stream);
+  backend(device_).copy(inbox_.destination, inbox_.landing, inbox_.bytes, Transfer::WithinDevice);
+  landing_is_free_.record(stream);
+}
+
+}  // namespace dyseg::cuda

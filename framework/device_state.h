@@ -1,0 +1,17 @@
+// What the engine needs to know of a device, beyond the installed device.h.
+#pragma once
+
+#include <string>
+
+#include <dyseg/framework/device.h>
+
+namespace dyseg {
+
+/// What configure() last set.
+ComputeOptions options_of(Device device);
+/// Of a GPU: the card, its driver and cuDNN, exactly.
+std::string identity_of(Device device);
+/// Gives the allocator's idle memory back to the system.
+void release_cache(Device device);
+
+}  // namespace dyseg
