@@ -73,19 +73,23 @@ ConvolutionPlan::ConvolutionPlan(const ConvolutionKind& kind, const ComputeOptio
     : kind_(kind), target_(std::move(target)), engine_(best_ranked(options)) {}
 
 ConvolutionPlan::Engine ConvolutionPlan::best_ranked(const ComputeOptions& options) {
-  const auto add_configs = [&](cudnnBackendHeurMode_t mode) {
-    for (const Descriptor& config : ranked_configs(graphs_.back(), mode, target_)) {
-      if (acceptable(config, options)) configs_.push_back(config);
-    }
+  const auto allowed = [&](const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+    std::vector<Descriptor> configs = ranked_configs(graph, mode, target_);
+    std::erase_if(configs, [&](const Descriptor& config) { return !acceptable(config, options); });
+    return configs;
   };
-  if (kind_.fusion != Fusion()) {  // A fallback engine would cost more than the pass that it saves.
-    graphs_.push_back(describe_graph(kind_, target_.handle));
-    add_configs(CUDNN_HEUR_MODE_A);
+  const Descriptor bare =
+      graphs_.emplace_back(describe_graph({kind_.convolution, kind_.pass, kind_.dtype}, target_.handle));
+  const std::vector<Descriptor> recommended = allowed(bare, CUDNN_HEUR_MODE_A);
+  if (kind_.fusion != Fusion()) {
+    const Descriptor& fused = graphs_.emplace_back(describe_graph(kind_, target_.handle));
+    configs_ = allowed(fused, CUDNN_HEUR_MODE_A);
+    // In the place of a recommended engine, a fallback would cost more than the pass that it saves.
+    if (configs_.empty() && recommended.empty()) configs_ = allowed(fused, CUDNN_HEUR_MODE_FALLBACK);
     fusing_ = configs_.size();
   }
-  graphs_.push_back(describe_graph({kind_.convolution, kind_.pass, kind_.dtype}, target_.handle));
-  add_configs(CUDNN_HEUR_MODE_A);
-  add_configs(CUDNN_HEUR_MODE_FALLBACK);
+  std::ranges::copy(recommended, std::back_inserter(configs_));
+  std::ranges::copy(allowed(bare, CUDNN_HEUR_MODE_FALLBACK), std::back_inserter(configs_));
   if (const auto engine = find_engine(0)) return *engine;
   fail_in_context(fmt::format("cuDNN has no {} engine for input {} and weight {}. Try another --precision.",
                               name_of(options.precision), kind_.convolution.x, kind_.convolution.w));
