@@ -26,7 +26,7 @@ inline void at_each_run(Device device, std::function<void()> change) {
 
 /// Of the one value that `compute` returns.
 template <class Compute>
-Tensor live_value(Device device, Compute compute) {
+Tensor live_value(Device device, const Compute& compute) {
   return live_values(device, sizeof compute(), [compute](void* on_host) {
     const auto value = compute();
     std::memcpy(on_host, &value, sizeof value);

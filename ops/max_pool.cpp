@@ -45,9 +45,11 @@ struct FindMaximum {
   DYSEG_HD static void challenge(const Packet<W>& values, float cell, Packet<W>& largest, Packet<W>& winner) {
     DYSEG_ALONG_RUN
     for (int lane = 0; lane < W; ++lane) {
-      const bool wins = (values[lane] > largest[lane]) | (values[lane] != values[lane]);  // A NaN must show.
+      const float value = values[lane];
+      const float before = largest[lane];
+      const bool wins = (value > before) | (value != value);  // A NaN must show.
       winner[lane] = wins ? cell : winner[lane];
-      largest[lane] = wins ? values[lane] : largest[lane];
+      largest[lane] = wins ? value : before;
     }
   }
 };

@@ -279,7 +279,7 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
                                           unsigned long long /*flags*/) {  // NOLINT(google-runtime-int)
   return call([&] {
-    require(graph != nullptr && !faults().refuses_graphs, "the graph cannot be instantiated");
+    if (graph == nullptr || faults().refuses_graphs) throw Refusal{"the graph cannot be instantiated"};
     *executable = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->nodes)};
   });
 }
