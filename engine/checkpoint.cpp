@@ -18,7 +18,8 @@ Metadata to_metadata(const TrainState& state) {
           {"best_miou", fmt::format("{}", state.best_miou)},
           {"best_iteration", std::to_string(state.best_iteration)},
           {"evaluations_since_best", std::to_string(state.evaluations_since_best)},
-          {"evaluation_pending", state.evaluation_pending ? "true" : "false"}};
+          {"evaluation_pending", state.evaluation_pending ? "true" : "false"},
+          {"best_checksum", state.best_checksum}};
 }
 
 }  // namespace
@@ -40,14 +41,27 @@ TrainState load_checkpoint(const std::string& folder, Model& model) {
   };
   load_weights(model, fs::path(folder) / kModelFileName);
   if (entry("iteration").as_integer() < 0) entry("iteration").fail("must not be negative");
-  return {entry("iteration").as_integer(),          entry("seed").as_integer(),
-          entry("batch_size").as_integer(),         entry("best_miou").as_number(),
-          entry("best_iteration").as_integer(),     entry("evaluations_since_best").as_integer(),
-          entry("evaluation_pending").as_boolean(), std::move(file.tensors)};
+  return {entry("iteration").as_integer(),
+          entry("seed").as_integer(),
+          entry("batch_size").as_integer(),
+          entry("best_miou").as_number(),
+          entry("best_iteration").as_integer(),
+          entry("evaluations_since_best").as_integer(),
+          entry("evaluation_pending").as_boolean(),
+          file.metadata["best_checksum"],
+          std::move(file.tensors)};
 }
 
-void write_checkpoint(const std::string& folder, const Model& model, const TrainState& state) {
-  save_model(model, fs::path(folder) / kModelFileName);
+std::string damage_of_checkpoint(const std::string& folder) {
+  try {
+    for (const char* name : {kStateFileName, kModelFileName}) read_safetensors(fs::path(folder) / name);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+void write_train_state(const std::string& folder, const TrainState& state) {
   write_safetensors(fs::path(folder) / kStateFileName, {state.tensors, to_metadata(state)});
 }
 

@@ -18,13 +18,17 @@ struct TrainState {
   int64_t best_iteration = 0;
   int64_t evaluations_since_best = 0;
   bool evaluation_pending = false;  ///< It was due at this iteration, but was cut short.
+  std::string best_checksum = {};   ///< Of the best model's file. Empty if there is none, or dyseg 0.1 wrote the state.
   NamedTensors tensors = {};        ///< The optimisers', and any discriminator's.
 };
 
 /// Reads a checkpoint folder into `model` and returns the rest.
 TrainState load_checkpoint(const std::string& folder, Model& model);
 
-/// Writes the model's file and the state's into a new folder.
-void write_checkpoint(const std::string& folder, const Model& model, const TrainState& state);
+/// Why the folder's files cannot be read, or "". Whether they suit a job is another matter.
+std::string damage_of_checkpoint(const std::string& folder);
+
+/// Beside the model's file.
+void write_train_state(const std::string& folder, const TrainState& state);
 
 }  // namespace dyseg

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <csignal>
+#include <map>
 
 #include <dyseg/framework/error.h>
 
 namespace dyseg {
 
-/// Within its scope, Ctrl-C and SIGTERM ask for a stop instead of ending the process. A second Ctrl-C ends it.
+/// Within its scope, Ctrl-C, SIGTERM, SIGHUP and SIGUSR1 ask for a stop instead of ending the process. A second Ctrl-C
+/// ends it. Under nohup, SIGHUP stays ignored.
 class InterruptScope {
  public:
   InterruptScope();
@@ -15,8 +17,7 @@ class InterruptScope {
   InterruptScope& operator=(const InterruptScope&) = delete;
 
  private:
-  struct sigaction outer_interrupt_ {
-  }, outer_terminate_{};
+  std::map<int, struct sigaction> outer_;
 };
 
 bool interrupted();

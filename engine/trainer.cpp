@@ -76,9 +76,11 @@ class Trainer {
     std::string resumed = options_.resume_model;
     if (rank() == 0) {
       RunFolder& folder = folder_.emplace(options_.save_dir, options_.keep_checkpoint_max);
-      const bool automatic = resumed == "auto";
-      if (automatic) resumed = folder.latest_checkpoint();
-      folder.claim(resumed, options_.overwrite || automatic);
+      if (resumed == "auto") {
+        resumed = folder.claim_latest(options_.overwrite);
+      } else {
+        folder.claim(resumed, options_.overwrite);
+      }
     }
     return from_first_rank(resumed);
   }
@@ -108,6 +110,16 @@ class Trainer {
     state_.seed = options_.seed.value_or(state_.seed);
     state_.batch_size = batch_size_ * rank_count();
     log_info("Resuming from {}, after iteration {} of {}.", resumed_, state_.iteration, iterations_);
+    if (options_.do_eval && state_.best_iteration > 0) recover_best();
+  }
+
+  void recover_best() {
+    if (!on_any_rank(folder_ && !folder_->recover_best(resumed_, state_))) return;
+    log_warning("The best model, of iteration {} with an mIoU of {:.4f}, is gone. The next evaluation sets a new one.",
+                state_.best_iteration, state_.best_miou);
+    state_.best_miou = -1;
+    state_.best_iteration = 0;
+    state_.best_checksum.clear();
   }
 
   bool stops_early() const {
@@ -205,7 +217,6 @@ class Trainer {
     log.report_evaluation(state_.iteration, metrics);
     ++state_.evaluations_since_best;
     if (metrics.miou <= state_.best_miou) return;
-    if (folder_) folder_->save_best(model_);
     state_.best_miou = metrics.miou;
     state_.best_iteration = state_.iteration;
     state_.evaluations_since_best = 0;

@@ -1,7 +1,9 @@
 // What can happen to a run that is under way.
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <dyseg/data/image_file.h>
@@ -19,7 +21,7 @@ const std::string kLongRun = "train --config job.yml --deterministic --iters 150
 
 TEST_F(Fault, ASignalLeavesACheckpointThatResumesExactly) {
   succeed(kLongRun + "--save_dir whole");
-  for (const int signal : {SIGINT, SIGTERM}) {
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1}) {
     const int process = start(kLongRun + "--resume_model auto");
     wait_for("[TRAIN]");
     kill(process, signal);
@@ -30,6 +32,25 @@ TEST_F(Fault, ASignalLeavesACheckpointThatResumesExactly) {
   EXPECT_THAT(succeed(kLongRun + "--resume_model auto"), HasSubstr("Resuming from"));
   EXPECT_TRUE(same_bytes("whole/iter_150/model.safetensors", "output/iter_150/model.safetensors"));
   succeed(kLongRun + "--resume_model auto");
+}
+
+TEST_F(Fault, AHangUpIsIgnoredUnderNohup) {
+  const int process = start(kLongRun, "exec nohup");
+  wait_for("[TRAIN]");
+  kill(process, SIGHUP);
+  EXPECT_EQ(finish(process).status, 0);
+}
+
+TEST_F(Fault, AHangUpThatAlsoEndsTheLogsReaderStillSaves) {
+  ASSERT_EQ(mkfifo((dir / "pipe").c_str(), 0600), 0);
+  const int process =
+      start("train --config job.yml --log_iters 1 --iters 100000", R"(exec sh -c 'exec "$@" > pipe' sh)");
+  std::ifstream pipe(dir / "pipe");
+  for (std::string line; std::getline(pipe, line) && line.find("[TRAIN]") == std::string::npos;) continue;
+  kill(process, SIGHUP);
+  pipe.close();
+  EXPECT_EQ(finish(process).status, 1);
+  EXPECT_THAT(succeed("train --config job.yml --resume_model auto --iters 1"), HasSubstr("Resuming from"));
 }
 
 // Saving takes most of this job's time, so the kills fall in every part of it.

@@ -1,5 +1,6 @@
 #include "tools/program.h"
 
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -44,6 +45,7 @@ int ProgramTest::start(const std::string& arguments, const std::string& prefix, 
   const std::string command = fmt::format("cd '{}' && {} '{}' {} >> {} 2>&1", dir.path(),
                                           prefix.empty() ? "exec" : prefix, DYSEG_PROGRAM, arguments, log);
   const char* words[] = {"sh", "-c", command.c_str(), nullptr};
+  std::signal(SIGHUP, SIG_DFL);  // Or tests that run under nohup would hand that on.
   pid_t process = 0;
   posix_spawn(&process, "/bin/sh", nullptr, nullptr, const_cast<char**>(words), environ);
   return process;
