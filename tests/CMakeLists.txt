@@ -50,7 +50,8 @@ target_sources(smooth_abs PRIVATE ${examples}/custom_op/loss.cpp ${examples}/cus
 add_library(example_programs OBJECT ${examples}/custom_op/check.cpp ${examples}/segment.cpp ${examples}/train_by_hand.cpp)
 target_link_libraries(example_programs PRIVATE dyseg::predictor)
 add_dependencies(program_test smooth_abs)
-set_source_files_properties(tools/plugin_test.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
+set_source_files_properties(tools/plugin_test.cpp cuda/replay_test.cpp
+  PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
 if(TARGET dyseg_onnx)
   target_sources(engine_test PRIVATE engine/export_test.cpp)
 endif()
@@ -77,6 +78,7 @@ if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
     cuda/backend_test.cpp cuda/capture_test.cpp cuda/job_test.cpp cuda/kernel_test.cpp cuda/replay_test.cpp
     cuda/step_test.cpp)
   target_link_libraries(stand_in_test PRIVATE dyseg_program_support dyseg_op_table stand_in_runtime)
+  add_dependencies(stand_in_test smooth_abs)
   add_dependencies(sanitized_tests stand_in_test)
   gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER *OnCuda TEST_PREFIX StandIn.
     PROPERTIES LABELS cuda-host ${test_properties} FAIL_REGULAR_EXPRESSION SKIPPED)

@@ -2,9 +2,11 @@
 #include <filesystem>
 
 #include <nlohmann/json.hpp>
+#include <opencv2/core.hpp>
 
 #include <dyseg/data/image_file.h>
 #include <dyseg/data/label_file.h>
+#include <dyseg/engine/predictor.h>
 
 #include "cuda/fixture.h"
 #include "tools/program.h"
@@ -90,6 +92,18 @@ TEST_F(StandInJob, SlidingWindowsAreReplayedToTheSameScores) {
     EXPECT_THAT(log, testing::Not(HasSubstr("without a CUDA graph")));
   }
   EXPECT_TRUE(same_bytes("tuned.json", "eager.json"));
+}
+
+TEST_F(StandInJob, APredictorReplaysARepeatedSize) {
+  const cv::Mat scene = read_bgr(dir / "scenes/images/val_000.png");
+  const Predictor on_cpu(dir / "first", {.device = "cpu"});
+  const Predictor on_gpu(dir / "first", {.device = "cuda"});
+  const int64_t before = counters().graph_launches;
+  for (int i = 0; i < 8; ++i) {
+    const cv::Mat image = scene(cv::Rect(9 * i, 0, i < 7 ? 64 : 50, 48));
+    EXPECT_LE(cv::countNonZero(on_gpu(image) != on_cpu(image)), 1) << i;
+  }
+  EXPECT_EQ(counters().graph_launches - before, 3) << "two plain runs, a first one and a rehearsal come before";
 }
 
 TEST_F(StandInJob, TwoRanksSumThroughNccl) {

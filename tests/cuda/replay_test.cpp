@@ -4,6 +4,7 @@
 #include <dyseg/engine/forward_pass.h>
 #include <dyseg/engine/trainee.h>
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/layers.h>
 
@@ -94,6 +95,12 @@ TEST_F(Replaying, WhatCannotBeCapturedRunsAsItIsAfterOneNote) {
     EXPECT_THAT(log, HasSubstr(fmt::format("The work runs without a CUDA graph, because {}", obstacle.first)));
     EXPECT_EQ(count_of("\n", log), 1);
   }
+  EXPECT_EQ(counters().graph_launches, 0);
+}
+
+TEST_F(Replaying, APluginRulesOutGraphs) {
+  load_plugin(DYSEG_PLUGIN);
+  EXPECT_THAT(log_of([] { EXPECT_TRUE(doubles_each_input(twice)); }), HasSubstr("what a plugin's code changes"));
   EXPECT_EQ(counters().graph_launches, 0);
 }
 
