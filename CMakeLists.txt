@@ -1,7 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
 project(dyseg VERSION 0.2.0 DESCRIPTION "Semantic segmentation on a small dynamic-graph framework" LANGUAGES C CXX)
 
-set(DYSEG_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO (if a toolkit and cuDNN are found), ON or OFF")
+set(DYSEG_CUDA AUTO CACHE STRING
+  "The CUDA back end: AUTO (for this machine's GPUs), ON (for all), IF_FOUND (for all, if there is a toolkit) or OFF")
 option(DYSEG_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(DYSEG_WERROR "Treat warnings as errors" OFF)
 option(DYSEG_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -23,10 +24,7 @@ add_subdirectory(models)
 add_subdirectory(data)
 add_subdirectory(engine)
 add_subdirectory(tools)
-if(DYSEG_SANITIZE)  # These have no hot loops, and take twice as long to build when optimised.
-  target_compile_options(dyseg_engine PRIVATE -O0)
-  target_compile_options(dyseg_program PRIVATE -O0)
-endif()
+include(cmake/BuildTime.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)

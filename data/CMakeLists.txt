@@ -7,7 +7,7 @@ dyseg_add_layer(data
   codecs/tiff_encoder.cpp
   transforms/placement.cpp transforms/scaling.cpp transforms/values.cpp)
 # Colour operations truncate, so a fused multiply-add would move some pixels one level away from Pillow's.
-set_source_files_properties(color.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(color.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off SKIP_PRECOMPILE_HEADERS ON)
 target_link_libraries(dyseg_data PRIVATE
   third_party::opencv_core third_party::opencv_imgproc third_party::stb PNG::PNG JPEG::JPEG TIFF::TIFF Threads::Threads
   nlohmann_json::nlohmann_json Iconv::Iconv)

@@ -7,6 +7,8 @@
 #include <dyseg/data/raster_file.h>
 #include <dyseg/data/text_file.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/files.h>
+#include <dyseg/framework/memory.h>
 #include <dyseg/framework/text.h>
 
 namespace dyseg {
@@ -68,6 +70,11 @@ FilePair read_image_only(std::string_view line, const std::string& root, const s
   throw Error("image '{}' does not exist", all.empty() ? to_path(root, line) : all[0].image);
 }
 
+void require_room(const std::string& list, size_t bytes) {
+  const MemoryOutlook outlook(Device::cpu(), {0, bytes});
+  if (!outlook.fits()) throw InputError("{}: reading a list of this length needs {}", list, outlook.least_limits());
+}
+
 }  // namespace
 
 void Listing::require_complete() const {
@@ -81,8 +88,15 @@ void Listing::require_complete() const {
 
 Listing read_list_file(const std::string& path, const std::string& root, Labels labels, const std::string& separator) {
   constexpr size_t kLongestLine = 8192;
+  constexpr size_t kEntryBytes = 256;
+  const size_t file_bytes = InputFile(path).size();
+  count_heap_growth();
+  if (file_bytes <= kMostTextBytes) require_room(path, 2 * file_bytes + file_bytes / 4);
+  const std::vector<TextLine> lines = read_lines(path);
+  require_room(path, 2 * file_bytes + lines.size() * (2 * root.size() + kEntryBytes));
   Listing listing;
-  for (const TextLine& line : read_lines(path)) {
+  listing.pairs.reserve(lines.size());
+  for (const TextLine& line : lines) {
     try {
       if (line.text.size() > kLongestLine)
         throw Error("the line has {} bytes; the limit is {}", line.text.size(), kLongestLine);

@@ -26,6 +26,15 @@ cv::Mat as_rgb(const cv::Mat& pixels) {
   return rgb;
 }
 
+/// Averaging takes a table of 24 bytes a column, so a very long row gives only samples to it.
+cv::Mat thinned(const cv::Mat& row) {
+  constexpr int kMostColumns = 32 * kLongestSide;
+  if (row.cols <= kMostColumns) return row;
+  cv::Mat samples;
+  cv::resize(row, samples, {kMostColumns, 1}, 0, 0, cv::INTER_NEAREST);
+  return samples;
+}
+
 }  // namespace
 
 Preview::Preview(Size2 whole)
@@ -40,7 +49,8 @@ void Preview::add(const Box& band, PixelSource& pixels, const cv::Mat& label, co
     const int64_t row = rows_done_ * whole_.height / image_.rows;
     if (row >= band.bottom()) return;
     const auto in_band = static_cast<int>(row - band.top);
-    cv::resize(as_rgb(pixels.read({row, 0, 1, whole_.width})), image_.row(rows_done_), one_row, 0, 0, cv::INTER_AREA);
+    cv::resize(as_rgb(thinned(pixels.read({row, 0, 1, whole_.width}))), image_.row(rows_done_), one_row, 0, 0,
+               cv::INTER_AREA);
     cv::resize(label.row(in_band), label_.row(rows_done_), one_row, 0, 0, cv::INTER_NEAREST);
     cv::resize(prediction.row(in_band), prediction_.row(rows_done_), one_row, 0, 0, cv::INTER_NEAREST);
   }

@@ -1,9 +1,11 @@
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 #include <sys/stat.h>
 
 #include <dyseg/data/survey_cache.h>
+#include <dyseg/framework/memory.h>
 
 namespace dyseg {
 namespace {
@@ -27,6 +29,7 @@ SurveyCache::SurveyCache(const Dataset& dataset) {
   const std::string first =
       dataset.size() == 0 ? "" : std::filesystem::absolute(dataset.files(0).image).lexically_normal().string();
   path_ = fmt::format("{}/surveys/{:016x}", cache_folder(), std::hash<std::string>()(settings_ + first));
+  kept_ = kFirstLine;
 }
 
 uint64_t SurveyCache::key_of(const FilePair& files) const {
@@ -37,11 +40,16 @@ void SurveyCache::load() {
   constexpr size_t kMostCounts = 1 << 16;
   std::ifstream file(path_);
   if (std::string line; !std::getline(file, line) || line != kFirstLine) return;
+  constexpr size_t kEntryBytes = 128;
+  size_t room = MemoryOutlook(Device::cpu(), {}).spare().host / 2;
   PairSummary summary;
   size_t count = 0;
   for (uint64_t key = 0;
        file >> key >> summary.size.height >> summary.size.width >> summary.content >> summary.read_bytes >> count &&
        count <= kMostCounts;) {
+    const size_t bytes = kEntryBytes + count * sizeof(PairSummary::Count);
+    if (bytes > room) return;
+    room -= bytes;
     summary.counts.resize(count);
     for (auto& [stored, id, pixels] : summary.counts) file >> stored >> id >> pixels;
     if (file) loaded_[key] = summary;
@@ -54,16 +62,27 @@ const PairSummary* SurveyCache::find(uint64_t key) const {
 }
 
 void SurveyCache::keep(uint64_t key, const PairSummary& summary) {
+  constexpr size_t kMostHeld = size_t{1} << 20;
   kept_ += fmt::format("\n{} {} {} {} {} {}", key, summary.size.height, summary.size.width, summary.content,
                        summary.read_bytes, summary.counts.size());
   for (const auto& [stored, id, pixels] : summary.counts) kept_ += fmt::format(" {} {} {}", stored, id, pixels);
+  if (kept_.size() > kMostHeld) write_kept(false);
 }
 
-void SurveyCache::save() const {
+void SurveyCache::save() {
+  kept_ += '\n';
+  write_kept(true);
+}
+
+void SurveyCache::write_kept(bool is_last) {
+  const std::string text = std::exchange(kept_, {});
+  if (!can_write_) return;
   try {
-    write_file(path_, fmt::format("{}{}\n", kFirstLine, kept_));
+    OutputFile& file = file_ ? *file_ : file_.emplace(path_);
+    file.write(text);
+    if (is_last) file.commit();
   } catch (const Error&) {
-    return;  // The next survey decodes everything again.
+    can_write_ = false;  // The next survey decodes everything again.
   }
 }
 

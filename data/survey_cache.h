@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include <dyseg/data/dataset.h>
+#include <dyseg/framework/files.h>
 
 namespace dyseg {
 
@@ -27,14 +28,19 @@ class SurveyCache {
 
   /// Changes with either file's path, size or time, and with how the data set reads them.
   uint64_t key_of(const FilePair& files) const;
+  /// As many as half the spare memory holds.
   void load();
   const PairSummary* find(uint64_t key) const;
   /// save() writes what was kept, and forgets the rest.
   void keep(uint64_t key, const PairSummary& summary);
-  void save() const;
+  void save();
 
  private:
+  void write_kept(bool is_last);
+
   std::string settings_, path_, kept_;
+  std::optional<OutputFile> file_;
+  bool can_write_ = true;
   std::unordered_map<uint64_t, PairSummary> loaded_;
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <optional>
+#include <sstream>
 
 #include <iconv.h>
 
@@ -45,9 +46,8 @@ std::string as_utf8(std::string bytes) {
 }  // namespace
 
 std::string read_text(const std::string& path, uint64_t most_bytes) {
-  constexpr uint64_t kMostBytes = uint64_t{1} << 30;
   const InputFile file(path);
-  const uint64_t limit = std::min(most_bytes, kMostBytes);
+  const uint64_t limit = std::min(most_bytes, kMostTextBytes);
   if (file.size() > limit) throw InputError("{}: it has {} bytes; the limit is {}", path, file.size(), limit);
   std::string bytes = as_utf8(file.head(limit));
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
@@ -64,7 +64,8 @@ std::string read_text(const std::string& path, uint64_t most_bytes) {
 std::vector<TextLine> read_lines(const std::string& path) {
   std::vector<TextLine> lines;
   int64_t number = 0;
-  for (const std::string& line : split(read_text(path), "\n")) {
+  std::istringstream text(read_text(path));
+  for (std::string line; std::getline(text, line);) {
     ++number;
     if (!trim(line).empty()) lines.push_back({std::string(trim(line)), number});
   }

@@ -6,8 +6,10 @@
 
 namespace dyseg {
 
+constexpr uint64_t kMostTextBytes = uint64_t{1} << 30;
+
 /// UTF-8 text with "\n" line ends, from a file in UTF-8, UTF-16 or GBK.
-std::string read_text(const std::string& path, uint64_t most_bytes = UINT64_MAX);
+std::string read_text(const std::string& path, uint64_t most_bytes = kMostTextBytes);
 
 struct TextLine {
   std::string text;  ///< Without the space around it.

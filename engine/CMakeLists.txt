@@ -1,6 +1,6 @@
 dyseg_add_layer(engine
   adversarial.cpp benchmark.cpp best_model.cpp checkpoint.cpp config.cpp data_check.cpp evaluator.cpp forward_pass.cpp
-  image_plan.cpp infer_inputs.cpp infer_job.cpp inference.cpp init_job.cpp interrupt.cpp method.cpp metrics.cpp
+  hub.cpp image_plan.cpp infer_inputs.cpp infer_job.cpp inference.cpp init_job.cpp interrupt.cpp method.cpp metrics.cpp
   metrics_report.cpp model_card.cpp model_file.cpp npy_file.cpp path_check.cpp predictor.cpp pretrained.cpp progress.cpp
   run_folder.cpp segmenter.cpp selfcheck.cpp selfcheck_cases.cpp sliding.cpp tiling.cpp timm_weights.cpp train_log.cpp
   train_plan.cpp train_step.cpp trainee.cpp trainer.cpp weak_to_strong.cpp weight_cache.cpp weight_checks.cpp

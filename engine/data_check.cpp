@@ -5,6 +5,7 @@
 #include <dyseg/engine/data_check.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/memory.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
@@ -52,6 +53,7 @@ DataCheck::DataCheck(const Config& config, const std::vector<std::string>& keys,
          {}});
   }
   for (auto& [key, dataset, survey] : sets_) {
+    count_heap_growth();
     Progress progress("check " + key, dataset->size());
     survey = survey_dataset(*dataset, {trusts_earlier, [&](int64_t done) { progress.update(done); }});
     log_info("Checked {}: {} {}, {} of them unchanged since the last check.", key, dataset->size(),

@@ -3,7 +3,6 @@
 #include <dyseg/engine/progress.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/ranks.h>
-#include <dyseg/ops/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -24,19 +23,6 @@ class EvaluationMode {
 
 bool is_small(const ImageFacts& image) { return image.size.area() * CV_ELEM_SIZE(image.type) <= 8 << 20; }
 
-/// Of the pixels that count.
-double wrong_share(const std::vector<int64_t>& counts, const DatasetFacts& facts) {
-  int64_t wrong = 0;
-  int64_t total = 0;
-  for (int64_t i = 0; i < std::ssize(counts); ++i) {
-    const int64_t label = i / facts.num_classes;
-    if (label == facts.ignore_index) continue;
-    total += counts[i];
-    wrong += label == i % facts.num_classes ? 0 : counts[i];
-  }
-  return static_cast<double>(wrong) / static_cast<double>(std::max<int64_t>(total, 1));
-}
-
 /// Counts on the device, and keeps a preview for the report.
 class Scorer : public Receiver {
  public:
@@ -45,7 +31,7 @@ class Scorer : public Receiver {
       : dataset_(dataset),
         index_(index),
         whole_label_(std::move(whole_label)),
-        counts_(zeros({dataset.facts().num_classes, dataset.facts().num_classes}, device, DType::Int64)),
+        counts_(dataset.facts().num_classes, dataset.facts().ignore_index, device),
         preview_(size),
         share_(share) {
     if (whole_label_.empty()) reader_.emplace(dataset.open_label(index, size));
@@ -58,7 +44,7 @@ class Scorer : public Receiver {
 
   void take(const Box& box, const Tensor& labels, const Tensor& /*logits*/) override {
     const cv::Rect in_band = to_cv({0, box.left, box.height, box.width});
-    count_confusion(counts_, stack_labels({label_(in_band)}).to(counts_.device()), labels);
+    counts_.add(stack_labels({label_(in_band)}).to(labels.device()), labels);
     copy_labels(labels, prediction_(in_band));
   }
 
@@ -66,9 +52,7 @@ class Scorer : public Receiver {
 
   void finish() override {
     if (reader_) reader_->require_valid();
-    const std::vector<int64_t> counts = counts_.to_vector<int64_t>();
-    share_.confusion.add(counts, 1);
-    share_.worst.offer(dataset_, index_, wrong_share(counts, dataset_.facts()), preview_);
+    share_.worst.offer(dataset_, index_, share_.confusion.add(counts_), preview_);
   }
 
  private:
@@ -76,7 +60,7 @@ class Scorer : public Receiver {
   int64_t index_;
   cv::Mat whole_label_, label_, prediction_;
   std::optional<LabelReader> reader_;
-  Tensor counts_;
+  PixelCounts counts_;
   Preview preview_;
   EvaluationShare& share_;
 };
@@ -104,6 +88,8 @@ size_t Evaluator::prefetch_bytes(MemoryNeed held) const {
 }
 
 void Evaluator::announce(MemoryNeed held) {
+  const MemoryNeed counting = ConfusionMatrix::need(dataset_->facts().num_classes);
+  held = {held.tensors + counting.tensors, held.host + counting.host};
   segmenter_.announce(images_, {held.tensors, held.host + prefetch_bytes(held)});
 }
 
@@ -113,8 +99,9 @@ EvaluationShare Evaluator::count_own_share() {
   log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
   const EvaluationMode mode(*model_.network);
   const std::shared_ptr<void> rests(nullptr, [&](void* /*nothing*/) { segmenter_.rest(); });
-  const size_t ahead_bytes = prefetch_bytes({});
-  const HostReservation reservation(ahead_bytes);
+  const MemoryNeed counting = ConfusionMatrix::need(dataset_->facts().num_classes);
+  const size_t ahead_bytes = prefetch_bytes(counting);
+  const HostReservation reservation(ahead_bytes + counting.host);
   Prefetcher<Sample> decoded(0, share, workers_, [&](int64_t i) -> Sample {
     if (ahead_bytes == 0 || !is_small(images_[index_of(i)].facts)) return {};
     const FilePair& files = dataset_->files(index_of(i));
@@ -127,9 +114,10 @@ EvaluationShare Evaluator::count_own_share() {
     const Sample sample = decoded.next();
     ImageJob image = images_[index_of(i)];
     image.pixels = sample.image;
-    segmenter_.segment(image, [&] {
+    const auto make_scorer = [&] {
       return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device, seen);
-    });
+    };
+    segmenter_.segment(image, make_scorer, {counting.tensors, 0});
     progress.update(i + 1);
   }
   return seen;

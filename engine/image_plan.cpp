@@ -52,7 +52,7 @@ class ImagePlanner::Draft {
     const InferenceOptions& options = planner_.options_;
     if (options.is_slide) return with_caches(require_fit(windowed(Method::Sliding, options.crop_size, options.stride)));
     ImagePlan whole = with_rows(windowed(Method::Whole, kUnbounded, kUnbounded), image_.size.height, 0);
-    if (fits(whole)) return whole;
+    if (fits(whole)) return with_labels_at_once(whole);
     if (const auto tiling = network_.tiling()) return tiled(*tiling, whole);
     ImagePlan plan;
     for (const int64_t side : {2048, 1024, 512, 256}) {
@@ -105,7 +105,8 @@ class ImagePlanner::Draft {
     base_.box = {rows, std::clamp<int64_t>(kBoxBytes / pixel_bytes / rows, 1, image_.size.width)};
     base_.need.tensors = base_.box.area() * pixel_bytes;
     // A band of labels, class ids, pixels and their overlay.
-    reserve(base_, rows * (2 * row_bytes_ + 12 * image_.size.width));
+    constexpr int64_t kRowsInCodecs = 2;
+    reserve(base_, (rows + kRowsInCodecs) * (2 * row_bytes_ + 12 * image_.size.width));
   }
 
   /// Rows of the file that lie behind `rows` of the smallest view.
@@ -127,13 +128,23 @@ class ImagePlanner::Draft {
     return *planner_.window_costs_.get({image_.size, window}, [&] {
       Cost cost{};
       for (const Field& view : views_) {
-        const auto run = [&] {
-          cost.coarse_bytes = network_(view.read(in_the_middle(window, view.size))).front().coarse.bytes();
-        };
+        Logits logits;
+        const auto run = [&] { logits = network_(view.read(in_the_middle(window, view.size))).front(); };
         cost.peak_bytes = std::max(cost.peak_bytes, dry_run_peak(planner_.device_, run));
+        cost.coarse_bytes = logits.coarse.bytes();
+        cost.labels_bytes =
+            cost.coarse_bytes + logits.image.bytes() + dry_run_peak(planner_.device_, [&] { argmax(logits); });
       }
       return cost;
     });
+  }
+
+  ImagePlan with_labels_at_once(const ImagePlan& whole) const {
+    if (view_count() > 1 || views_[0].size != image_.size) return whole;
+    ImagePlan plan = whole;
+    plan.labels_at_once = true;
+    plan.need.tensors = std::max(plan.need.tensors, window_cost(kUnbounded).labels_bytes);
+    return fits(plan) ? plan : whole;
   }
 
   size_t view_count() const { return views_.size() * flips_; }

@@ -30,6 +30,7 @@ struct ImagePlan {
   Method method = Method::Whole;
   Windows windows = {};
   Tiles tiles = {};
+  bool labels_at_once = false;  ///< There is room to find the whole image's classes in one kernel.
   size_t spilt_bytes = 0;
   Size2 box;                  ///< Logits are finished in boxes of this size, a band at a time.
   size_t window_bytes = 0;    ///< For PixelSource. Zero if a transform needs the whole image.
@@ -54,6 +55,7 @@ class ImagePlanner {
   class Draft;
   struct Cost {
     size_t peak_bytes, coarse_bytes;
+    size_t labels_bytes = 0;  // The peak, if the classes are found at once.
   };
 
   Device device_;

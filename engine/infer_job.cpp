@@ -13,6 +13,8 @@
 namespace dyseg {
 namespace {
 
+constexpr size_t kAreasPerRound = 1 << 17;
+
 /// In place, on [classes, pixels].
 void to_probabilities(std::vector<float>& values, size_t pixels) {
   for (size_t pixel = 0; pixel < pixels; ++pixel) {
@@ -116,30 +118,35 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     log_line(LogLevel::OwnWarning, fmt::format("Not every image will run. {}", error.what()));
   }
   const int64_t classes = model.network->num_classes();
+  std::optional<ClassAreas> table;
+  if (outputs.save_areas && rank() == 0) table.emplace(outputs.save_dir + "/areas.csv", model.card.class_names);
+  // Areas are gathered a round at a time, so that their memory does not grow with the images.
   const size_t counted = outputs.save_areas ? classes : 0;
-  std::vector<int64_t> areas(inputs.size() * counted);
-  Progress progress("infer", std::ssize(images));
-  for (size_t i = 0; i < images.size(); ++i) {
-    const auto make_writer = [&] {
-      return std::make_unique<ResultWriter>(inputs[indices[i]], outputs, classes,
-                                            std::span(areas).subspan(indices[i] * counted, counted));
-    };
-    attempt(indices[i], [&] { segmenter.segment(images[i], make_writer); });
-    progress.update(static_cast<int64_t>(i) + 1);
-  }
-
-  failed = sum_over_ranks(failed);
+  const size_t round = counted == 0 ? inputs.size() : std::max<size_t>(kAreasPerRound / counted, rank_count());
   std::vector<std::string> names;
-  ClassAreas table(model.card.class_names);
-  if (outputs.save_areas) areas = sum_over_ranks(areas);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (failed[i] != 0) {
-      names.push_back(inputs[i].path);
-    } else {
-      table.add(inputs[i].path, std::span(areas).subspan(i * counted, counted));
+  Progress progress("infer", std::ssize(images));
+  for (size_t first = 0, own = 0; first < inputs.size(); first += round) {
+    const size_t count = std::min(round, inputs.size() - first);
+    std::vector<int64_t> areas(count * counted);
+    const auto areas_of = [&](size_t index) { return std::span(areas).subspan((index - first) * counted, counted); };
+    for (; own < images.size() && indices[own] < first + count; ++own) {
+      const auto make_writer = [&] {
+        return std::make_unique<ResultWriter>(inputs[indices[own]], outputs, classes, areas_of(indices[own]));
+      };
+      attempt(indices[own], [&] { segmenter.segment(images[own], make_writer); });
+      progress.update(static_cast<int64_t>(own) + 1);
+    }
+    const std::vector<int64_t> failed_anywhere = sum_over_ranks({&failed[first], &failed[first] + count});
+    if (outputs.save_areas) areas = sum_over_ranks(std::move(areas));
+    for (size_t i = first; i < first + count; ++i) {
+      if (failed_anywhere[i - first] != 0) {
+        names.push_back(inputs[i].path);
+      } else if (table) {
+        table->add(inputs[i].path, areas_of(i));
+      }
     }
   }
-  if (outputs.save_areas && rank() == 0) write_file(outputs.save_dir + "/areas.csv", table.csv());
+  if (table) table->finish();
   log_info("Segmented {0} of {1} images. Masks are in {2}/{3}, overlays in {2}/{4}.", inputs.size() - names.size(),
            inputs.size(), outputs.save_dir, kMaskFolder, kOverlayFolder);
   if (!names.empty()) throw InputError("these images could not be used, for the reasons above: {}", join(names, 20));

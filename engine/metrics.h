@@ -1,11 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
+#include <dyseg/framework/memory.h>
+#include <dyseg/framework/tensor.h>
+
 namespace dyseg {
+
+/// How many classes, from the first on, are also counted in pairs. The scores need no pairs, which grow as the square.
+constexpr int64_t paired_classes(int64_t classes) { return classes < 1024 ? classes : 1024; }
 
 struct ClassMetrics {
   std::string name;
@@ -18,7 +23,7 @@ struct Metrics {
   int64_t images = 0;
   double miou = 0, accuracy = 0, kappa = 0, dice = 0;
   std::vector<ClassMetrics> classes;
-  std::vector<int64_t> confusion;  ///< A row per label, a column per prediction.
+  std::vector<int64_t> confusion;  ///< Of the paired classes: a row per label, a column per prediction.
 
   /// PaddleSeg's [EVAL] lines, then a table by class.
   void log() const;
@@ -26,12 +31,24 @@ struct Metrics {
   std::string to_json(int indent) const;
 };
 
+/// One image's counts, on the device.
+struct PixelCounts {
+  PixelCounts(int64_t classes, int64_t ignored, Device device);
+  void add(const Tensor& labels, const Tensor& predictions) const;
+
+  Tensor totals, pairs;
+  int64_t ignore_index;
+};
+
 class ConfusionMatrix {
  public:
   ConfusionMatrix(std::vector<std::string> class_names, int64_t ignore_index);
 
-  /// `counts` has a row for each label and a column for each prediction.
-  void add(std::span<const int64_t> counts, int64_t images);
+  /// What counting takes at its most.
+  static MemoryNeed need(int64_t classes);
+
+  /// Returns the share of the image's pixels that is wrong.
+  double add(const PixelCounts& image);
   /// Every rank must call it.
   void sum_over_ranks();
   /// Throws InputError if no pixel counts.
@@ -41,7 +58,7 @@ class ConfusionMatrix {
   std::vector<std::string> names_;
   int64_t ignore_index_;
   int64_t images_ = 0;
-  std::vector<int64_t> counts_;  // A row per label, a column per prediction.
+  std::vector<int64_t> totals_, pairs_;
 };
 
 }  // namespace dyseg

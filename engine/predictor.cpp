@@ -7,6 +7,7 @@
 #include <dyseg/engine/predictor.h>
 #include <dyseg/engine/segmenter.h>
 #include <dyseg/framework/device_state.h>
+#include <dyseg/framework/machine_share.h>
 
 namespace dyseg {
 namespace {
@@ -79,6 +80,7 @@ Predictor::Predictor(const std::string& model_path, const PredictorOptions& opti
 
 cv::Mat Predictor::operator()(const cv::Mat& image) const {
   const std::lock_guard lock(state_->turn);
+  const ThreadsWithinQuota threads;
   const cv::Mat pixels = as_model_input(image, state_->model.network->in_channels());
   cv::Mat mask(image.size(), CV_16U, cv::Scalar(0));
   state_->segmenter.segment({"the image", {plane_of(pixels), pixels.type()}, pixels},

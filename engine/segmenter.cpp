@@ -40,6 +40,7 @@ ImagePlan Segmenter::plan(const ImageJob& image, MemoryNeed held, size_t most_te
 }
 
 void Segmenter::announce(const std::vector<ImageJob>& images, MemoryNeed held) {
+  count_heap_growth();
   // An image that is no larger in any way than one already planned needs no plan of its own yet.
   std::vector<const ImageJob*> by_area;
   by_area.reserve(images.size());
@@ -69,32 +70,33 @@ void Segmenter::announce(const std::vector<ImageJob>& images, MemoryNeed held) {
 }
 
 // What the forward pass keeps would count against a new plan, although it is the very memory that the plan is for.
-ImagePlan Segmenter::first_plan(const ImageJob& image) {
+ImagePlan Segmenter::first_plan(const ImageJob& image, MemoryNeed held) {
   const ImageFacts& facts = image.facts;
   if (forward_.keeps_memory() && latest_ && latest_->first.size == facts.size && latest_->first.type == facts.type &&
       latest_->first.decoder_bytes >= facts.decoder_bytes) {
     return latest_->second;
   }
   if (forward_.keeps_memory()) forward_.rest();
-  const ImagePlan chosen = plan(image, {}, SIZE_MAX);
-  MemoryNeed with_kept{2 * chosen.need.tensors, chosen.need.host};
+  const ImagePlan chosen = plan(image, held, SIZE_MAX);
+  MemoryNeed with_kept{held.tensors + 2 * chosen.need.tensors, held.host + chosen.need.host};
   for (const auto& [name, weight] : model_.network->parameters()) with_kept.tensors += weight.bytes();
   forward_.allow_keeping(MemoryOutlook(model_.device, with_kept).fits());
   latest_.emplace(facts, chosen);
   return chosen;
 }
 
-void Segmenter::segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver) {
+void Segmenter::segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver,
+                        MemoryNeed held) {
   DYSEG_CHECK(!model_.network->training(), "segmenting needs the network in evaluation mode");
-  for (ImagePlan chosen = first_plan(image);;) {
+  for (ImagePlan chosen = first_plan(image, held);;) {
     try {
-      const HostReservation reservation(chosen.reserved_bytes);
+      const HostReservation reservation(chosen.reserved_bytes + held.host);
       return run(image, chosen, *make_receiver());
     } catch (const OutOfMemory& error) {
       forward_.rest();
       forward_.allow_keeping(false);
       try {
-        chosen = plan(image, {}, chosen.need.tensors * 2 / 3);
+        chosen = plan(image, held, chosen.need.tensors * 2 / 3);
       } catch (const InputError&) {
         throw OutOfMemory("{} ({} x {}): {}", image.path, image.facts.size.width, image.facts.size.height,
                           error.what());
@@ -139,9 +141,9 @@ void Segmenter::run(const ImageJob& image, const ImagePlan& plan, Receiver& rece
   }
 
   const Box whole = Box::of(pixels.size());
-  const bool one_view = options_.scales == std::vector{1.0} && flips_of(options_).size() == 1 && sample.changes.empty();
   // The common case resizes and takes the largest class in one kernel.
-  const bool at_once = plan.method == ImagePlan::Method::Whole && one_view && !receiver.wants_logits();
+  const bool at_once =
+      plan.labels_at_once && options_.scales == std::vector{1.0} && sample.changes.empty() && !receiver.wants_logits();
   const Tensor labels = at_once ? forward_.labels(input->read(whole)) : Tensor();
   const Field logits = logits_of(*input, sample.changes, plan);
   for (const Box& band : tiles_of(whole, {plan.box.height, whole.width})) {

@@ -31,13 +31,14 @@ class Segmenter {
   /// Logs the planned peak of a job and what becomes of its hardest image. Throws InputError if one cannot fit.
   void announce(const std::vector<ImageJob>& images, MemoryNeed held = {});
 
-  /// If memory runs out after all, it starts again with smaller tiles and a new receiver.
-  void segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver);
+  /// If memory runs out after all, it starts again with smaller tiles and a new receiver. That takes `held`.
+  void segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver,
+               MemoryNeed held = {});
   /// Frees what is kept from image to image. Call it before the model changes.
   void rest() { forward_.rest(); }
 
  private:
-  ImagePlan first_plan(const ImageJob& image);
+  ImagePlan first_plan(const ImageJob& image, MemoryNeed held);
   ImagePlan plan(const ImageJob& image, MemoryNeed held, size_t most_tensor_bytes);
   void run(const ImageJob& image, const ImagePlan& plan, Receiver& receiver);
   Field logits_of(const Field& image, const std::vector<SizeChange>& changes, const ImagePlan& plan);

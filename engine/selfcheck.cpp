@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <dyseg/engine/selfcheck.h>
+#include <dyseg/framework/device_state.h>
 #include <dyseg/framework/log.h>
 #include <dyseg/framework/op_scopes.h>
 #include <dyseg/ops/ops.h>
@@ -69,7 +70,9 @@ double tolerance_of(Precision precision) {
 }
 
 int run_self_checks(Device device, const std::vector<SelfCheck>& checks) {
-  const std::span modes(kModes, device == Device::cpu() ? 1 : std::size(kModes));
+  std::vector<Mode> modes(kModes, kModes + (device == Device::cpu() ? 1 : std::size(kModes)));
+  if (std::erase_if(modes, [&](const Mode& mode) { return !supports(device, mode.options.precision); }) > 0)
+    log_info("This GPU has neither tf32 nor bf16, so only fp32 is checked.");
   std::string table = fmt::format("\n  {:<26}", "");
   for (const Mode& mode : modes) table += fmt::format("{:>14}", mode.name);
   std::string reasons;

@@ -96,10 +96,13 @@ Tensors without_gradients(T t) {
   const Tensor labels = argmax(t[0]);
   const Tensor counts = zeros({t[0].size(1), t[0].size(1)}, t[0].device(), DType::Int64);
   count_confusion(counts, labels, argmax(t[1]));
+  const Tensor totals = zeros({3, t[0].size(1)}, t[0].device(), DType::Int64);
+  count_classes(totals, labels, argmax(t[1]), 1);
   const Tensor pixels = cast(compare(t[0], Comparison::Less, t[1]), DType::UInt8);
   const Tensor ones = full({t[0].size(1)}, 1, t[0].device());
   return {labels,
           counts,
+          totals,
           one_hot(labels, t[0].size(1)),
           where(pixels, t[0], t[1]),
           cut_mix(t[0],

@@ -170,6 +170,7 @@ class TrainPlanner {
 
 TrainPlan plan_training(const Config& config, const ModelCard& card, const DataCheck& data, Device device,
                         int workers) {
+  count_heap_growth();
   return TrainPlanner(config, card, data, device, workers).best();
 }
 

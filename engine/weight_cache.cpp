@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 #include <filesystem>
 #include <optional>
 
@@ -10,6 +9,7 @@
 
 #include <dyseg/data/paths.h>
 #include <dyseg/engine/fetch/fetch.h>
+#include <dyseg/engine/hub.h>
 #include <dyseg/engine/progress.h>
 #include <dyseg/engine/weight_cache.h>
 #include <dyseg/framework/log.h>
@@ -24,16 +24,6 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kPaddleFile = "model.pdparams";
-
-std::string variable(const char* name, const std::string& otherwise) {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == '\0' ? otherwise : value;
-}
-
-bool is_plain_name(const std::string& name) {
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '_' || c == '-'; };
-  return !name.empty() && name.size() <= 128 && name[0] != '.' && std::ranges::all_of(name, is_plain);
-}
 
 /// Lets one process at a time fill a folder, so that the ranks of a job download once.
 class FolderLock {
@@ -54,21 +44,22 @@ class FolderLock {
   int descriptor_;
 };
 
-void download(const Value& location, const std::string& url, const fs::path& target) {
+void download(const Value& location, const std::string& url, const fs::path& target, const std::string& token = "") {
   if (fs::exists(target)) return;
   log_info("Downloading {} to {}.", url, target.string());
-  OutputFile file(target);
   std::optional<Progress> bar;
   const auto show = [&](int64_t done, int64_t total) {
-    if (!bar && total >= 1 << 20) bar.emplace("download, MiB", total >> 20);
+    if (!bar && total >= 1 << 20) bar.emplace("download, MiB", total >> 20, Progress::Elsewhere::Lines, done >> 20);
     if (bar) bar->update(done >> 20);
   };
-  std::string failure;
-  DYSEG_PART_FUNCTION("fetch", dyseg_download)(url, file, show, failure);
-  if (!failure.empty())
-    location.fail("the download failed: {}. Without a network, fetch {} elsewhere and put it at {}", failure, url,
-                  target.string());
-  file.commit(OutputFile::Commit::Durable);
+  DownloadFailure failure;
+  DYSEG_PART_FUNCTION("fetch", dyseg_download)({url, target, token, show}, failure);
+  if (failure.reason.empty()) return;
+  // The hub answers so for a name that does not exist, too.
+  const bool is_refused = location.as_text().starts_with("hf://") && (failure.status == 401 || failure.status == 403);
+  location.fail("the download failed: {}. {}Without a network, fetch {} elsewhere and put it at {}", failure.reason,
+                is_refused ? "Check the name; a private or gated model needs an HF_TOKEN that has access. " : "", url,
+                target.string());
 }
 
 /// A login page or a damaged file must not stay in the cache for good.
@@ -87,17 +78,33 @@ void download_weights(const Value& location, const std::string& url, const fs::p
   keep_only_if_sound(location, {target}, [&] { read_weights(target); });
 }
 
-std::string from_hugging_face(const Value& location, const std::string& repository) {
-  const std::vector<std::string> names = split(repository, "/");
-  if (names.size() != 2 || !std::ranges::all_of(names, is_plain_name))
-    location.fail("expected hf://OWNER/NAME, such as hf://timm/resnet50d.ra2_in1k, found '{}'", location.as_text());
-  const fs::path folder = fs::path(cache_folder()) / "pretrained" / names[0] / names[1];
-  const std::string base =
-      fmt::format("{}/{}/resolve/main/", variable("HF_ENDPOINT", "https://huggingface.co"), repository);
+void fetch_from_hub(const Value& location, const HubModel& model, const fs::path& target) {
+  const std::string file = target.filename();
+  fs::remove(target);  // A link dangles once the hub's cache is cleaned.
+  if (const auto cached = model.cached(file)) return fs::create_symlink(*cached, target);
+  if (hub_is_offline()) {
+    location.fail(
+        "HF_HUB_OFFLINE is set, and no cache has the model's {}. Unset it, or fetch {} elsewhere and put it at {}",
+        file, model.url_of(file), target.string());
+  }
+  download(location, model.url_of(file), target, hub_token());
+}
+
+std::string from_hugging_face(const Value& location) {
+  const HubModel model(location);
+  const fs::path folder = fs::path(cache_folder()) / "pretrained" / model.folder_name();
+  const fs::path weights = folder / "model.safetensors";
+  const fs::path config = folder / "config.json";
+  if (!fs::exists(weights) && model.cached(weights.filename()) && model.cached(config.filename()))
+    return *model.cached(weights.filename());
   const FolderLock lock(folder);
-  download_weights(location, base + "model.safetensors", folder / "model.safetensors");
-  download(location, base + "config.json", folder / "config.json");
-  return folder / "model.safetensors";
+  if (!fs::exists(weights)) {
+    if (fs::is_symlink(weights)) fs::remove(config);  // It was of the commit that the hub's cache had.
+    fetch_from_hub(location, model, weights);
+    keep_only_if_sound(location, {weights}, [&] { read_weights(weights); });
+  }
+  if (!fs::exists(config)) fetch_from_hub(location, model, config);
+  return weights;
 }
 
 std::string from_url(const Value& location) {
@@ -107,8 +114,8 @@ std::string from_url(const Value& location) {
                                               [&](const char* end) { return name.ends_with(end); });
   if (!is_plain_name(name)) name = is_archive ? "archive" : "weights";
   const std::string stem = name.substr(0, name.find('.'));
-  const fs::path paddlesegs =
-      fs::path(variable("SEG_HOME", variable("HOME", ".") + "/.paddleseg")) / "pretrained_model" / stem / kPaddleFile;
+  const fs::path paddlesegs = fs::path(variable_or("SEG_HOME", variable_or("HOME", ".") + "/.paddleseg")) /
+                              "pretrained_model" / stem / kPaddleFile;
   if (std::error_code ignored; is_archive && fs::exists(paddlesegs, ignored)) return paddlesegs;
 
   const fs::path folder =
@@ -135,7 +142,7 @@ std::string from_url(const Value& location) {
 
 std::string fetch_weights(const Value& location) {
   const std::string& text = location.as_text();
-  if (text.starts_with("hf://")) return from_hugging_face(location, text.substr(5));
+  if (text.starts_with("hf://")) return from_hugging_face(location);
   if (text.starts_with("http://") || text.starts_with("https://")) return from_url(location);
   if (text.find("://") != std::string::npos)
     location.fail("expected a file, or a URL that starts with https://, http:// or hf://, found '{}'", text);

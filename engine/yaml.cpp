@@ -1,3 +1,4 @@
+#include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/yaml.h>
 
 #include <dyseg/engine/yaml.h>
@@ -93,6 +94,8 @@ Value parse_yaml(const std::string& text, const Origin& source, LineNumbers line
   if (lines == LineNumbers::Shown) refuse_lookalikes(text, converter);
   try {
     return converter.convert(YAML::Load(text), source, 0);
+  } catch (const YAML::DeepRecursion& error) {
+    throw InputError("{}: the config is deeper than {} levels", converter.origin_at(error.mark.line).place, kMostDepth);
   } catch (const YAML::Exception& error) {
     throw InputError("{}: this is not valid YAML: {}", converter.origin_at(error.mark.line).place, error.msg);
   }

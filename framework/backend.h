@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <dyseg/framework/allocator.h>
 #include <dyseg/framework/epilogue.h>
@@ -73,6 +74,7 @@ class Backend {
   virtual CachingAllocator& allocator() = 0;
   virtual void configure(const ComputeOptions& options) = 0;
   virtual ComputeOptions options() const = 0;
+  virtual bool supports(Precision /*precision*/) const { return true; }
   /// Memory of its own that the allocator could still take. The host has none of its own.
   virtual size_t available_bytes() { return 0; }
   /// Ordered with the device's other work. Host memory is free to use again when it returns.
@@ -108,6 +110,9 @@ class Backend {
 
 /// Starts the back end on first use. Throws Error, with the reason, if the device cannot be used.
 Backend& backend(Device device);
+
+/// Of the GPUs that the process sees. They are the same in every process, whatever their ordinals there.
+std::vector<std::string> gpu_ids();
 
 std::unique_ptr<Backend> make_cpu_backend();
 std::unique_ptr<Backend> make_cuda_backend(int index);

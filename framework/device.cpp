@@ -1,9 +1,13 @@
+#include <set>
+
+#include <fmt/format.h>
 #include <omp.h>
 
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/device.h>
 #include <dyseg/framework/device_state.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/machine_share.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
 
@@ -14,6 +18,28 @@ DeviceChoice start(Device device) {
   return {device, fmt::format("{} ({})", device.name(), backend(device).describe())};
 }
 
+/// This rank's GPU, if it wants one and sees any. Every rank must call it.
+std::optional<Device> gpu_of_rank(std::string_view request) {
+  const std::vector<std::string> own = request == "cpu" ? std::vector<std::string>() : gpu_ids();
+  std::vector<std::vector<std::string>> visible;
+  std::set<std::string> all;
+  for (const std::string& ids : from_local_ranks(fmt::format("{}", fmt::join(own, " ")))) {
+    visible.push_back(ids.empty() ? std::vector<std::string>() : split(ids, " "));
+    all.insert(visible.back().begin(), visible.back().end());
+  }
+  if (own.empty()) return std::nullopt;
+  if (request != "auto" && request != "cuda" && request != "gpu")
+    throw InputError("ranks take the GPUs in turn, so --device must be auto, cuda or cpu, not '{}'", request);
+  const auto ordinals = deal_gpus(visible);
+  if (!ordinals) {  // NCCL cannot share one.
+    throw InputError(
+        "{} ranks run on this machine, which shows them {} GPUs, and each needs its own. Start one rank for each GPU, "
+        "or use --device cpu.",
+        local_rank_count(), all.size());
+  }
+  return Device::cuda(ordinals->at(local_rank()));
+}
+
 }  // namespace
 
 std::string Device::name() const {
@@ -22,18 +48,8 @@ std::string Device::name() const {
 }
 
 DeviceChoice choose_device(std::string_view request) {
+  if (const auto gpu = rank_count() > 1 ? gpu_of_rank(request) : std::nullopt) return start(*gpu);
   if (request == "cpu") return start(Device::cpu());
-  if (rank_count() > 1 && gpu_count() > 0) {
-    // Every rank takes a GPU or none does, and NCCL cannot share one.
-    if (request != "auto" && request != "cuda" && request != "gpu")
-      throw InputError("ranks take the GPUs in turn, so --device must be auto, cuda or cpu, not '{}'", request);
-    if (local_rank_count() > gpu_count()) {
-      throw InputError(
-          "{} ranks run on this machine, which shows them {} GPUs. Start one for each GPU, or use --device cpu.",
-          local_rank_count(), gpu_count());
-    }
-    return start(Device::cuda(local_rank()));
-  }
   if (request == "auto") {
     try {
       return start(Device::cuda());
@@ -58,6 +74,7 @@ DeviceChoice choose_device(std::string_view request) {
 void configure(Device device, const ComputeOptions& options) { backend(device).configure(options); }
 
 ComputeOptions options_of(Device device) { return backend(device).options(); }
+bool supports(Device device, Precision precision) { return backend(device).supports(precision); }
 std::string identity_of(Device device) { return backend(device).identity(); }
 void release_cache(Device device) { backend(device).allocator().release_cache(); }
 

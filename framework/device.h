@@ -49,7 +49,7 @@ struct ComputeOptions {
   GpuPath path = GpuPath::Plain;
 };
 
-/// Throws InputError if the device cannot do that.
+/// Throws InputError if the CPU cannot do that. A GPU that lacks the precision takes Fp32, with a note.
 void configure(Device device, const ComputeOptions& options);
 /// "fp32", "tf32" or "bf16".
 const char* name_of(Precision precision);

@@ -119,6 +119,13 @@ void append_to_file(const std::string& path, std::string_view content) {
   if (!(file << content << std::flush)) throw Error("{}: cannot write the file. Is the disk full?", path);
 }
 
+void move_durably(const std::string& from, const std::string& to) {
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(from.c_str(), "abe"), std::fclose);
+  if (!file || fsync(fileno(file.get())) != 0) throw Error("{}: cannot write the file: {}", from, last_error());
+  fs::rename(from, to);
+  sync_parent(to);
+}
+
 void replace_folder(const std::string& staged, const std::string& target) {
   std::string outdated = staged;
   if (renameat2(AT_FDCWD, staged.c_str(), AT_FDCWD, target.c_str(), RENAME_EXCHANGE) != 0) {

@@ -77,6 +77,9 @@ std::string cache_folder();
 void write_file(const std::string& path, std::string_view content);
 void append_to_file(const std::string& path, std::string_view content);
 
+/// Renames a file so that it survives a power cut.
+void move_durably(const std::string& from, const std::string& to);
+
 /// Puts the folder `staged` in the place of `target`, in one step where the file system can.
 void replace_folder(const std::string& staged, const std::string& target);
 

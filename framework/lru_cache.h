@@ -32,6 +32,11 @@ class LruCache {
     return found->second.item;
   }
 
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    entries_.clear();
+  }
+
  private:
   struct Entry {
     std::shared_ptr<Item> item;

@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include <dyseg/framework/backend.h>
+#include <dyseg/framework/log.h>
 #include <dyseg/framework/memory.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/system_memory.h>
@@ -17,6 +18,14 @@ constexpr size_t kMiB = size_t{1} << 20;
 /// The resident memory that no allocator counts.
 std::atomic<size_t> process_overhead = 0;
 
+/// What limit_memory() last found.
+struct HostBudget {
+  size_t limit, overhead, heap;
+  const char* flag;
+};
+std::optional<HostBudget> host_budget;
+std::mutex host_budget_mutex;
+
 size_t less(size_t total, size_t part) { return total - std::min(total, part); }
 
 /// Code that has not run yet, oneDNN's kernels, stacks and the graph. A GPU's libraries and pinned buffers take far
@@ -25,7 +34,47 @@ size_t growth_allowance(Device device) {
   return (device == Device::cpu() ? 24 : 768) * kMiB + thread_count() * kMiB + (rank_count() > 1 ? 48 * kMiB : 0);
 }
 
+size_t heap_bytes() {
+#ifdef __GLIBC__
+  const auto heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+#else
+  return 0;
+#endif
+}
+
+void leave_the_rest_to_tensors(const HostBudget& budget, size_t overhead) {
+  if (budget.limit <= overhead) {
+    throw InputError(
+        "a memory limit of {} leaves nothing: the program and its lists of files take {}. It needs more than --{} "
+        "{}MiB.",
+        format_bytes(budget.limit), format_bytes(overhead), budget.flag, overhead / kMiB + 4);
+  }
+  process_overhead = overhead;
+  set_memory_limit(Device::cpu(), budget.limit - overhead);
+}
+
+/// Past a cgroup's limit, the kernel would end the job without a word.
+size_t within_cgroups(size_t wanted, size_t resident) {
+  const size_t room = resident + cgroup_room_bytes();
+  if (wanted > room)
+    log_warning("The memory limit is lowered to {}, which is all that the job's cgroup allows.", format_bytes(room));
+  return std::min(wanted, room);
+}
+
 }  // namespace
+
+void count_heap_growth() {
+  constexpr size_t kInAllowance = 4 * kMiB;
+  const std::lock_guard lock(host_budget_mutex);
+  if (!host_budget) return;
+  const size_t growth = less(heap_bytes(), host_budget->heap + kInAllowance);
+  if (growth == 0) return;
+#ifdef __GLIBC__
+  malloc_trim(0);  // Or what was freed on the way would stay resident, uncounted.
+#endif
+  leave_the_rest_to_tensors(*host_budget, host_budget->overhead + growth);
+}
 
 void limit_memory(Device device, const MemoryLimits& limits) {
 #ifdef __GLIBC__
@@ -35,14 +84,15 @@ void limit_memory(Device device, const MemoryLimits& limits) {
 #endif
   const bool separate = device != Device::cpu();
   const size_t resident = resident_bytes();
-  size_t host = limits.host.value_or(resident + available_host_bytes() / local_rank_count());
-  if (limits.device && !separate) host = limits.host ? std::min(host, *limits.device) : *limits.device;
-  process_overhead = less(resident, memory_stats(Device::cpu()).reserved) + growth_allowance(device);
-  if (host <= process_overhead) {
-    throw InputError("a memory limit of {} leaves nothing: the program itself needs {}. Raise {}.", format_bytes(host),
-                     format_bytes(process_overhead), separate ? "--host_memory_limit" : "--memory_limit");
-  }
-  set_memory_limit(Device::cpu(), host - process_overhead);
+  std::optional<size_t> wanted = limits.host;
+  if (limits.device && !separate) wanted = std::min(*limits.device, wanted.value_or(SIZE_MAX));
+  const HostBudget budget{
+      wanted ? within_cgroups(*wanted, resident) : resident + available_host_bytes() / local_rank_count(),
+      less(resident, memory_stats(Device::cpu()).reserved) + growth_allowance(device), heap_bytes(),
+      separate ? "host_memory_limit" : "memory_limit"};
+  leave_the_rest_to_tensors(budget, budget.overhead);
+  const std::lock_guard lock(host_budget_mutex);
+  host_budget = budget;
   if (!separate) return;
   set_memory_limit(device, std::min(limits.device.value_or(SIZE_MAX),
                                     memory_stats(device).reserved + backend(device).available_bytes()));

@@ -17,6 +17,10 @@ struct MemoryLimits {
 /// A limit that is left out is what is available now, shared among the job's processes on this machine.
 void limit_memory(Device device, const MemoryLimits& limits);
 
+/// Takes what the heap has grown by since limit_memory(), as by lists of files, off the tensors' limit. Throws
+/// InputError if nothing is left. Call it while no reservation is held, or that would count twice.
+void count_heap_growth();
+
 /// What a piece of work will take, on top of what is held now.
 struct MemoryNeed {
   size_t tensors = 0;  ///< On the device.

@@ -14,6 +14,7 @@ namespace {
 
 Transport* joined = nullptr;
 Transport::Place place;
+double timeout = 1800;
 thread_local int global_batch_depth = 0;
 
 /// As the launcher states it. Inside a Slurm allocation, only srun sets the step's count.
@@ -46,6 +47,7 @@ std::string from_rank(int source, const std::string& text) {
 }  // namespace
 
 void join_ranks(double timeout_seconds) {
+  timeout = timeout_seconds;
   const int64_t launched = launched_processes();
   if (joined != nullptr || launched < 2) return;
   joined = load_mpi()(timeout_seconds);
@@ -55,6 +57,8 @@ void join_ranks(double timeout_seconds) {
                 launched, place.count);
   }
 }
+
+double rank_timeout_seconds() { return timeout; }
 
 void leave_ranks() {
   if (joined != nullptr) std::exchange(joined, nullptr)->leave();
@@ -84,6 +88,15 @@ std::string from_first_rank(const std::string& text) { return from_rank(0, text)
 std::vector<std::string> from_all_ranks(const std::string& text) {
   std::vector<std::string> texts(rank_count());
   for (int source = 0; source < rank_count(); ++source) texts[source] = from_rank(source, text);
+  return texts;
+}
+
+std::vector<std::string> from_local_ranks(const std::string& text) {
+  const std::string machine = fmt::format("{} ", place.machine);
+  std::vector<std::string> texts;
+  for (const std::string& each : from_all_ranks(machine + text)) {
+    if (each.starts_with(machine)) texts.push_back(each.substr(machine.size()));
+  }
   return texts;
 }
 

@@ -12,6 +12,8 @@ namespace dyseg {
 /// If a launcher such as mpirun or srun started this process with others, joins them; otherwise does nothing, and needs
 /// no MPI. From then on, a wait for the others that lasts `timeout_seconds` throws an Error that names the late ones.
 void join_ranks(double timeout_seconds);
+/// What join_ranks() was given.
+double rank_timeout_seconds();
 /// Ends MPI after success.
 void leave_ranks();
 /// Ends the other processes after a failure here. Returns only if there are none.
@@ -31,6 +33,8 @@ inline void wait_for_ranks() { on_any_rank(false); }
 std::string from_first_rank(const std::string& text);
 /// Each rank's text, in their order.
 std::vector<std::string> from_all_ranks(const std::string& text);
+/// The same, of those on this machine.
+std::vector<std::string> from_local_ranks(const std::string& text);
 
 /// Has the device sum a few numbers over the job's ranks, even if there is only one. Throws Error if that fails.
 void check_sum_over_ranks(Device device);

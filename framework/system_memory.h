@@ -6,10 +6,12 @@
 
 namespace dyseg {
 
-/// This process's resident memory, now and at its highest.
+/// This process's resident memory.
 size_t resident_bytes();
 
-/// What the system, and each cgroup that the process is in, would still give it. Tests put files under `root`.
+/// What each cgroup that the process is in would still give it. Tests put files under `root`.
+size_t cgroup_room_bytes(const std::string& root = "");
+/// The same, as far as the machine has it free.
 size_t available_host_bytes(const std::string& root = "");
 
 }  // namespace dyseg

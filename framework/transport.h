@@ -9,6 +9,7 @@ class Transport {
  public:
   struct Place {
     int rank = 0, count = 1, local_rank = 0, local_count = 1;
+    int machine = 0;  ///< The first of the ranks that share it.
   };
 
   virtual ~Transport() = default;

@@ -60,5 +60,8 @@ Tensor cut_mix(const Tensor& x, const std::function<std::vector<Patch>()>& draw_
 
 /// Adds 1 to counts[label, prediction], an int64 [classes, classes], at each pixel whose label is a class.
 void count_confusion(const Tensor& counts, const Tensor& labels, const Tensor& predictions);
+/// Adds to the rows of `totals`, an int64 [3, classes], each class's labels, predictions, and pixels where both agree.
+/// Pixels whose label is no class, or is `ignore_index`, do not count.
+void count_classes(const Tensor& totals, const Tensor& labels, const Tensor& predictions, int64_t ignore_index);
 
 }  // namespace dyseg

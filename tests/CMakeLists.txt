@@ -18,8 +18,8 @@ endfunction()
 
 dyseg_add_test(framework core
   framework/allocator_test.cpp framework/autograd_test.cpp framework/card_notes_test.cpp framework/gradcheck_test.cpp
-  framework/launch_test.cpp framework/module_test.cpp framework/pool_layout_test.cpp framework/registry_test.cpp
-  framework/tensor_test.cpp framework/weight_files_test.cpp)
+  framework/launch_test.cpp framework/machine_test.cpp framework/module_test.cpp framework/pool_layout_test.cpp
+  framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
 dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp ops/reference_losses.cpp)
@@ -29,8 +29,8 @@ target_link_libraries(ops_test PRIVATE dyseg_op_table)
 dyseg_add_test(data core data/dataset_test.cpp data/image_file_test.cpp data/transform_test.cpp)
 dyseg_add_test(models job models/pspnet_test.cpp)
 dyseg_add_test(engine core
-  engine/config_test.cpp engine/evaluation_test.cpp engine/method_test.cpp engine/predictor_test.cpp
-  engine/pretrained_test.cpp engine/tiling_test.cpp support/web_server.cpp)
+  engine/config_test.cpp engine/download_test.cpp engine/evaluation_test.cpp engine/method_test.cpp
+  engine/predictor_test.cpp engine/pretrained_test.cpp engine/tiling_test.cpp support/web_server.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
 add_dependencies(engine_test dyseg_parts)
 
@@ -40,8 +40,9 @@ target_compile_definitions(dyseg_program_support
   PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
-  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/lost_work_test.cpp tools/memory_test.cpp
-  tools/plugin_test.cpp tools/promises_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp)
+  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
+  tools/memory_property_test.cpp tools/memory_test.cpp tools/plugin_test.cpp tools/promises_test.cpp
+  tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp)
 target_link_libraries(program_test PRIVATE dyseg_program_support)
 # tests/package/run.sh builds the examples as a user would. Here they meet the project's warnings and linters.
 set(examples ${PROJECT_SOURCE_DIR}/examples)
@@ -71,12 +72,15 @@ target_link_libraries(backbone_features PRIVATE dyseg third_party::opencv_core)
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)
 target_link_libraries(fuzz_targets PRIVATE dyseg_headers third_party::opencv_core)
 
+add_test(NAME LocalGpus.DecideTheArchitectures
+  COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/local_gpus -P ${CMAKE_CURRENT_SOURCE_DIR}/cuda/local_gpus_test.cmake)
+
 add_custom_target(sanitized_tests DEPENDS framework_test ops_test data_test engine_test)
 if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
   set(test_properties ENVIRONMENT STAND_IN_GPUS=1)
   dyseg_add_test(stand_in cuda-host
-    cuda/backend_test.cpp cuda/capture_test.cpp cuda/job_test.cpp cuda/kernel_test.cpp cuda/replay_test.cpp
-    cuda/step_test.cpp)
+    cuda/backend_test.cpp cuda/capture_test.cpp cuda/job_test.cpp cuda/kernel_test.cpp cuda/machine_test.cpp
+    cuda/replay_test.cpp cuda/step_test.cpp)
   target_link_libraries(stand_in_test PRIVATE dyseg_program_support dyseg_op_table stand_in_runtime)
   add_dependencies(stand_in_test smooth_abs)
   add_dependencies(sanitized_tests stand_in_test)

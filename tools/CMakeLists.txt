@@ -1,11 +1,12 @@
 add_executable(dyseg_program
   dyseg/bench.cpp dyseg/check.cpp dyseg/command_line.cpp dyseg/demo.cpp dyseg/eval.cpp dyseg/export.cpp dyseg/import.cpp
-  dyseg/infer.cpp dyseg/init.cpp dyseg/list.cpp dyseg/main.cpp dyseg/selfcheck.cpp dyseg/shared_flags.cpp dyseg/train.cpp)
+  dyseg/infer.cpp dyseg/init.cpp dyseg/list.cpp dyseg/main.cpp dyseg/selfcheck.cpp dyseg/shared_flags.cpp
+  dyseg/startup.cpp dyseg/train.cpp)
 add_dependencies(dyseg_program dyseg_parts)
 set_target_properties(dyseg_program PROPERTIES OUTPUT_NAME dyseg)
 target_link_libraries(dyseg_program PRIVATE dyseg CLI11::CLI11 third_party::opencv_core)
 # CLI11 is slow to optimise, and parsing a command line needs no speed.
-set_source_files_properties(dyseg/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(dyseg/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 include(../third_party/Versions.cmake)
 file(RELATIVE_PATH bin_to_data ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_DATADIR})

@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 tools/setup.sh build test
-build default -DDYSEG_TESTS=ON
+build default -DDYSEG_TESTS=ON -DDYSEG_CUDA=IF_FOUND
 
 kit=build/gpu_kit
 rm -rf "$kit"

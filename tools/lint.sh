@@ -14,7 +14,8 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRI
 "$linters/mypy"
 "$linters/python" tools/lint/layering.py
 
-for preset in default cpu sanitize; do
+cmake --preset default -DDYSEG_TESTS=ON -DDYSEG_CUDA=IF_FOUND > /dev/null
+for preset in cpu sanitize; do
   cmake --preset "$preset" -DDYSEG_TESTS=ON > /dev/null
 done
 "$linters/python" tools/lint/tidy.py --cache "$cache_dir/clang-tidy" "$@"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing. It never installs CUDA: the build uses a toolkit if it finds one.
-# Usage: tools/setup.sh [build|test|package|lint|fuzz|python]...
+# Usage: tools/setup.sh [build|test|package|lint|fuzz|python|slurm]...
 set -euo pipefail
 
 as_root=()
@@ -33,8 +33,9 @@ for group in "${@:-build}"; do
       fi ;;
     fuzz)
       if offered clang-22; then packages+=(clang-22 libclang-rt-22-dev libomp-22-dev); else packages+=(clang libclang-rt-dev libomp-dev); fi ;;
+    slurm) packages+=(slurmctld slurmd slurm-client munge libpmix-dev) ;;
     python) packages+=(time python3 python3-venv libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.
-    *) echo "setup.sh: unknown group '$group'; use build, test, package, lint, fuzz or python" >&2 && exit 2 ;;
+    *) echo "setup.sh: unknown group '$group'; use build, test, package, lint, fuzz, python or slurm" >&2 && exit 2 ;;
   esac
 done
 

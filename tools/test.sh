@@ -3,5 +3,5 @@
 source "$(dirname "$0")/common.sh"
 
 tools/setup.sh build test
-build default -DDYSEG_TESTS=ON ${CI:+-DDYSEG_WERROR=ON}
+build default -DDYSEG_TESTS=ON -DDYSEG_CUDA=IF_FOUND ${CI:+-DDYSEG_WERROR=ON}
 ctest --test-dir build --output-on-failure --no-tests=error "$@"

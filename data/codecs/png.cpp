@@ -40,6 +40,7 @@ class PngDecoder : public Decoder {
     constexpr int64_t kDeflateRatio = 1100;
     const auto& [png, info] = reader_;
     png_set_read_fn(png, &file_, take_bytes);
+    png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // Its own refusal would not name the limit.
     png_read_info(png, info);
     const int64_t width = png_get_image_width(png, info);
     const int64_t height = png_get_image_height(png, info);

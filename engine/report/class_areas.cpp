@@ -24,11 +24,16 @@ std::string text_cell(const std::string& text) {
 
 }  // namespace
 
+ClassAreas::ClassAreas(const std::string& path, std::vector<std::string> class_names)
+    : file_(path), class_names_(std::move(class_names)) {
+  file_.write("image,class_id,class_name,pixels,share\r\n");
+}
+
 void ClassAreas::add(const std::string& image, std::span<const int64_t> pixels) {
   const double total = std::accumulate(pixels.begin(), pixels.end(), 0.0);
   for (size_t id = 0; id < pixels.size(); ++id) {
-    csv_ += fmt::format("{},{},{},{},{:.6f}\r\n", text_cell(image), id, text_cell(class_names_[id]), pixels[id],
-                        static_cast<double>(pixels[id]) / total);
+    file_.write(fmt::format("{},{},{},{},{:.6f}\r\n", text_cell(image), id, text_cell(class_names_[id]), pixels[id],
+                            static_cast<double>(pixels[id]) / total));
   }
 }
 

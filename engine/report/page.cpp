@@ -67,7 +67,8 @@ std::string headline(const Metrics& metrics) {
 
 std::string class_table(const Metrics& metrics) {
   const Palette palette = class_palette(std::ssize(metrics.classes));
-  const double total = std::accumulate(metrics.confusion.begin(), metrics.confusion.end(), 0.0);
+  double total = 0;
+  for (const ClassMetrics& c : metrics.classes) total += static_cast<double>(c.labelled_pixels);
   std::string html = R"(<table class="classes"><tr><th>Class<th>IoU<th><th>Precision<th>Recall<th>Of the labels)";
   for (size_t id = 0; id < metrics.classes.size(); ++id) {
     const ClassMetrics& c = metrics.classes[id];
@@ -84,7 +85,7 @@ std::string class_table(const Metrics& metrics) {
 /// Of many classes, those with the most labels.
 std::vector<size_t> classes_to_show(const std::vector<ClassMetrics>& classes) {
   constexpr size_t kMost = 30;
-  std::vector<size_t> ids(classes.size());
+  std::vector<size_t> ids(paired_classes(std::ssize(classes)));
   std::iota(ids.begin(), ids.end(), 0);
   std::ranges::stable_sort(ids, {}, [&](size_t id) { return -classes[id].labelled_pixels; });
   ids.resize(std::min(ids.size(), kMost));
@@ -94,12 +95,13 @@ std::vector<size_t> classes_to_show(const std::vector<ClassMetrics>& classes) {
 
 std::string confusion_table(const Metrics& metrics) {
   const std::vector<size_t> ids = classes_to_show(metrics.classes);
+  const size_t paired = paired_classes(std::ssize(metrics.classes));
   std::string html = R"(<table class="confusion"><tr><th>)";
   for (const size_t id : ids) html += fmt::format("<th><span>{}</span>", html_escaped(metrics.classes[id].name));
   for (const size_t label : ids) {
     html += "\n<tr><th>" + html_escaped(metrics.classes[label].name);
     for (const size_t prediction : ids) {
-      const int64_t pixels = metrics.confusion[label * metrics.classes.size() + prediction];
+      const int64_t pixels = metrics.confusion[label * paired + prediction];
       const double share =
           pixels == 0 ? 0 : static_cast<double>(pixels) / static_cast<double>(metrics.classes[label].labelled_pixels);
       html += fmt::format(R"html(<td title="{} pixels" style="background:rgb({}/{:.2f}){}">{})html", pixels,
@@ -109,7 +111,8 @@ std::string confusion_table(const Metrics& metrics) {
   }
   html += "</table>";
   if (ids.size() < metrics.classes.size())
-    html += fmt::format("<p>The {} classes with the most labels.</p>", ids.size());
+    html += fmt::format("<p>The {} classes with the most labels{}.</p>", ids.size(),
+                        paired < metrics.classes.size() ? fmt::format(", among the first {}", paired) : "");
   return html;
 }
 

@@ -1,5 +1,6 @@
 // A 1 x 1 convolution is a matrix product, and most 3 x 3s suit Winograd. oneDNN does the rest: activations stay
 // channels-last, and weights are repacked as each primitive prefers.
+#include <atomic>
 #include <optional>
 
 #include <dyseg/framework/cpu/backend.h>
@@ -17,6 +18,7 @@ using Pass = Convolution::Pass;
 using Dims = dnnl::memory::dims;
 
 constexpr auto kFloat = dnnl::memory::data_type::f32;
+constexpr int64_t kWide = 2560;  // Columns, beyond which a plan must be lean.
 
 Dims weight_dims(const Convolution& c) {
   if (c.groups == 1) return {c.w.begin(), c.w.end()};
@@ -49,18 +51,19 @@ ConvolutionPlan make_plan(const Convolution& c, Pass pass) {
   const Dims stride{c.stride.height, c.stride.width};
   const Dims gaps{c.dilation.height - 1, c.dilation.width - 1};
   const Dims padding{c.padding.height, c.padding.width};
+  const Kernels kernels = c.x[3] > kWide ? Kernels::Lean : Kernels::Fastest;
   const auto direct = dnnl::algorithm::convolution_direct;
 
-  const auto forward = describe_forward<dnnl::convolution_forward>(dnnl::prop_kind::forward_training, direct, x, w, y,
-                                                                   stride, gaps, padding, padding);
+  const auto forward = describe_forward<dnnl::convolution_forward>(kernels, dnnl::prop_kind::forward_training, direct,
+                                                                   x, w, y, stride, gaps, padding, padding);
   if (pass == Pass::Forward) return {Plan(forward), forward.weights_desc(), c, pass};
   if (pass == Pass::DataGradient) {
-    const auto backward =
-        describe_backward<dnnl::convolution_backward_data>(forward, direct, x, w, y, stride, gaps, padding, padding);
+    const auto backward = describe_backward<dnnl::convolution_backward_data>(kernels, forward, direct, x, w, y, stride,
+                                                                             gaps, padding, padding);
     return {Plan(backward), backward.weights_desc(), c, pass};
   }
-  const auto backward =
-      describe_backward<dnnl::convolution_backward_weights>(forward, direct, x, w, y, stride, gaps, padding, padding);
+  const auto backward = describe_backward<dnnl::convolution_backward_weights>(kernels, forward, direct, x, w, y, stride,
+                                                                              gaps, padding, padding);
   return {Plan(backward), backward.diff_weights_desc(), c, pass};
 }
 
@@ -117,10 +120,17 @@ void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tenso
   }
   // A primitive divides its work among the threads when it is made.
   static LruCache<std::pair<Convolution::Key, int>, ConvolutionPlan> plans(kPlanCacheSize);
-  guarded([&] {
-    run(*plans.get({convolution.key(pass), thread_count()}, [&] { return make_plan(convolution, pass); }), pass, x, w,
-        y);
-  });
+  static std::atomic<int64_t> planned_columns = 0;
+  constexpr int64_t kMostColumns = 1 << 14;  // 8 MiB of tables. See Kernels.
+  if (planned_columns > kMostColumns) {
+    plans.clear();
+    planned_columns = 0;
+  }
+  const auto make = [&] {
+    if (convolution.x[3] <= kWide) planned_columns += (pass == Pass::Forward ? convolution.y : convolution.x)[3];
+    return make_plan(convolution, pass);
+  };
+  guarded([&] { run(*plans.get({convolution.key(pass), thread_count()}, make), pass, x, w, y); });
   epilogue.apply(pass == Pass::Forward ? y : x);
 }
 

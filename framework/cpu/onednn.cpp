@@ -11,7 +11,7 @@ dnnl::normalization_flags scale_and_shift() {
 
 const dnnl::engine& engine() {
   static const dnnl::engine cpu = [] {
-    dnnl::set_primitive_cache_capacity(kPlanCacheSize);
+    dnnl::set_primitive_cache_capacity(0);  // It would keep the plans that our own caches let go.
     return dnnl::engine(dnnl::engine::kind::cpu, 0);
   }();
   return cpu;
@@ -42,9 +42,11 @@ void Plan::run(Arguments arguments) const {
 dnnl::batch_normalization_forward::primitive_desc describe_batch_norm(const Layout& data, float epsilon) {
   using Primitive = dnnl::batch_normalization_forward;
 #if DNNL_VERSION_MAJOR >= 3
-  return describe_forward<Primitive>(dnnl::prop_kind::forward_training, data, data, epsilon, scale_and_shift());
+  return describe_forward<Primitive>(Kernels::Fastest, dnnl::prop_kind::forward_training, data, data, epsilon,
+                                     scale_and_shift());
 #else
-  return describe_forward<Primitive>(dnnl::prop_kind::forward_training, data, epsilon, scale_and_shift());
+  return describe_forward<Primitive>(Kernels::Fastest, dnnl::prop_kind::forward_training, data, epsilon,
+                                     scale_and_shift());
 #endif
 }
 
@@ -52,9 +54,11 @@ dnnl::batch_normalization_backward::primitive_desc describe_batch_norm_backward(
   using Primitive = dnnl::batch_normalization_backward;
   const auto forward = describe_batch_norm(data, epsilon);
 #if DNNL_VERSION_MAJOR >= 3
-  return describe_backward<Primitive>(forward, dnnl::prop_kind::backward, data, data, data, epsilon, scale_and_shift());
+  return describe_backward<Primitive>(Kernels::Fastest, forward, dnnl::prop_kind::backward, data, data, data, epsilon,
+                                      scale_and_shift());
 #else
-  return describe_backward<Primitive>(forward, dnnl::prop_kind::backward, data, data, epsilon, scale_and_shift());
+  return describe_backward<Primitive>(Kernels::Fastest, forward, dnnl::prop_kind::backward, data, data, epsilon,
+                                      scale_and_shift());
 #endif
 }
 

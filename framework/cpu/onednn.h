@@ -43,23 +43,36 @@ void guarded(const Body& body) {
   }
 }
 
+/// The plans of the "brg" kernels hold half a kilobyte for each column of their result, which no allocator counts.
+enum class Kernels { Fastest, Lean };
+
+template <class Descriptor>
+Descriptor first_of(Kernels kernels, Descriptor descriptor) {
+  while (kernels == Kernels::Lean && std::string_view(descriptor.impl_info_str()).starts_with("brg") &&
+         descriptor.next_impl()) {
+  }
+  return descriptor;
+}
+
 #if DNNL_VERSION_MAJOR >= 3
 template <class Primitive, class... Args>
-typename Primitive::primitive_desc describe_forward(const Args&... args) {
-  return {engine(), args..., own_workspace()};
+auto describe_forward(Kernels kernels, const Args&... args) {
+  return first_of<typename Primitive::primitive_desc>(kernels, {engine(), args..., own_workspace()});
 }
 template <class Primitive, class Forward, class... Args>
-typename Primitive::primitive_desc describe_backward(const Forward& forward, const Args&... args) {
-  return {engine(), args..., forward, own_workspace()};
+auto describe_backward(Kernels kernels, const Forward& forward, const Args&... args) {
+  return first_of<typename Primitive::primitive_desc>(kernels, {engine(), args..., forward, own_workspace()});
 }
-#else
+#else  // The temporary `desc` must outlive the search.
 template <class Primitive, class... Args>
-typename Primitive::primitive_desc describe_forward(const Args&... args) {
-  return {typename Primitive::desc(args...), own_workspace(), engine()};
+auto describe_forward(Kernels kernels, const Args&... args) {
+  return first_of<typename Primitive::primitive_desc>(kernels,
+                                                      {typename Primitive::desc(args...), own_workspace(), engine()});
 }
 template <class Primitive, class Forward, class... Args>
-typename Primitive::primitive_desc describe_backward(const Forward& forward, const Args&... args) {
-  return {typename Primitive::desc(args...), own_workspace(), engine(), forward};
+auto describe_backward(Kernels kernels, const Forward& forward, const Args&... args) {
+  return first_of<typename Primitive::primitive_desc>(
+      kernels, {typename Primitive::desc(args...), own_workspace(), engine(), forward});
 }
 #endif
 

@@ -1,8 +1,10 @@
 // Starting a GPU, its memory and its streams.
 #include <fstream>
 
+#include <dyseg/framework/cuda/architectures.h>
 #include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/cuda/graph.h>
+#include <dyseg/framework/log.h>
 #include <dyseg/framework/recording.h>
 #include <dyseg/framework/tally.h>
 #include <dyseg/framework/text.h>
@@ -51,6 +53,8 @@ class DeviceMemory : public RawMemory {
   int index_;
 };
 
+std::string cuda_version(int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); }
+
 void require_device(int index) {
   int driver = 0;
   DYSEG_CUDA(cudaDriverGetVersion, &driver);
@@ -58,7 +62,7 @@ void require_device(int index) {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver) {
-    throw Error("the NVIDIA driver supports CUDA {}.{}, and this build needs {}.0", driver / 1000, driver % 1000 / 10,
+    throw Error("the NVIDIA driver supports CUDA {}, and this build needs {}.0", cuda_version(driver),
                 CUDART_VERSION / 1000);
   }
   check(status, "cudaGetDeviceCount");
@@ -71,7 +75,7 @@ std::string driver_version() {
   DYSEG_CUDA(cudaDriverGetVersion, &cuda);
   std::string own;
   std::ifstream("/sys/module/nvidia/version") >> own;
-  return fmt::format("{}{}for CUDA {}.{}", own, own.empty() ? "" : " ", cuda / 1000, cuda % 1000 / 10);
+  return fmt::format("{}{}for CUDA {}", own, own.empty() ? "" : " ", cuda_version(cuda));
 }
 
 }  // namespace
@@ -81,10 +85,20 @@ CudaBackend::CudaBackend(int index)
   require_device(index);
   cudaDeviceProp properties{};
   DYSEG_CUDA(cudaGetDeviceProperties, &properties, index);
-  if (properties.major * 10 + properties.minor < DYSEG_OLDEST_ARCHITECTURE) {
-    throw Error("the {} is older than this build's kernels; configure with -DCMAKE_CUDA_ARCHITECTURES={}{}",
-                properties.name, properties.major, properties.minor);
+  capability_ = properties.major * 10 + properties.minor;
+  int driver = 0;
+  DYSEG_CUDA(cudaDriverGetVersion, &driver);
+  if (!has_kernels_for(DYSEG_ARCHITECTURES, capability_, driver >= CUDART_VERSION)) {
+    if (has_kernels_for(DYSEG_ARCHITECTURES, capability_, true)) {
+      throw Error("the {} needs its kernels translated by a driver for CUDA {}, and this one is for {}",
+                  properties.name, cuda_version(CUDART_VERSION), cuda_version(driver));
+    }
+    throw Error(
+        "the {} has architecture {}, and this build has kernels for {}; configure with "
+        "-DCMAKE_CUDA_ARCHITECTURES={}",
+        properties.name, capability_, DYSEG_ARCHITECTURES, capability_);
   }
+  DYSEG_LOADED(Cublas, cublasGetStatusString);  // Or `auto` would take a GPU on which the first product fails.
   const size_t cudnn_version = DYSEG_LOADED(Cudnn, cudnnGetVersion)();
   description_ = fmt::format("{}, {} MiB, cuDNN {}.{}", properties.name, properties.totalGlobalMem >> 20,
                              cudnn_version / 10000, cudnn_version / 100 % 100);
@@ -94,7 +108,20 @@ CudaBackend::CudaBackend(int index)
   DYSEG_CUDA(cudaSetDevice, index);
   for (cudaStream_t* stream : {&stream_, &upload_stream_, &capture_stream_, &timing_stream_})
     DYSEG_CUDA(cudaStreamCreateWithFlags, stream, cudaStreamNonBlocking);
-  DYSEG_CUDNN(cudnnCreate, &cudnn_);
+  try {
+    DYSEG_CUDNN(cudnnCreate, &cudnn_);
+  } catch (const Error& error) {
+    throw Error("cuDNN does not start on the {}: {}", description_, error.what());
+  }
+}
+
+void CudaBackend::configure(const ComputeOptions& options) {
+  options_ = options;
+  if (supports(options.precision)) return;
+  options_.precision = Precision::Fp32;
+  log_line(LogLevel::OwnWarning,
+           fmt::format("{} needs compute capability 8.0, and this GPU has {}.{}, so it computes in fp32.",
+                       name_of(options.precision), capability_ / 10, capability_ % 10));
 }
 
 cudaStream_t CudaBackend::activate() const {
@@ -133,6 +160,17 @@ size_t CudaBackend::available_bytes() {
 void CudaBackend::synchronize() {
   Recording::note_obstacle("waits for the GPU");
   DYSEG_CUDA(cudaStreamSynchronize, activate());
+  if (communicator_) communicator_->require_sound();
+}
+
+void CudaBackend::sum_over_ranks(float* values, int64_t count, bool /*in_background*/) {
+  const auto lock = use_libraries();
+  (communicator_ ? *communicator_ : communicator_.emplace(index_)).sum(values, count, activate());
+  expect_progress();
+}
+
+void CudaBackend::expect_progress() {
+  if (communicator_ && Capture::current() == nullptr) communicator_->expect_progress(activate());
 }
 
 std::unique_ptr<DeviceGraph> CudaBackend::capture(const std::function<void()>& work, Inbox inbox) {
@@ -148,6 +186,16 @@ cudaStream_t activate(Device device) { return static_cast<CudaBackend&>(backend(
 int gpu_count() {
   int count = 0;
   return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
+}
+
+std::vector<std::string> gpu_ids() {
+  std::vector<std::string> ids(gpu_count());
+  for (int index = 0; index < std::ssize(ids); ++index) {
+    cudaDeviceProp properties{};
+    DYSEG_CUDA(cudaGetDeviceProperties, &properties, index);
+    for (const char byte : properties.uuid.bytes) ids[index] += fmt::format("{:02x}", static_cast<uint8_t>(byte));
+  }
+  return ids;
 }
 
 std::unique_ptr<Backend> make_cuda_backend(int index) { return std::make_unique<cuda::CudaBackend>(index); }

@@ -4,6 +4,7 @@
 
 #include <dyseg/framework/backend.h>
 #include <dyseg/framework/card_notes.h>
+#include <dyseg/framework/cuda/communicator.h>
 #include <dyseg/framework/cuda/convolution_plan.h>
 #include <dyseg/framework/cuda/staging.h>
 #include <dyseg/framework/lru_cache.h>
@@ -16,13 +17,16 @@ class CudaBackend : public Backend {
   explicit CudaBackend(int index);
 
   cudaStream_t activate() const;
+  /// After work that may hold sums over the ranks. See Communicator.
+  void expect_progress();
 
   std::string describe() const override { return description_; }
   std::string identity() const override { return identity_; }
   int64_t multiprocessor_count() const override { return multiprocessors_; }
   CachingAllocator& allocator() override { return allocator_; }
-  void configure(const ComputeOptions& options) override { options_ = options; }
+  void configure(const ComputeOptions& options) override;
   ComputeOptions options() const override { return options_; }
+  bool supports(Precision precision) const override { return precision == Precision::Fp32 || capability_ >= 80; }
   size_t available_bytes() override;
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
   void synchronize() override;
@@ -48,6 +52,7 @@ class CudaBackend : public Backend {
   float milliseconds_of(const std::function<void()>& work) const;
 
   int index_;
+  int capability_ = 0;
   std::string description_, identity_;
   int64_t multiprocessors_ = 0;
   CachingAllocator allocator_;
@@ -59,7 +64,7 @@ class CudaBackend : public Backend {
   void* cublas_workspace_ = nullptr;
   ComputeOptions options_;
   Staging staging_;
-  void* communicator_ = nullptr;  // NCCL's, made by the first sum.
+  std::optional<Communicator> communicator_;  // Made by the first sum.
   LruCache<std::string, ConvolutionPlan> plans_{1024};
   std::optional<CardNotes> fastest_engines_;
 };

@@ -19,12 +19,17 @@ class Event {
   /// What `stream` is given from now on starts after the place last recorded.
   void hold_back(cudaStream_t stream) const { DYSEG_CUDA(cudaStreamWaitEvent, stream, handle_.get(), 0); }
 
+  /// True also if no place was recorded.
+  bool is_reached() const {
+    const cudaError_t status = cudaEventQuery(handle_.get());
+    if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
+    if (status == cudaErrorNotReady) cudaGetLastError();  // Some runtimes keep it for the next launch to report.
+    return status == cudaSuccess;
+  }
+
   /// The host waits, unless the device is there already.
   void wait() const {
-    const cudaError_t status = cudaEventQuery(handle_.get());
-    if (status != cudaErrorNotReady) return check(status, "cudaEventQuery");
-    cudaGetLastError();  // Some runtimes keep that status for the next launch to report.
-    DYSEG_CUDA(cudaEventSynchronize, handle_.get());
+    if (!is_reached()) DYSEG_CUDA(cudaEventSynchronize, handle_.get());
   }
 
   /// Both were made with cudaEventDefault.

@@ -1,3 +1,4 @@
+#include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/cuda/graph.h>
 #include <dyseg/framework/tally.h>
 
@@ -53,6 +54,7 @@ FedGraph::FedGraph(Device device, Executable executable, Inbox inbox, Staging& s
 void FedGraph::launch(std::span<const Upload> uploads) {
   if (inbox_.bytes > 0) deliver(uploads);
   executable_.launch();
+  static_cast<CudaBackend&>(backend(device_)).expect_progress();
   Tally::note_graph_launch();
 }
 

@@ -11,7 +11,10 @@ namespace {
 void* open_library(const char* name, int major_version) {
   const std::string file = fmt::format("lib{}.so.{}", name, major_version);
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) throw Error("{} did not load; install it, or add its folder to LD_LIBRARY_PATH", file);
+  if (handle == nullptr) {
+    throw Error("{} did not load ({}); install version {} of it, or add its folder to LD_LIBRARY_PATH", file, dlerror(),
+                major_version);
+  }
   return handle;
 }
 

@@ -26,6 +26,7 @@ Transport::Place start_and_find_place() {
   MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
   MPI_Comm_rank(machine, &place.local_rank);
   MPI_Comm_size(machine, &place.local_count);
+  MPI_Allreduce(&place.rank, &place.machine, 1, MPI_INT, MPI_MIN, machine);
   MPI_Comm_free(&machine);
   return place;
 }
@@ -74,7 +75,9 @@ class MpiTransport : public Transport {
 
   /// Spends the wait on the background sums.
   void wait_until(const std::function<bool()>& is_over) {
-    constexpr double kSpinSeconds = 0.05;
+    // Beside a busy process, a yield gives away a whole time slice, while a thread that wakes goes first.
+    constexpr double kSpinSeconds = 200e-6;
+    constexpr double kNapSeconds = 0.05;
     for (auto idle_since = Clock::now(); !is_over();) {
       if (background_.advance()) {
         idle_since = Clock::now();
@@ -82,7 +85,11 @@ class MpiTransport : public Transport {
       }
       const double idle = seconds_since(idle_since);
       if (idle > timeout_) fail_naming_the_late();
-      idle > kSpinSeconds ? answer_and_rest() : std::this_thread::yield();
+      if (idle > kNapSeconds) {
+        answer_and_rest();
+      } else if (idle > kSpinSeconds) {
+        std::this_thread::sleep_for(std::chrono::microseconds(20));
+      }
     }
   }
 

@@ -59,7 +59,9 @@ std::map<std::string, cuda::ConvolutionKind> asked_for(Precision precision) {
 void expect_plans(const Gpu& gpu) {
   using enum Convolution::Pass;
   const cuda::PlanTarget target = described(gpu);
-  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+  std::vector precisions{Precision::Fp32, Precision::Tf32, Precision::Bf16};
+  if (gpu.version < 800) precisions.resize(1);
+  for (const Precision precision : precisions) {
     std::set<Fusion> patterns;
     for (const auto& [name, kind] : asked_for(precision)) {
       // What is planned in the deterministic mode is also offered outside it.
@@ -73,7 +75,7 @@ void expect_plans(const Gpu& gpu) {
   }
   Convolution grouped{{2, 6, 5, 7}, {9, 2, 3, 3}, {2, 9, 5, 7}, 1, 1, 1, 3};
   for (const auto pass : {Forward, DataGradient, WeightGradient}) {
-    for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+    for (const Precision precision : precisions) {
       const DType dtype = precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32;
       EXPECT_NO_THROW(cuda::ConvolutionPlan({grouped, pass, dtype}, {precision, true}, target));
     }
@@ -90,6 +92,7 @@ void expect_plans(const Gpu& /*gpu*/) { GTEST_SKIP() << "planning without a GPU 
 
 TEST(CudnnPlans, OnAnH100) { expect_plans({"H100", 900, 132, 232448, 52428800, 1980000, 2619000}); }
 TEST(CudnnPlans, OnAnA100) { expect_plans({"A100", 800, 108, 166912, 41943040, 1410000, 1593000}); }
+TEST(CudnnPlans, OnAT4) { expect_plans({"T4", 750, 40, 65536, 4194304, 1590000, 5001000}); }
 
 }  // namespace
 }  // namespace dyseg::test

@@ -133,10 +133,9 @@ TEST(Inference, AfterRunningOutOfMemoryItTriesSmallerAndSaysThatWindowsChangeThe
 
 TEST(Metrics, FollowTheirDefinitionsAndLeaveOutAnAbsentClass) {
   ConfusionMatrix confusion({"a", "b", "absent", "invented"}, 255);
-  const Tensor counts = zeros({4, 4}, Device::cpu(), DType::Int64);
-  count_confusion(counts, from_vector<int32_t>({7}, {0, 0, 0, 0, 1, 1, 255}),
-                  from_vector<int32_t>({7}, {0, 0, 1, 3, 1, 1, 2}));
-  confusion.add(counts.to_vector<int64_t>(), 1);
+  const PixelCounts counts(4, 255, Device::cpu());
+  counts.add(from_vector<int32_t>({7}, {0, 0, 0, 0, 1, 1, 255}), from_vector<int32_t>({7}, {0, 0, 1, 3, 1, 1, 2}));
+  EXPECT_DOUBLE_EQ(confusion.add(counts), 2.0 / 6);
   const Metrics metrics = confusion.metrics();
   EXPECT_DOUBLE_EQ(metrics.miou, (2.0 / 4 + 2.0 / 3 + 0) / 3);
   EXPECT_DOUBLE_EQ(metrics.dice, (4.0 / 6 + 4.0 / 5 + 0) / 3);
@@ -149,6 +148,19 @@ TEST(Metrics, FollowTheirDefinitionsAndLeaveOutAnAbsentClass) {
               AllOf(HasSubstr("[EVAL] #Images: 1 mIoU: 0.3889 Acc: 0.6667 Kappa: 0.4545 Dice: 0.4889"),
                     testing::ContainsRegex("absent +n/a"), HasSubstr("1 of 4 classes")));
   EXPECT_THAT(input_error([] { ConfusionMatrix({"a"}, 255).metrics(); }), HasSubstr("nothing to score"));
+}
+
+TEST(Metrics, CoverClassesBeyondThePairedOnes) {
+  ConfusionMatrix confusion(std::vector<std::string>(4096, "c"), 255);
+  const PixelCounts counts(4096, 255, Device::cpu());
+  counts.add(from_vector<int32_t>({6}, {4095, 4095, 4095, 1, 1, 255}),
+             from_vector<int32_t>({6}, {4095, 4095, 1, 1, 2, 1}));
+  EXPECT_DOUBLE_EQ(confusion.add(counts), 2.0 / 5);
+  const Metrics metrics = confusion.metrics();
+  EXPECT_DOUBLE_EQ(metrics.classes[4095].iou, 2.0 / 3);
+  EXPECT_DOUBLE_EQ(metrics.classes[1].iou, 1.0 / 3);
+  EXPECT_EQ(metrics.confusion.at(1024 + 2), 1);
+  EXPECT_EQ(metrics.confusion.at(255 * 1024 + 1), 0) << "255 is ignored";
 }
 
 }  // namespace

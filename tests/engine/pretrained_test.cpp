@@ -1,126 +1,12 @@
-#include <filesystem>
-
-#include <archive.h>
-#include <archive_entry.h>
-
 #include <dyseg/engine/pretrained.h>
-#include <dyseg/engine/weight_cache.h>
-#include <dyseg/framework/files.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/text.h>
 #include <dyseg/ops/internal_ops.h>
 
 #include "support/support.h"
-#include "support/web_server.h"
 
 namespace dyseg::test {
 namespace {
-
-namespace fs = std::filesystem;
-
-struct Member {
-  std::string path, content, link_to = {};
-};
-
-std::string archive_of(const std::vector<Member>& members, bool zip = false) {
-  std::string bytes(1 << 20, '\0');
-  size_t used = 0;
-  archive* writer = archive_write_new();
-  zip ? archive_write_set_format_zip(writer) : archive_write_set_format_pax(writer);
-  if (!zip) archive_write_add_filter_gzip(writer);
-  archive_write_open_memory(writer, bytes.data(), bytes.size(), &used);
-  for (const auto& [path, content, link_to] : members) {
-    archive_entry* entry = archive_entry_new();
-    archive_entry_set_pathname(entry, path.c_str());
-    archive_entry_set_mode(entry, 0644 | (link_to.empty() ? AE_IFREG : AE_IFLNK));
-    if (!link_to.empty()) archive_entry_set_symlink(entry, link_to.c_str());
-    archive_entry_set_size(entry, std::ssize(content));
-    archive_write_header(writer, entry);
-    archive_write_data(writer, content.data(), content.size());
-    archive_entry_free(entry);
-  }
-  archive_write_free(writer);
-  return bytes.substr(0, used);
-}
-
-class Download : public testing::Test {
- protected:
-  Download() {
-    setenv("XDG_CACHE_HOME", (dir / "cache").c_str(), 1);
-    setenv("SEG_HOME", (dir / "paddleseg").c_str(), 1);
-    setenv("HF_ENDPOINT", server.address().c_str(), 1);
-    setenv("no_proxy", "127.0.0.1", 1);
-  }
-
-  static std::string fetch(const std::string& location) { return fetch_weights(Value::text(location)); }
-  static std::string refusal(const std::string& location) {
-    return input_error([&] { fetch(location); });
-  }
-
-  std::vector<std::string> all_files() const {
-    std::vector<std::string> files;
-    for (const auto& entry : fs::recursive_directory_iterator(dir.path())) {
-      if (!entry.is_directory() || entry.is_symlink()) files.push_back(entry.path());
-    }
-    return files;
-  }
-
-  TempDir dir;
-  WebServer server;
-  const std::string weights = read_file(source_path("tests/framework/fixtures/protocol4.pdparams"));
-};
-
-TEST_F(Download, EachFormArrivesOnce) {
-  server.serve("/timm/net/resolve/main/config.json", "{}");
-  server.redirect("/timm/net/resolve/main/model.safetensors", server.serve("/blob", weights));
-  const std::vector<Member> members{{"net/readme", "text"}, {"net/model.pdparams", weights}};
-  for (const std::string& location :
-       {server.serve("/a/model.pdparams?v=2", weights), server.serve("/net.tar.gz", archive_of(members)),
-        server.serve("/net.zip", archive_of(members, true)), std::string("hf://timm/net")}) {
-    const std::string path = fetch(location);
-    EXPECT_EQ(read_file(path), weights) << location;
-    const int requests = server.requests();
-    EXPECT_EQ(fetch(location), path);
-    EXPECT_EQ(server.requests(), requests);
-  }
-  EXPECT_NE(fetch(server.serve("/b/model.pdparams", weights)), fetch(server.serve("/c/model.pdparams", weights)));
-}
-
-TEST_F(Download, WhatIsCutShortOrNoWeightsLeavesNothingBehind) {
-  const std::string archive = archive_of({{"net/model.pdparams", weights}});
-  EXPECT_THAT(refusal(server.serve("/cut.pdparams", weights, 10)), HasSubstr("the download failed"));
-  EXPECT_THAT(refusal(server.serve("/login.pdparams", "<html>Please log in</html>")), HasSubstr("was removed"));
-  EXPECT_THAT(refusal(server.serve("/half.tar.gz", archive.substr(0, 150))), HasSubstr("not a whole tar or zip"));
-  EXPECT_THAT(refusal(server.serve("/other.tar.gz", archive_of({{"a", "b"}}))),
-              HasSubstr("no file named model.pdparams"));
-  EXPECT_THAT(refusal(server.serve("/zeros.tar.gz", archive_of({{"model.pdparams", std::string(80 << 20, '\0')}}))),
-              HasSubstr("over 100 times"));
-  EXPECT_THAT(refusal(server.redirect("/local.pdparams", "file://" + source_path("README.md"))),
-              HasSubstr("the download failed"));
-  EXPECT_THAT(refusal("hf://timm/../../x"), HasSubstr("expected hf://OWNER/NAME"));
-  EXPECT_THAT(refusal("ftp://host/a"), HasSubstr("https://, http:// or hf://"));
-  EXPECT_THAT(all_files(), testing::IsEmpty());
-}
-
-TEST_F(Download, AnArchiveCannotWriteOutsideTheCache) {
-  const std::string path = fetch(server.serve("/net.tar.gz", archive_of({{dir / "absolute", "x"},
-                                                                         {"../../../../climbed", "x"},
-                                                                         {"link/model.pdparams", "", dir / "target"},
-                                                                         {"../../../../model.pdparams", weights}})));
-  EXPECT_THAT(path, testing::StartsWith(dir / "cache/dyseg/pretrained/net-"));
-  EXPECT_THAT(all_files(), ElementsAre(path));
-}
-
-TEST_F(Download, WithoutAServerTheFileCanBePutWhereTheMessageSays) {
-  const std::string url = server.address() + "/net.tar.gz";
-  const std::string message = refusal(url);
-  EXPECT_THAT(message, HasSubstr("fetch " + url + " elsewhere"));
-  write_file(message.substr(message.rfind(' ') + 1), archive_of({{"net/model.pdparams", weights}}));
-  EXPECT_EQ(read_file(fetch(url)), weights);
-  EXPECT_EQ(server.requests(), 1);
-  write_file(dir / "paddleseg/pretrained_model/known/model.pdparams", weights);
-  EXPECT_EQ(fetch(server.address() + "/known.tar.gz"), dir / "paddleseg/pretrained_model/known/model.pdparams");
-}
 
 /// tests/parity/check_torch.py compares with timm itself. These cover what is done to the weights afterwards.
 class TimmWeights : public testing::Test {

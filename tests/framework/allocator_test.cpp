@@ -5,7 +5,6 @@
 #include <dyseg/framework/cpu/host_memory.h>
 #include <dyseg/framework/lru_cache.h>
 #include <dyseg/framework/random.h>
-#include <dyseg/framework/system_memory.h>
 
 #include "support/support.h"
 
@@ -127,21 +126,6 @@ TEST(Allocator, OnTheHostGapsNeverUseUpTheLimit) {
   allocator.set_aside(kLimit);
   EXPECT_EQ(allocator.stats().reserved, 0);
   EXPECT_THROW(allocator.allocate(1), OutOfMemory);
-}
-
-TEST(SystemMemory, TheTightestCgroupCounts) {
-  const TempDir root;
-  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable: 8000 kB\n");
-  EXPECT_EQ(available_host_bytes(root.path()), 8000 << 10);
-  root.write("proc/self/cgroup", "0::/jobs/one\n");
-  root.write("sys/fs/cgroup/jobs/one/memory.max", "max\n");
-  root.write("sys/fs/cgroup/jobs/memory.max", "5000\n");
-  root.write("sys/fs/cgroup/jobs/memory.current", "3000\n");
-  root.write("sys/fs/cgroup/jobs/memory.stat", "anon 2000\ninactive_file 700\nactive_file 300\n");
-  EXPECT_EQ(available_host_bytes(root.path()), 3000);
-  root.write("proc/self/cgroup", "3:cpu:/\n4:memory:/docker/a\n");
-  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "700\n");
-  EXPECT_EQ(available_host_bytes(root.path()), 700);
 }
 
 TEST(LruCache, EvictsTheLeastRecentlyUsed) {

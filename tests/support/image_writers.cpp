@@ -15,6 +15,7 @@ void write_png_as(const std::string& path, const cv::Mat& pixels, const PngForm&
   if (file == nullptr) throw std::runtime_error("cannot write " + path);
   png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
   png_infop info = png_create_info_struct(png);
+  png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
   png_init_io(png, file);
   png_set_IHDR(png, info, pixels.cols, pixels.rows, form.bits,
                form.palette.empty() ? kTypes[pixels.channels() - 1] : PNG_COLOR_TYPE_PALETTE, form.interlaced ? 1 : 0,

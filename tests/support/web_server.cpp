@@ -30,18 +30,20 @@ WebServer::~WebServer() {
 }
 
 std::string WebServer::serve(const std::string& path, const std::string& body, size_t missing) {
-  const std::scoped_lock lock(mutex_);
-  responses_[path] = fmt::format("200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size() + missing, body);
-  return address_ + path;
+  return answer_in_turn(path, {fmt::format("200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size() + missing, body)});
 }
 
 std::string WebServer::redirect(const std::string& path, const std::string& target) {
+  return answer_in_turn(path, {fmt::format("302 Found\r\nLocation: {}\r\n\r\n", target)});
+}
+
+std::string WebServer::answer_in_turn(const std::string& path, const std::deque<std::string>& responses) {
   const std::scoped_lock lock(mutex_);
-  responses_[path] = fmt::format("302 Found\r\nLocation: {}\r\n\r\n", target);
+  responses_[path] = responses;
   return address_ + path;
 }
 
-int WebServer::requests() {
+std::vector<std::string> WebServer::requests() {
   const std::scoped_lock lock(mutex_);
   return requests_;
 }
@@ -54,9 +56,10 @@ void WebServer::answer(int connection) {
   std::string response = "HTTP/1.0 ";
   {
     const std::scoped_lock lock(mutex_);
-    ++requests_;
+    requests_.push_back(request);
     const auto found = responses_.find(split(request, " ").at(1));
-    response += found == responses_.end() ? "404 Not Found\r\n\r\n" : found->second;
+    response += found == responses_.end() ? "404 Not Found\r\n\r\n" : found->second.front();
+    if (found != responses_.end() && found->second.size() > 1) found->second.pop_front();
   }
   send(connection, response.data(), response.size(), MSG_NOSIGNAL);
 }

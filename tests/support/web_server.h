@@ -1,9 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 namespace dyseg::test {
 
@@ -19,7 +21,10 @@ class WebServer {
   /// These return the path's URL. The header promises `missing` more bytes than are sent.
   std::string serve(const std::string& path, const std::string& body, size_t missing = 0);
   std::string redirect(const std::string& path, const std::string& target);
-  int requests();
+  /// One response for each request, from the status code on. The last one repeats.
+  std::string answer_in_turn(const std::string& path, const std::deque<std::string>& responses);
+  /// With their headers.
+  std::vector<std::string> requests();
 
  private:
   void answer(int connection);
@@ -27,8 +32,8 @@ class WebServer {
   int socket_;
   std::string address_;
   std::mutex mutex_;
-  std::map<std::string, std::string> responses_;
-  int requests_ = 0;
+  std::map<std::string, std::deque<std::string>> responses_;
+  std::vector<std::string> requests_;
   std::thread thread_;
 };
 

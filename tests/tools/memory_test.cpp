@@ -114,6 +114,8 @@ TEST_F(Memory, InputPastALimitIsRefusedWithoutAllocating) {
   expect_refusal(with_bytes("a.jpg", "\xff\xc0", 5, "\xf0\xf0\xf0\xf0"), "cannot hold 61680 x 61680");
   expect_refusal(with_bytes("a.bmp", "BM", 18, "\x01\x01\x01\x01"), "the limits are");
   expect_refusal(with_bytes("a.tif", {"\0\1\3\0\1\0\0\0", 8}, 2, {"\4\0\1\0\0\0\xff\xff\xff\0", 10}), "the limits are");
+  write_png_as(dir / "wide.png", cv::Mat::zeros(1, 1'000'001, CV_8U), {});
+  expect_refusal("infer wide.png", "the limits are 1000000 a side");
   write_tiff_as(dir / "bands.tif", cv::Mat(cv::Mat::zeros(1, 512, CV_8U)).reshape(512), {});
   expect_refusal("infer bands.tif", "512 bands");
   expect_refusal("train --config job.yml --opts train_dataset.img_channels=513", "1 to 512");
@@ -124,6 +126,7 @@ TEST_F(Memory, InputPastALimitIsRefusedWithoutAllocating) {
     bomb += fmt::format("a{0}: &a{0} [*a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}, *a{1}]\n", i, i - 1);
   for (const auto& [text, reason] : {std::pair<std::string, const char*>{bomb, "more than 100000 values"},
                                      {"a: " + std::string(100, '[') + std::string(100, ']'), "deeper than 64"},
+                                     {"a: " + std::string(9999, '[') + std::string(9999, ']'), "deeper than 64"},
                                      {"a: " + std::string(1 << 20, 'x'), "the limit is 1048576"}}) {
     expect_refusal("train --config " + dir.write("bad.yml", text), reason);
   }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 
 #include <dyseg/data/image_file.h>
@@ -40,21 +41,30 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
   const std::string job = "train --config " + GetParam() + ".yml ";
   const std::string train = job + "--iters 4 --learning_rate 0.002 --resume_model first/iter_1 --save_dir ";
   succeed(job + "--device cpu --iters 1 --batch_size 4 --save_dir first");
-  succeed(train + "one --device cpu --batch_size 4");
-  EXPECT_THAT(succeed_on(2, train + "two"), AllOf(HasSubstr("Processes: 2"), HasSubstr("global batch of 4")));
-  const auto error = [&](const std::string& name) {
-    return update_error(dir / "first/iter_1", dir / (name + "/iter_4"), dir / "one/iter_4");
+  // Rounding can tip a ReLU or a pseudo-label over, which moves a run as far as a fault would. But inputs that are one
+  // rounding step off tip it back, and leave a fault as it is. So each side runs on several, and the nearest pair
+  // counts.
+  const std::vector<std::string> deviations{"0.5", "0.50000006", "0.49999997", "0.50000012"};
+  for (const std::string& deviation : deviations) {
+    const std::string nudge = deviation + " --opts train_dataset.transforms.4.std=" + deviation;
+    succeed(train + "one" + nudge + " --device cpu --batch_size 4");
+    EXPECT_THAT(succeed_on(2, train + "two" + nudge), AllOf(HasSubstr("Processes: 2"), HasSubstr("global batch of 4")));
+  }
+  const auto distance_to_one = [&](const std::string& name) {
+    double least = INFINITY;
+    for (const std::string& own : deviations) {
+      for (const std::string& other : deviations) {
+        if (name + own == "one" + other) continue;
+        least = std::min(least, update_error(dir / "first/iter_1", dir / (name + own + "/iter_4"),
+                                             dir / ("one" + other + "/iter_4")));
+      }
+    }
+    return least;
   };
-  // Float32's own error: the same job, with its inputs one rounding step off. The lesser of both ways, because a nudge
-  // can tip a ReLU or a pseudo-label over, which would widen the bound.
-  const auto nudged = [&](const std::string& deviation) {
-    succeed(train + deviation + " --device cpu --batch_size 4 --opts train_dataset.transforms.4.std=" + deviation);
-    return error(deviation);
-  };
-  const double own_error = std::min(nudged("0.50000006"), nudged("0.49999997"));
-  EXPECT_LT(error("two"), 10 * own_error);
+  const double own_error = distance_to_one("one");
+  EXPECT_LT(distance_to_one("two"), 10 * own_error);
   EXPECT_LT(own_error, 1e-3) << "or the bound above means little";
-  EXPECT_THAT(succeed_on(3, job + "--batch_size 1 --resume_model two/iter_4"), HasSubstr("Saved output/iter_6"));
+  EXPECT_THAT(succeed_on(3, job + "--batch_size 1 --resume_model two0.5/iter_4"), HasSubstr("Saved output/iter_6"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong"),

@@ -34,9 +34,10 @@ class Eval : public Command {
   void run() override {
     const Config config = job_.config();
     const InferenceOptions options = inference_.options(config["test_config"], job_);
+    const Device device = job_.start_device();
     const auto dataset = build_dataset(config.require("val_dataset"));
     const std::string file = inference_.model_file();
-    const Model model = load_and_report(file, config, job_.start_device());
+    const Model model = load_and_report(file, config, device);
     Evaluator evaluator(model, dataset, options, job_.workers());
     evaluator.announce();
     const std::optional evaluation = evaluator.run();

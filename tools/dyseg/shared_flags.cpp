@@ -1,11 +1,12 @@
 #include "shared_flags.h"
 
 #include <algorithm>
-#include <thread>
 
 #include <dyseg/data/spool.h>
 #include <dyseg/engine/path_check.h>
+#include <dyseg/framework/device_state.h>
 #include <dyseg/framework/log.h>
+#include <dyseg/framework/machine_share.h>
 #include <dyseg/framework/memory.h>
 #include <dyseg/framework/plugin.h>
 #include <dyseg/framework/ranks.h>
@@ -58,7 +59,7 @@ void JobFlags::declare(std::vector<Flag>& flags, bool config_required) {
       {{"--opts", &opts_, "Changes to the config: model.dropout_prob=0.2 loss.coef.1=0.5"},
        plugins_.declare(),
        {"--device", &device_, "auto, cpu, cuda or cuda:N"},
-       {"--threads", &threads_, "CPU threads for the model; by default one per core", 1},
+       {"--threads", &threads_, "CPU threads for the model; by default one for each core that it may use", 1},
        {"--memory_limit", &memory_limit_,
         "The most resident memory, or GPU memory, such as 2GiB; by default what is free"},
        {"--host_memory_limit", &host_memory_limit_, "The most resident memory beside a GPU"},
@@ -101,20 +102,26 @@ Device JobFlags::start_device() const {
                             parse_limit("--host_memory_limit", host_memory_limit_)};
 
   join_ranks(static_cast<double>(timeout_));
-  const int share_of_cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()) / local_rank_count());
-  if (threads_ || rank_count() > 1)
-    set_thread_count(static_cast<int>(threads_.value_or(std::min(thread_count(), share_of_cores))));
+  set_thread_count(static_cast<int>(threads_.value_or(default_thread_count())));
   const auto [device, description] = choose_device(device_);
   const int64_t on_gpus = sum_over_ranks({device == Device::cpu() ? 0 : 1})[0];
   if (on_gpus != 0 && on_gpus != rank_count())
     throw InputError("only {} of {} ranks have a GPU. Give each one, or use --device cpu.", on_gpus, rank_count());
-  const ComputeOptions compute = compute_options(device, parse_path(gpu_path_));
+  ComputeOptions compute = compute_options(device, parse_path(gpu_path_));
   configure(device, compute);
+  if (on_any_rank(!supports(device, compute.precision))) {  // Ranks on a mix of cards must still compute alike.
+    compute.precision = Precision::Fp32;
+    configure(device, compute);
+  }
   limit_memory(device, limits);
   log_info("Device: {}. Precision: {}.", description, name_of(compute.precision));
-  if (on_gpus > 0 && precision_.empty()) log_info("--precision bf16 is faster, and takes less memory.");
-  if (on_gpus > 0 && compute.path != GpuPath::Plain && on_any_rank(!passes_path_check(device, compute)))
-    configure(device, compute_options(device, GpuPath::Plain));
+  if (on_gpus > 0 && precision_.empty() && compute.precision == Precision::Tf32)
+    log_info("--precision bf16 is faster, and takes less memory.");
+  if (on_gpus > 0 && compute.path != GpuPath::Plain && on_any_rank(!passes_path_check(device, compute))) {
+    ComputeOptions plain = compute_options(device, GpuPath::Plain);
+    plain.precision = compute.precision;
+    configure(device, plain);
+  }
   if (rank_count() > 1)
     log_info("Processes: {}, each with {}; {} on this machine.", rank_count(),
              on_gpus > 0 ? "a GPU of its own" : "its own CPU threads", local_rank_count());

@@ -16,8 +16,9 @@ failed=0
 cases=("train bf16 2" "train tf32 2" "infer bf16 1" "train bf16 16")
 precisions=(tf32 bf16)
 repeats=30
+peer_seconds=70
 short=()
-if [[ $device == cpu ]]; then cases=("train fp32 2") precisions=(fp32) repeats=1 short=(--iters 20); fi
+if [[ $device == cpu ]]; then cases=("train fp32 2") precisions=(fp32) repeats=1 peer_seconds=300 short=(--iters 20); fi
 has_torch=$("$python" -c 'import importlib.util as u; print("yes" if u.find_spec("torch") else "")' 2> /dev/null)
 
 # step NAME SECONDS COMMAND...: no step runs past the deadline.
@@ -75,8 +76,8 @@ time_reference() {
     job=(bin/dyseg bench --config configs/pspnet_resnet50_vd.yml --device "$device" --work "$work" --precision "$precision"
       --repeats "$repeats" --opts "batch_size=$batch" "train_dataset.dataset_root=$data" val_dataset=null)
     step "dyseg, $case" 60 "${ours[@]}" "${job[@]}" --json "results/dyseg-$name.json"
-    [[ $has_torch ]] && step "PyTorch, $case" 70 "$python" peer/torch_forms.py "$work" "$precision" "$batch" \
-      --device "$device" --repeats "$repeats" --json "results/torch-$name.json" --kernels "results/torch-$name.txt"
+    [[ $has_torch ]] && step "PyTorch, $case" "$peer_seconds" "$python" peer/torch_forms.py "$work" "$precision" \
+      "$batch" --device "$device" --repeats "$repeats" --json "results/torch-$name.json" --kernels "results/torch-$name.txt"
     [[ $device == cuda && $precision == bf16 && $batch -le 2 ]] || continue
     step "dyseg's kernels, $case" 15 "${ours[@]}" "CUDA_INJECTION64_PATH=$PWD/lib/libkernel_times.so" "${job[@]}"
     [[ -f results/torch-$name.txt ]] && cat "results/torch-$name.txt"

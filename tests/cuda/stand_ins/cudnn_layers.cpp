@@ -62,7 +62,10 @@ void cudnnGetLastErrorString(char* message, size_t capacity) {
 }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
-  return call([&] { *handle = new cudnnContext; });
+  return call([&] {
+    require(number_in("STAND_IN_CUDNN_REFUSES", 0) == 0, "this version does not support the card");
+    *handle = new cudnnContext;
+  });
 }
 cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   return call([&] { handle->stream = stream; });

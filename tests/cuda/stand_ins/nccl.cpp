@@ -1,5 +1,6 @@
 // NCCL's sum. Between processes it travels by the job's MPI.
 #include <cstring>
+#include <thread>
 
 #include <nccl.h>
 
@@ -12,11 +13,15 @@ using namespace stand_in;  // NOLINT(google-build-using-namespace)
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
 struct ncclComm {
   int ranks;
+  int64_t sums = 0;
+  std::atomic<bool> stalled = false, aborted = false;
 };
 
 constexpr char kId[] = "first\0rank's id";
 
-const char* ncclGetErrorString(ncclResult_t /*status*/) { return last_refusal().c_str(); }
+const char* ncclGetErrorString(ncclResult_t status) {
+  return status == ncclRemoteError ? "remote process exited" : last_refusal().c_str();
+}
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   std::memcpy(id->internal, kId, sizeof kId);
@@ -38,11 +43,26 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
     require(type == ncclFloat32 && operation == ncclSum, "only sums of floats are supported");
     require_device_memory(from, count * sizeof(float));
     require_device_memory(to, count * sizeof(float));
+    require(!communicator->aborted, "the communicator is gone");
     ++counters().nccl_sums;
     enqueue(stream, [=] {
+      communicator->stalled = ++communicator->sums > faults().nccl_stalls_after;
+      while (communicator->stalled && !communicator->aborted) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      if (communicator->aborted) return;
       std::memmove(to, from, count * sizeof(float));
       if (communicator->ranks > 1) dyseg::transport().sum(static_cast<float*>(to), static_cast<int64_t>(count), false);
     });
   });
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* status) {
+  *status = communicator->stalled && faults().nccl_notices ? ncclRemoteError : ncclSuccess;
+  return communicator->aborted ? ncclInvalidArgument : ncclSuccess;
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t communicator) {
+  ++counters().nccl_aborts;
+  communicator->aborted = true;
+  return ncclSuccess;
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)

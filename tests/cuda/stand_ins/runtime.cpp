@@ -27,11 +27,6 @@ Gpu& gpu() {
   return only;
 }
 
-int number_in(const char* variable, int otherwise) {
-  const char* text = std::getenv(variable);
-  return text == nullptr ? otherwise : std::stoi(text);
-}
-
 bool holds(const Regions& regions, const void* address, size_t bytes) {
   const auto* first = static_cast<const char*>(address);
   const auto after = regions.upper_bound(first);
@@ -52,13 +47,19 @@ void* map_region(Regions& regions, size_t bytes, int access) {
 
 }  // namespace
 
+int number_in(const char* variable, int otherwise) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? otherwise : std::stoi(text);
+}
+
 Counters& counters() {
   static Counters all;
   return all;
 }
 
 Faults& faults() {
-  static Faults all{.skips_barriers = number_in("STAND_IN_SKIPS_BARRIERS", 0) != 0};
+  static Faults all{.skips_barriers = number_in("STAND_IN_SKIPS_BARRIERS", 0) != 0,
+                    .nccl_stalls_after = number_in("STAND_IN_NCCL_STALLS_AFTER", INT32_MAX)};
   return all;
 }
 
@@ -112,10 +113,12 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return cudaSuccess;
 }
 
-cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {};
   std::strncpy(properties->name, "stand-in", sizeof properties->name);
-  properties->major = 9;
+  properties->major = number_in("STAND_IN_CAPABILITY", 90) / 10;
+  properties->minor = number_in("STAND_IN_CAPABILITY", 90) % 10;
+  properties->uuid.bytes[0] = static_cast<char>(number_in("STAND_IN_FIRST_GPU", 0) + device);
   properties->multiProcessorCount = 2;  // So that the grids of small tests are too large to be resident.
   properties->totalGlobalMem = faults().capacity;
   return cudaSuccess;

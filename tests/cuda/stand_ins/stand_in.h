@@ -1,10 +1,11 @@
 // Stand-ins for NVIDIA's libraries, on which the CUDA back end's own host code and kernels run without a GPU.
 //
 // Device memory is mapped without access except while queued work runs, so the host cannot touch it unnoticed. Work
-// runs as late as CUDA allows: only when the host waits for it. STAND_IN_GPUS says how many GPUs there are; by default
-// none.
+// runs as late as CUDA allows: only when the host waits for it. STAND_IN_GPUS says how many GPUs there are, by default
+// none; STAND_IN_FIRST_GPU which of the machine's is the first; and STAND_IN_CAPABILITY their architecture.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -19,6 +20,7 @@ struct Counters {
   int64_t graph_nodes = 0;         ///< Of the latest capture.
   int64_t overlapped_uploads = 0;  ///< That ran before the end of a graph that was launched ahead of them.
   int64_t fused_convolutions = 0;
+  std::atomic<int> nccl_aborts = 0;
   int last_engine = -1;
 };
 
@@ -31,6 +33,9 @@ struct Faults {
   bool fuses_nothing = false;      ///< cuDNN has engines for bare convolutions only.
   bool refuses_graphs = false;
   int failing_engine = -1;
+  /// After so many sums, the next one never ends, as when a peer is gone. STAND_IN_NCCL_STALLS_AFTER sets it.
+  int64_t nccl_stalls_after = INT32_MAX;
+  bool nccl_notices = false;  ///< That stall is reported as an asynchronous error.
   size_t capacity = size_t{8} << 30;
 
   bool threads_run_forwards = false;
@@ -55,6 +60,8 @@ void keep_up();
 void take_time(float milliseconds);
 
 std::string& last_refusal();
+/// Of an environment variable.
+int number_in(const char* variable, int otherwise);
 
 /// Runs `body`, and gives `refused` if it throws a Refusal.
 template <class Status, class Body>
