@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/log.h>
 #include <dyseg/framework/on_demand.h>
 #include <dyseg/framework/ranks.h>
 #include <dyseg/framework/text.h>
@@ -50,6 +51,9 @@ void join_ranks(double timeout_seconds) {
   timeout = timeout_seconds;
   const int64_t launched = launched_processes();
   if (joined != nullptr || launched < 2) return;
+  // Open MPI may end the process there. Only some builds of it can do without PMIx.
+  if (std::getenv("SLURM_STEP_NUM_TASKS") != nullptr && std::getenv("PMIX_RANK") == nullptr)
+    log_warning("Slurm started this task without PMIx. If MPI fails to start, use srun --mpi=pmix.");
   joined = load_mpi()(timeout_seconds);
   place = joined->place();
   if (place.count != launched) {

@@ -39,7 +39,7 @@ sleep 1
 slurmctld -D &> controller.log &
 slurmd -D -N node &> node.log &
 
-fail() { echo "slurm: $*" >&2 && tail -20 ./*.log >&2 && exit 1; }
+fail() { echo "slurm: $*" >&2 && tail -n 20 ./*.log >&2 && exit 1; }
 timeout 60 srun true &> srun.log || fail "the cluster did not start"
 "$dyseg" demo > /dev/null
 
@@ -52,7 +52,7 @@ for interface in pmix pmi2 none; do
     echo "--mpi=$interface: one run of two ranks, on $(grep -o '[0-9]* threads\?' srun.log | head -1) each"
   else
     [[ $interface != pmix && ! -e $interface ]] || fail "--mpi=$interface failed, or left files"
-    grep -m1 'dyseg: error.*srun --mpi=pmix' srun.log || fail "--mpi=$interface stopped without the reason"
+    grep -m1 'srun --mpi=pmix' srun.log || fail "--mpi=$interface stopped without the reason"
   fi
 done
 echo "slurm: passed"

@@ -30,7 +30,7 @@ TEST_F(Machine, IdleThreadsSoonSleepUnlessTheUserChooses) {
   const auto spins_under = [&](const std::string& setting) {
     return number_after("GOMP_SPINCOUNT = '", check_under("OMP_DISPLAY_ENV=verbose " + setting));
   };
-  EXPECT_EQ(spins_under(""), 1000);
+  EXPECT_EQ(spins_under(""), 3000);
   EXPECT_EQ(spins_under("GOMP_SPINCOUNT=77"), 77);
   EXPECT_GT(spins_under("OMP_WAIT_POLICY=active"), 1'000'000);
 }

@@ -118,6 +118,7 @@ int seed_count() {
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, MemoryProperty, testing::Range(0, seed_count()));
+INSTANTIATE_TEST_SUITE_P(VeryWide, MemoryProperty, testing::Values(167));
 
 }  // namespace
 }  // namespace dyseg::test

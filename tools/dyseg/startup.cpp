@@ -20,7 +20,8 @@ void restart_with_short_spins(int /*count*/, char** arguments, char** environmen
   for (; *end != nullptr; ++end) {
     if (rules_out_restart(*end)) return;
   }
-  static char setting[] = "GOMP_SPINCOUNT=1000";
+  // Fewer spins slow a job that has the cores to itself, and more one that shares them.
+  static char setting[] = "GOMP_SPINCOUNT=3000";
   std::vector<char*> variables(environment, end);
   variables.insert(variables.end(), {setting, nullptr});
   // If that fails, this process goes on as it is.
