@@ -87,6 +87,14 @@ class ResultWriter : public Receiver {
   cv::Mat ids_;
 };
 
+std::vector<std::string> paths_of_failures(const std::vector<InferInput>& inputs, const std::vector<int64_t>& failed) {
+  std::vector<std::string> paths;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (failed[i] != 0) paths.push_back(inputs[i].path);
+  }
+  return paths;
+}
+
 }  // namespace
 
 void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
@@ -123,7 +131,6 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
   // Areas are gathered a round at a time, so that their memory does not grow with the images.
   const size_t counted = outputs.save_areas ? classes : 0;
   const size_t round = counted == 0 ? inputs.size() : std::max<size_t>(kAreasPerRound / counted, rank_count());
-  std::vector<std::string> names;
   Progress progress("infer", std::ssize(images));
   for (size_t first = 0, own = 0; first < inputs.size(); first += round) {
     const size_t count = std::min(round, inputs.size() - first);
@@ -136,17 +143,15 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
       attempt(indices[own], [&] { segmenter.segment(images[own], make_writer); });
       progress.update(static_cast<int64_t>(own) + 1);
     }
-    const std::vector<int64_t> failed_anywhere = sum_over_ranks({&failed[first], &failed[first] + count});
     if (outputs.save_areas) areas = sum_over_ranks(std::move(areas));
-    for (size_t i = first; i < first + count; ++i) {
-      if (failed_anywhere[i - first] != 0) {
-        names.push_back(inputs[i].path);
-      } else if (table) {
-        table->add(inputs[i].path, areas_of(i));
-      }
+    const std::vector<int64_t> failed_anywhere = sum_over_ranks({&failed[first], &failed[first] + count});
+    std::ranges::copy(failed_anywhere, &failed[first]);
+    for (size_t i = first; i < first + count && table; ++i) {
+      if (failed[i] == 0) table->add(inputs[i].path, areas_of(i));
     }
   }
   if (table) table->finish();
+  const std::vector<std::string> names = paths_of_failures(inputs, failed);
   log_info("Segmented {0} of {1} images. Masks are in {2}/{3}, overlays in {2}/{4}.", inputs.size() - names.size(),
            inputs.size(), outputs.save_dir, kMaskFolder, kOverlayFolder);
   if (!names.empty()) throw InputError("these images could not be used, for the reasons above: {}", join(names, 20));

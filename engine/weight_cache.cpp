@@ -95,8 +95,8 @@ std::string from_hugging_face(const Value& location) {
   const fs::path folder = fs::path(cache_folder()) / "pretrained" / model.folder_name();
   const fs::path weights = folder / "model.safetensors";
   const fs::path config = folder / "config.json";
-  if (!fs::exists(weights) && model.cached(weights.filename()) && model.cached(config.filename()))
-    return *model.cached(weights.filename());
+  const auto cached = model.cached(weights.filename());
+  if (!fs::exists(weights) && cached && model.cached(config.filename())) return *cached;
   const FolderLock lock(folder);
   if (!fs::exists(weights)) {
     if (fs::is_symlink(weights)) fs::remove(config);  // It was of the commit that the hub's cache had.

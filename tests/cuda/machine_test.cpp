@@ -1,4 +1,6 @@
 // Cards, drivers and peers that differ from the usual, on the stand-ins.
+#include <atomic>
+
 #include <unistd.h>
 
 #include <dyseg/framework/backend.h>
@@ -83,7 +85,7 @@ class StandInNccl : public StandIn {
   static void expect_failure(const std::string& reason) {
     const Tensor weights = full({2}, 1, kGpu);
     EXPECT_THAT(message_of([] { check_sum_over_ranks(kGpu); }), HasSubstr(reason));
-    EXPECT_EQ(counters().nccl_aborts, 1);
+    EXPECT_EQ(std::atomic_ref(counters().nccl_aborts).load(), 1);
     EXPECT_THAT(message_of([&] { weights.to_vector(); }), HasSubstr(reason));
     EXPECT_THAT(message_of([] { check_sum_over_ranks(kGpu); }), HasSubstr(reason));
   }

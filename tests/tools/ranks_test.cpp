@@ -46,9 +46,11 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
   // counts.
   const std::vector<std::string> deviations{"0.5", "0.50000006", "0.49999997", "0.50000012"};
   for (const std::string& deviation : deviations) {
-    const std::string nudge = deviation + " --opts train_dataset.transforms.4.std=" + deviation;
-    succeed(train + "one" + nudge + " --device cpu --batch_size 4");
-    EXPECT_THAT(succeed_on(2, train + "two" + nudge), AllOf(HasSubstr("Processes: 2"), HasSubstr("global batch of 4")));
+    const auto nudged = [&](const char* name) {
+      return fmt::format("{0}{1}{2} --opts train_dataset.transforms.4.std={2}", train, name, deviation);
+    };
+    succeed(nudged("one") + " --device cpu --batch_size 4");
+    EXPECT_THAT(succeed_on(2, nudged("two")), AllOf(HasSubstr("Processes: 2"), HasSubstr("global batch of 4")));
   }
   const auto distance_to_one = [&](const std::string& name) {
     double least = INFINITY;

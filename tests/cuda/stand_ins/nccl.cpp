@@ -1,4 +1,5 @@
 // NCCL's sum. Between processes it travels by the job's MPI.
+#include <atomic>
 #include <cstring>
 #include <thread>
 
@@ -61,7 +62,7 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* status
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
-  ++counters().nccl_aborts;
+  ++std::atomic_ref(counters().nccl_aborts);
   communicator->aborted = true;
   return ncclSuccess;
 }

@@ -5,7 +5,6 @@
 // none; STAND_IN_FIRST_GPU which of the machine's is the first; and STAND_IN_CAPABILITY their architecture.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -20,7 +19,7 @@ struct Counters {
   int64_t graph_nodes = 0;         ///< Of the latest capture.
   int64_t overlapped_uploads = 0;  ///< That ran before the end of a graph that was launched ahead of them.
   int64_t fused_convolutions = 0;
-  std::atomic<int> nccl_aborts = 0;
+  int nccl_aborts = 0;  ///< Another thread counts these, so use std::atomic_ref.
   int last_engine = -1;
 };
 
