@@ -27,7 +27,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 set(DYSEG_HOST_FLAGS -Wall -Wextra -Wshadow ${DYSEG_VECTOR_FLAGS})
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  list(APPEND DYSEG_HOST_FLAGS -Wno-restrict)  # GCC 12 misjudges "literal" + std::string.
+  list(APPEND DYSEG_HOST_FLAGS -Wno-restrict -Wno-stringop-overflow)  # GCC 12 misjudges "literal" + std::string.
 endif()
 if(DYSEG_WERROR)
   list(APPEND DYSEG_HOST_FLAGS -Werror)
