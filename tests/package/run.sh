@@ -49,6 +49,8 @@ dyseg train --config "$examples/custom_op/config.yml" --opts 'plugins=[built/cus
   --save_dir custom --do_eval > log
 at_least 8000 'Acc: 0\.' log
 
+"$checkout/tests/release/run.sh" "$prefix"
+
 # The walk in the manual, from its code blocks alone.
 mkdir walk
 awk '/^`[^`]*`:$/ {name = substr($0, 2, length($0) - 3)}
