@@ -16,7 +16,7 @@ include(third_party/Cuda.cmake)
 include(cmake/Layers.cmake)
 
 if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
-  add_subdirectory(tests/cuda/stand_ins)
+  add_subdirectory(tests/framework/cuda/stand_ins)
 endif()
 add_subdirectory(framework)
 add_subdirectory(ops)

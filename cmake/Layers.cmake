@@ -42,7 +42,7 @@ function(dyseg_add_layer folder)
   target_link_libraries(dyseg PRIVATE dyseg_${folder})
 endfunction()
 
-# dyseg_add_part(<name> <source>...): makes libdyseg_<name>.so, which loads on demand. See framework/on_demand.h.
+# dyseg_add_part(<name> <source>...): makes libdyseg_<name>.so, which loads on demand. See framework/support/on_demand.h.
 add_custom_target(dyseg_parts ALL)
 function(dyseg_add_part name)
   add_library(dyseg_${name} MODULE ${ARGN})

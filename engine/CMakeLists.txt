@@ -1,15 +1,15 @@
 dyseg_add_layer(engine
-  adversarial.cpp benchmark.cpp best_model.cpp checkpoint.cpp config.cpp data_check.cpp evaluator.cpp forward_pass.cpp
-  hub.cpp image_plan.cpp infer_inputs.cpp infer_job.cpp inference.cpp init_job.cpp interrupt.cpp method.cpp metrics.cpp
-  metrics_report.cpp model_card.cpp model_file.cpp npy_file.cpp path_check.cpp predictor.cpp pretrained.cpp progress.cpp
-  run_folder.cpp segmenter.cpp selfcheck.cpp selfcheck_cases.cpp sliding.cpp tiling.cpp timm_weights.cpp train_log.cpp
-  train_plan.cpp train_step.cpp trainee.cpp trainer.cpp weak_to_strong.cpp weight_cache.cpp weight_checks.cpp
-  weight_loading.cpp yaml.cpp
-  report/chart.cpp report/class_areas.cpp report/event_file.cpp report/html.cpp report/page.cpp report/worst_images.cpp)
+  train/adversarial.cpp jobs/benchmark.cpp runs/best_model.cpp runs/checkpoint.cpp config/config.cpp train/data_check.cpp eval/evaluator.cpp infer/forward_pass.cpp
+  weights/hub.cpp infer/image_plan.cpp jobs/infer_inputs.cpp jobs/infer_job.cpp infer/inference.cpp jobs/init_job.cpp support/interrupt.cpp train/method.cpp eval/metrics.cpp
+  eval/metrics_report.cpp config/model_card.cpp weights/model_file.cpp infer/npy_file.cpp jobs/path_check.cpp predictor.cpp weights/pretrained.cpp support/progress.cpp
+  runs/run_folder.cpp infer/segmenter.cpp jobs/selfcheck.cpp jobs/selfcheck_cases.cpp infer/sliding.cpp infer/tiling.cpp weights/timm_weights.cpp train/train_log.cpp
+  train/train_plan.cpp train/train_step.cpp train/trainee.cpp train/trainer.cpp train/weak_to_strong.cpp weights/weight_cache.cpp weights/weight_checks.cpp
+  weights/weight_loading.cpp config/yaml.cpp
+  report/chart.cpp report/class_areas.cpp report/event_file.cpp report/html.cpp report/page.cpp eval/worst_images.cpp)
 target_link_libraries(dyseg_engine PRIVATE
   yaml-cpp::yaml-cpp Eigen3::Eigen nlohmann_json::nlohmann_json third_party::opencv_core ZLIB::ZLIB)
 
-dyseg_add_part(fetch fetch/download.cpp fetch/unpack.cpp)
+dyseg_add_part(fetch weights/fetch/download.cpp weights/fetch/unpack.cpp)
 target_link_libraries(dyseg_fetch PRIVATE CURL::libcurl LibArchive::LibArchive)
 
 if(ONNX_FOUND)

@@ -3,11 +3,11 @@
 
 #include <opencv2/core.hpp>
 
-#include <dyseg/engine/path_check.h>
+#include <dyseg/engine/infer/segmenter.h>
+#include <dyseg/engine/jobs/path_check.h>
 #include <dyseg/engine/predictor.h>
-#include <dyseg/engine/segmenter.h>
-#include <dyseg/framework/device_state.h>
-#include <dyseg/framework/machine_share.h>
+#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/ranks/machine_share.h>
 
 namespace dyseg {
 namespace {

@@ -1,19 +1,19 @@
 dyseg_add_layer(framework
-  allocator.cpp autograd.cpp backend.cpp captured_work.cpp card_notes.cpp cgroups.cpp device.cpp error.cpp files.cpp
-  gradcheck.cpp gradient_sum.cpp launch.cpp launch_geometry.cpp log.cpp machine_share.cpp memory.cpp meta_backend.cpp
-  module.cpp on_demand.cpp op.cpp
-  options.cpp pdparams.cpp pickle.cpp plugin.cpp pool_layout.cpp profiler.cpp random.cpp ranks.cpp recording.cpp
-  registry.cpp replay.cpp rounded_weights.cpp safetensors.cpp shape.cpp stored_array.cpp system_memory.cpp tally.cpp
-  tensor.cpp text.cpp value.cpp
+  memory/allocator.cpp graph/autograd.cpp backend/backend.cpp replay/captured_work.cpp support/card_notes.cpp support/cgroups.cpp device.cpp error.cpp support/files.cpp
+  gradcheck.cpp graph/gradient_sum.cpp launch.cpp backend/launch_geometry.cpp support/log.cpp ranks/machine_share.cpp backend/memory_limit.cpp backend/meta_backend.cpp
+  module.cpp support/on_demand.cpp op.cpp
+  options.cpp weights/pdparams.cpp weights/pickle.cpp plugin.cpp memory/pool_layout.cpp profiler.cpp random.cpp ranks/ranks.cpp replay/recording.cpp
+  registry.cpp replay/replay.cpp graph/rounded_weights.cpp weights/safetensors.cpp shape.cpp weights/stored_array.cpp memory/system_memory.cpp backend/tally.cpp
+  tensor.cpp support/text.cpp value.cpp
   cpu/backend.cpp cpu/batch_norm.cpp cpu/blocks.cpp cpu/convolution.cpp cpu/gemm.cpp cpu/host_memory.cpp
   cpu/instruction_check.cpp cpu/onednn.cpp cpu/strip.cpp cpu/strip_avx512.cpp cpu/winograd.cpp)
-dyseg_add_ops(dyseg_framework epilogue.cpp order.cpp tensor_kernels.cpp)
+dyseg_add_ops(dyseg_framework backend/epilogue.cpp backend/order.cpp tensor_kernels.cpp)
 set_source_files_properties(cpu/strip_avx512.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mavx512f>")
 set_source_files_properties(cpu/instruction_check.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mno-avx>")
 set_source_files_properties(cpu/instruction_check.cpp cpu/strip_avx512.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(card_notes.cpp plugin.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(support/card_notes.cpp plugin.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dyseg_framework PRIVATE
   OpenMP::OpenMP_CXX third_party::dnnl spdlog::spdlog nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
@@ -30,7 +30,7 @@ else()
 endif()
 
 if(MPI_C_FOUND)
-  dyseg_add_part(mpi mpi/ring_sums.cpp mpi/transport.cpp)
+  dyseg_add_part(mpi ranks/ring_sums.cpp ranks/mpi_transport.cpp)
   target_link_libraries(dyseg_mpi PRIVATE MPI::MPI_C)
   target_compile_definitions(dyseg_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 endif()

@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 #include <omp.h>
 
-#include <dyseg/framework/backend.h>
+#include <dyseg/framework/backend/backend.h>
+#include <dyseg/framework/backend/device_state.h>
 #include <dyseg/framework/device.h>
-#include <dyseg/framework/device_state.h>
 #include <dyseg/framework/error.h>
-#include <dyseg/framework/machine_share.h>
-#include <dyseg/framework/ranks.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/ranks/machine_share.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 namespace {

@@ -1,6 +1,6 @@
 #include <dyseg/framework/launch.h>
+#include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/module.h>
-#include <dyseg/framework/tensor_impl.h>
 
 namespace dyseg {
 namespace {

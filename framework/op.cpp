@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include <dyseg/framework/node.h>
+#include <dyseg/framework/graph/node.h>
+#include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/op.h>
-#include <dyseg/framework/op_scopes.h>
-#include <dyseg/framework/tensor_impl.h>
 
 namespace dyseg {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include <dyseg/framework/options.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 

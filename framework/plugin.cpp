@@ -8,9 +8,9 @@
 #include <dlfcn.h>
 #include <elf.h>
 
-#include <dyseg/framework/files.h>
 #include <dyseg/framework/plugin.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/files.h>
 
 namespace dyseg {
 namespace {

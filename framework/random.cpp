@@ -2,7 +2,7 @@
 #include <numbers>
 
 #include <dyseg/framework/random.h>
-#include <dyseg/framework/recording.h>
+#include <dyseg/framework/replay/recording.h>
 
 namespace dyseg {
 namespace {

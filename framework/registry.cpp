@@ -2,7 +2,7 @@
 #include <map>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 namespace {

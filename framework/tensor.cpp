@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include <dyseg/framework/backend.h>
-#include <dyseg/framework/recording.h>
-#include <dyseg/framework/tally.h>
+#include <dyseg/framework/backend/backend.h>
+#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/memory/tensor_impl.h>
+#include <dyseg/framework/replay/recording.h>
 #include <dyseg/framework/tensor.h>
-#include <dyseg/framework/tensor_impl.h>
 
 namespace dyseg {
 namespace {

@@ -1,5 +1,5 @@
 // The few kernels that tensors and autograd themselves need.
-#include <dyseg/framework/launch_packets.h>
+#include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/tensor.h>
 
 namespace dyseg {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/support/text.h>
 #include <dyseg/framework/value.h>
 
 namespace dyseg {

@@ -1,1 +1,1 @@
-dyseg_add_layer(models discriminator.cpp layers.cpp pspnet.cpp resnet.cpp)
+dyseg_add_layer(models segmenters/discriminator.cpp layers.cpp segmenters/pspnet.cpp backbones/resnet.cpp)

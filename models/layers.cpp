@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include <dyseg/models/layers.h>
-#include <dyseg/ops/internal_ops.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 

@@ -1,10 +1,10 @@
+#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/graph/rounded_weights.h>
 #include <dyseg/framework/profiler.h>
-#include <dyseg/framework/recording.h>
-#include <dyseg/framework/rounded_weights.h>
-#include <dyseg/framework/tally.h>
-#include <dyseg/ops/divergence_guard.h>
-#include <dyseg/ops/precision.h>
-#include <dyseg/ops/rule_optimizer.h>
+#include <dyseg/framework/replay/recording.h>
+#include <dyseg/ops/optim/divergence_guard.h>
+#include <dyseg/ops/optim/rule_optimizer.h>
+#include <dyseg/ops/support/precision.h>
 
 namespace dyseg {
 

@@ -17,20 +17,20 @@ function(dyseg_add_test name label)
 endfunction()
 
 dyseg_add_test(framework core
-  framework/allocator_test.cpp framework/autograd_test.cpp framework/card_notes_test.cpp framework/gradcheck_test.cpp
-  framework/launch_test.cpp framework/machine_test.cpp framework/module_test.cpp framework/pool_layout_test.cpp
-  framework/registry_test.cpp framework/tensor_test.cpp framework/weight_files_test.cpp)
+  framework/memory/allocator_test.cpp framework/graph/autograd_test.cpp framework/support/card_notes_test.cpp framework/gradcheck_test.cpp
+  framework/launch_test.cpp framework/ranks/machine_test.cpp framework/module_test.cpp framework/memory/pool_layout_test.cpp
+  framework/registry_test.cpp framework/tensor_test.cpp framework/weights/weight_files_test.cpp)
 dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp ops/reference_losses.cpp)
 target_link_libraries(dyseg_op_table PRIVATE dyseg_test_support)
 set_source_files_properties(ops/reference.cpp ops/reference_losses.cpp PROPERTIES COMPILE_OPTIONS -O1)
 target_link_libraries(ops_test PRIVATE dyseg_op_table)
-dyseg_add_test(data core data/dataset_test.cpp data/image_file_test.cpp data/transform_test.cpp)
-dyseg_add_test(models job models/pspnet_test.cpp)
+dyseg_add_test(data core data/datasets/dataset_test.cpp data/images/image_file_test.cpp data/transforms/transform_test.cpp)
+dyseg_add_test(models job models/segmenters/pspnet_test.cpp)
 dyseg_add_test(engine core
-  engine/config_test.cpp engine/download_test.cpp engine/evaluation_test.cpp engine/method_test.cpp
-  engine/predictor_test.cpp engine/pretrained_test.cpp engine/tiling_test.cpp support/web_server.cpp)
+  engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/method_test.cpp
+  engine/predictor_test.cpp engine/weights/pretrained_test.cpp engine/infer/tiling_test.cpp support/web_server.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
 add_dependencies(engine_test dyseg_parts)
 
@@ -51,14 +51,14 @@ target_sources(smooth_abs PRIVATE ${examples}/custom_op/loss.cpp ${examples}/cus
 add_library(example_programs OBJECT ${examples}/custom_op/check.cpp ${examples}/segment.cpp ${examples}/train_by_hand.cpp)
 target_link_libraries(example_programs PRIVATE dyseg::predictor)
 add_dependencies(program_test smooth_abs)
-set_source_files_properties(tools/plugin_test.cpp cuda/replay_test.cpp
+set_source_files_properties(tools/plugin_test.cpp framework/cuda/replay_test.cpp
   PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
 if(TARGET dyseg_onnx)
-  target_sources(engine_test PRIVATE engine/export_test.cpp)
+  target_sources(engine_test PRIVATE engine/onnx/export_test.cpp)
 endif()
 if(TARGET dyseg_mpi)
   target_sources(program_test PRIVATE tools/ranks_test.cpp)
-  add_executable(background_sums framework/background_sums.cpp)
+  add_executable(background_sums framework/ranks/background_sums.cpp)
   target_link_libraries(background_sums PRIVATE dyseg)
   add_dependencies(program_test background_sums)
   set_source_files_properties(tools/ranks_test.cpp
@@ -73,20 +73,20 @@ add_library(fuzz_targets OBJECT fuzz/targets.cpp)
 target_link_libraries(fuzz_targets PRIVATE dyseg_headers third_party::opencv_core)
 
 add_test(NAME LocalGpus.DecideTheArchitectures
-  COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/local_gpus -P ${CMAKE_CURRENT_SOURCE_DIR}/cuda/local_gpus_test.cmake)
+  COMMAND ${CMAKE_COMMAND} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/local_gpus -P ${CMAKE_CURRENT_SOURCE_DIR}/framework/cuda/local_gpus_test.cmake)
 
 add_custom_target(sanitized_tests DEPENDS framework_test ops_test data_test engine_test)
 if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
   set(test_properties ENVIRONMENT STAND_IN_GPUS=1)
   dyseg_add_test(stand_in cuda-host
-    cuda/backend_test.cpp cuda/capture_test.cpp cuda/job_test.cpp cuda/kernel_test.cpp cuda/machine_test.cpp
-    cuda/replay_test.cpp cuda/step_test.cpp)
+    framework/cuda/backend_test.cpp framework/cuda/capture_test.cpp framework/cuda/job_test.cpp framework/cuda/kernel_test.cpp framework/cuda/machine_test.cpp
+    framework/cuda/replay_test.cpp framework/cuda/step_test.cpp)
   target_link_libraries(stand_in_test PRIVATE dyseg_program_support dyseg_op_table stand_in_runtime)
   add_dependencies(stand_in_test smooth_abs)
   add_dependencies(sanitized_tests stand_in_test)
   gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER *OnCuda TEST_PREFIX StandIn.
     PROPERTIES LABELS cuda-host ${test_properties} FAIL_REGULAR_EXPRESSION SKIPPED)
 elseif(DYSEG_HAS_CUDA)
-  dyseg_add_test(cuda_plan cuda-host cuda/plan_test.cpp)
+  dyseg_add_test(cuda_plan cuda-host framework/cuda/plan_test.cpp)
   target_link_libraries(cuda_plan_test PRIVATE third_party::cuda)
 endif()

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include <dyseg/data/annotations/annotation.h>
-#include <dyseg/data/label_file.h>
+#include <dyseg/data/images/label_file.h>
 
 namespace dyseg {
 namespace {

@@ -4,11 +4,11 @@
 
 #include <dyseg/data/annotations/annotation.h>
 #include <dyseg/data/annotations/import.h>
-#include <dyseg/data/image_file.h>
-#include <dyseg/data/sample.h>
-#include <dyseg/data/text_file.h>
-#include <dyseg/framework/log.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/data/datasets/text_file.h>
+#include <dyseg/data/images/image_file.h>
+#include <dyseg/data/images/sample.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 namespace {

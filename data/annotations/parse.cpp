@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include <dyseg/data/annotations/annotation.h>
-#include <dyseg/data/codecs/codecs.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/data/images/codecs/codecs.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 namespace {

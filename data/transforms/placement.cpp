@@ -5,8 +5,8 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/color.h>
-#include <dyseg/data/transform.h>
+#include <dyseg/data/images/color.h>
+#include <dyseg/data/transforms/transform.h>
 #include <dyseg/framework/registry.h>
 
 namespace dyseg {

@@ -4,7 +4,7 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/transform.h>
+#include <dyseg/data/transforms/transform.h>
 #include <dyseg/framework/registry.h>
 
 namespace dyseg {

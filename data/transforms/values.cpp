@@ -3,10 +3,10 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/color.h>
-#include <dyseg/data/transform.h>
+#include <dyseg/data/images/color.h>
+#include <dyseg/data/transforms/transform.h>
 #include <dyseg/framework/registry.h>
-#include <dyseg/ops/internal_ops.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {

@@ -3,11 +3,11 @@
 #include <onnx/checker.h>
 #include <onnx/onnx_pb.h>
 
-#include <dyseg/data/transform.h>
+#include <dyseg/data/transforms/transform.h>
 #include <dyseg/engine/onnx/export.h>
 #include <dyseg/engine/onnx/op_forms.h>
-#include <dyseg/framework/files.h>
-#include <dyseg/ops/internal_ops.h>
+#include <dyseg/framework/support/files.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {

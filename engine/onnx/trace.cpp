@@ -4,7 +4,7 @@
 
 #include <dyseg/engine/onnx/trace.h>
 #include <dyseg/framework/gradcheck.h>
-#include <dyseg/framework/op_scopes.h>
+#include <dyseg/framework/graph/op_scopes.h>
 
 namespace dyseg {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <dyseg/framework/files.h>
+#include <dyseg/framework/support/files.h>
 
 namespace dyseg {
 

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 
 #include <dyseg/engine/report/event_file.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/framework/support/files.h>
 
 namespace dyseg {
 namespace {

@@ -10,8 +10,8 @@
 #include <dyseg/engine/report/html.h>
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/report/style.h>
-#include <dyseg/framework/files.h>
-#include <dyseg/framework/log.h>
+#include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/log.h>
 
 namespace dyseg {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include <dyseg/engine/evaluator.h>
+#include <dyseg/engine/eval/evaluator.h>
 
 namespace dyseg {
 

@@ -4,10 +4,10 @@
 
 #include <dyseg/framework/cpu/backend.h>
 #include <dyseg/framework/cpu/gemm.h>
+#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/launch.h>
 #include <dyseg/framework/op.h>
-#include <dyseg/framework/op_scopes.h>
-#include <dyseg/framework/transport.h>
+#include <dyseg/framework/ranks/transport.h>
 
 namespace dyseg {
 namespace cpu {

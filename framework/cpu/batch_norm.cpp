@@ -3,7 +3,7 @@
 
 #include <dyseg/framework/cpu/backend.h>
 #include <dyseg/framework/cpu/onednn.h>
-#include <dyseg/framework/lru_cache.h>
+#include <dyseg/framework/support/lru_cache.h>
 
 namespace dyseg::cpu {
 namespace {

@@ -7,9 +7,9 @@
 #include <dyseg/framework/cpu/gemm.h>
 #include <dyseg/framework/cpu/onednn.h>
 #include <dyseg/framework/cpu/winograd.h>
-#include <dyseg/framework/lru_cache.h>
+#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/op.h>
-#include <dyseg/framework/op_scopes.h>
+#include <dyseg/framework/support/lru_cache.h>
 
 namespace dyseg::cpu {
 namespace {

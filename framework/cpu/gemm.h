@@ -1,7 +1,7 @@
 #pragma once
 
-#include <dyseg/framework/epilogue.h>
-#include <dyseg/framework/matrix.h>
+#include <dyseg/framework/backend/epilogue.h>
+#include <dyseg/framework/backend/matrix.h>
 
 namespace dyseg::cpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <dyseg/framework/allocator.h>
+#include <dyseg/framework/memory/allocator.h>
 
 namespace dyseg::cpu {
 

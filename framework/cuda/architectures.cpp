@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include <dyseg/framework/cuda/architectures.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg::cuda {
 

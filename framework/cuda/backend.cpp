@@ -1,13 +1,13 @@
 // Starting a GPU, its memory and its streams.
 #include <fstream>
 
+#include <dyseg/framework/backend/tally.h>
 #include <dyseg/framework/cuda/architectures.h>
 #include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/cuda/graph.h>
-#include <dyseg/framework/log.h>
-#include <dyseg/framework/recording.h>
-#include <dyseg/framework/tally.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/replay/recording.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 namespace cuda {

@@ -2,12 +2,12 @@
 
 #include <mutex>
 
-#include <dyseg/framework/backend.h>
-#include <dyseg/framework/card_notes.h>
+#include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cuda/communicator.h>
 #include <dyseg/framework/cuda/convolution_plan.h>
 #include <dyseg/framework/cuda/staging.h>
-#include <dyseg/framework/lru_cache.h>
+#include <dyseg/framework/support/card_notes.h>
+#include <dyseg/framework/support/lru_cache.h>
 
 namespace dyseg::cuda {
 

@@ -9,7 +9,7 @@
 
 #include <nccl.h>
 
-#include <dyseg/framework/ranks.h>
+#include <dyseg/framework/ranks/ranks.h>
 
 #define DYSEG_NCCL(function, ...) check(DYSEG_LOADED(Nccl, function)(__VA_ARGS__), #function)
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include <dyseg/framework/backend.h>
+#include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cuda/descriptor.h>
 
 namespace dyseg::cuda {

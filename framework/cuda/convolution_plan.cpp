@@ -4,8 +4,8 @@
 #include <exception>
 #include <limits>
 
+#include <dyseg/framework/backend/tally.h>
 #include <dyseg/framework/cuda/convolution_plan.h>
-#include <dyseg/framework/tally.h>
 
 namespace dyseg::cuda {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/cuda/graph.h>
-#include <dyseg/framework/recording.h>
+#include <dyseg/framework/replay/recording.h>
 
 namespace dyseg::cuda {
 

@@ -1,6 +1,6 @@
+#include <dyseg/framework/backend/tally.h>
 #include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/cuda/graph.h>
-#include <dyseg/framework/tally.h>
 
 namespace dyseg::cuda {
 namespace {

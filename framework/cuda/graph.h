@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include <dyseg/framework/backend.h>
+#include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cuda/staging.h>
 
 namespace dyseg::cuda {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <climits>
 
+#include <dyseg/framework/backend/tally.h>
 #include <dyseg/framework/cuda/backend.h>
-#include <dyseg/framework/tally.h>
 
 namespace dyseg::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include <dyseg/framework/backend.h>
+#include <dyseg/framework/backend/backend.h>
 
 namespace dyseg {
 

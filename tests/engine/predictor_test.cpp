@@ -3,7 +3,7 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/image_file.h>
+#include <dyseg/data/images/image_file.h>
 #include <dyseg/engine/predictor.h>
 
 #include "support/support.h"

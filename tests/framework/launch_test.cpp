@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <dyseg/framework/kernel_math.h>
+#include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/framework/launch.h>
 
 #include "support/support.h"

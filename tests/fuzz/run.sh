@@ -24,7 +24,7 @@ printf '../%s.cpp\n' tests/fuzz/targets data/{list_file,text_file,annotations/{p
 
 mkdir -p corpus/{pickle,safetensors,lists,annotations} root
 touch root/{a,b,"a b"}
-cp ../tests/framework/fixtures/*.pdparams corpus/pickle/
+cp ../tests/framework/weights/fixtures/*.pdparams corpus/pickle/
 cp ../tests/fuzz/seeds/*.json corpus/annotations/
 printf 'a b\r\n"a b",b\n' > corpus/lists/plain
 printf '\xff\xfea\0\t\0b\0' > corpus/lists/utf16

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include <dyseg/data/annotations/annotation.h>
-#include <dyseg/data/list_file.h>
-#include <dyseg/framework/weight_files.h>
+#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/framework/weights/weight_files.h>
 
 namespace dyseg {
 namespace {

@@ -1,9 +1,9 @@
 // Each fast path against the plain one, at sizes that cross its blocks.
 #include <dyseg/framework/cpu/strip_kernel.h>
 #include <dyseg/framework/cpu/winograd.h>
-#include <dyseg/framework/op_scopes.h>
-#include <dyseg/ops/internal_ops.h>
+#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/logits.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 #include "support/support.h"
 

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include <dyseg/ops/internal_ops.h>
-#include <dyseg/ops/rare_class_losses.h>
+#include <dyseg/ops/losses/rare_class_losses.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg::test {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <dyseg/framework/op_scopes.h>
+#include <dyseg/framework/graph/op_scopes.h>
 
 #include "ops/op_cases.h"
 #include "support/support.h"

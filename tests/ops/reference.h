@@ -5,7 +5,7 @@
 #include <functional>
 #include <vector>
 
-#include <dyseg/ops/internal_ops.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg::test::reference {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <dyseg/ops/internal_ops.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 #include "ops/reference.h"
 

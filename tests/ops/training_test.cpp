@@ -3,9 +3,9 @@
 
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/loss.h>
+#include <dyseg/ops/losses/rare_class_losses.h>
+#include <dyseg/ops/optim/schedule.h>
 #include <dyseg/ops/optimizer.h>
-#include <dyseg/ops/rare_class_losses.h>
-#include <dyseg/ops/schedule.h>
 
 #include "support/support.h"
 

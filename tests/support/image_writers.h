@@ -5,7 +5,7 @@
 
 #include <opencv2/core.hpp>
 
-#include <dyseg/data/palette.h>
+#include <dyseg/data/images/palette.h>
 
 namespace dyseg::test {
 

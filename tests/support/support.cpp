@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include <dyseg/engine/yaml.h>
-#include <dyseg/framework/backend.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/engine/config/yaml.h>
+#include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/random.h>
+#include <dyseg/framework/support/files.h>
 
 namespace dyseg::test {
 

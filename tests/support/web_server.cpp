@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include <dyseg/framework/error.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg::test {
 

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/image_file.h>
-#include <dyseg/data/label_file.h>
-#include <dyseg/data/text_file.h>
+#include <dyseg/data/datasets/text_file.h>
+#include <dyseg/data/images/image_file.h>
+#include <dyseg/data/images/label_file.h>
 
 #include "support/image_writers.h"
 #include "support/images.h"

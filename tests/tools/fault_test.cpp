@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <dyseg/data/image_file.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/data/images/image_file.h>
 #include <dyseg/framework/random.h>
+#include <dyseg/framework/support/files.h>
 
 #include "tools/program.h"
 

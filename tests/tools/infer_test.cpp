@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include <dyseg/data/image_file.h>
-#include <dyseg/data/label_file.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/data/images/image_file.h>
+#include <dyseg/data/images/label_file.h>
+#include <dyseg/framework/support/files.h>
 #include <dyseg/ops/ops.h>
 
 #include "support/images.h"

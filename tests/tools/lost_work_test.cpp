@@ -4,9 +4,9 @@
 
 #include <unistd.h>
 
-#include <dyseg/engine/run_folder.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/random.h>
+#include <dyseg/framework/support/files.h>
 
 #include "tools/program.h"
 

@@ -1,6 +1,6 @@
-#include <dyseg/data/image_file.h>
-#include <dyseg/data/label_file.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/data/images/image_file.h>
+#include <dyseg/data/images/label_file.h>
+#include <dyseg/framework/support/files.h>
 
 #include "support/image_writers.h"
 #include "support/images.h"

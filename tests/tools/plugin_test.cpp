@@ -1,4 +1,4 @@
-#include <dyseg/framework/files.h>
+#include <dyseg/framework/support/files.h>
 
 #include "tools/program.h"
 

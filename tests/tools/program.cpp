@@ -10,9 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <dyseg/data/demo_scenes.h>
-#include <dyseg/framework/files.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/data/datasets/demo_scenes.h>
+#include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg::test {
 

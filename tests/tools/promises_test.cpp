@@ -1,9 +1,9 @@
 // What users may rely on from one release to the next.
 #include <filesystem>
 
-#include <dyseg/framework/files.h>
-#include <dyseg/framework/text.h>
-#include <dyseg/framework/weight_files.h>
+#include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/text.h>
+#include <dyseg/framework/weights/weight_files.h>
 
 #include "tools/program.h"
 

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <csignal>
 
-#include <dyseg/data/image_file.h>
-#include <dyseg/data/label_file.h>
+#include <dyseg/data/images/image_file.h>
+#include <dyseg/data/images/label_file.h>
 
 #include "tools/program.h"
 #include "tools/updates.h"

@@ -1,7 +1,7 @@
 #include <filesystem>
 
 #include <dyseg/engine/report/html.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/framework/support/files.h>
 #include <dyseg/ops/ops.h>
 
 #include "tools/program.h"

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include <dyseg/framework/files.h>
+#include <dyseg/framework/support/files.h>
 
 #include "tools/program.h"
 

@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 
-#include <dyseg/data/text_file.h>
-#include <dyseg/framework/files.h>
-#include <dyseg/framework/weight_files.h>
+#include <dyseg/data/datasets/text_file.h>
+#include <dyseg/framework/support/files.h>
+#include <dyseg/framework/weights/weight_files.h>
 
 #include "tools/program.h"
 

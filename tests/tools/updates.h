@@ -1,6 +1,6 @@
 #pragma once
 
-#include <dyseg/framework/weight_files.h>
+#include <dyseg/framework/weights/weight_files.h>
 
 #include "support/support.h"
 

@@ -1,5 +1,5 @@
-#include <dyseg/engine/benchmark.h>
-#include <dyseg/framework/files.h>
+#include <dyseg/engine/jobs/benchmark.h>
+#include <dyseg/framework/support/files.h>
 
 #include "shared_flags.h"
 

@@ -1,7 +1,7 @@
-#include <dyseg/data/contact_sheet.h>
-#include <dyseg/engine/evaluator.h>
-#include <dyseg/engine/train_plan.h>
-#include <dyseg/framework/log.h>
+#include <dyseg/data/check/contact_sheet.h>
+#include <dyseg/engine/eval/evaluator.h>
+#include <dyseg/engine/train/train_plan.h>
+#include <dyseg/framework/support/log.h>
 
 #include "shared_flags.h"
 

@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include <dyseg/framework/error.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg::cli {
 namespace {

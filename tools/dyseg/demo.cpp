@@ -1,8 +1,8 @@
 #include <filesystem>
 
-#include <dyseg/data/demo_scenes.h>
+#include <dyseg/data/datasets/demo_scenes.h>
 #include <dyseg/framework/error.h>
-#include <dyseg/framework/log.h>
+#include <dyseg/framework/support/log.h>
 
 #include "command_line.h"
 

@@ -1,8 +1,8 @@
 #include <filesystem>
 
 #include <dyseg/engine/report/page.h>
-#include <dyseg/framework/files.h>
-#include <dyseg/framework/ranks.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/files.h>
 
 #include "shared_flags.h"
 

@@ -1,7 +1,7 @@
-#include <dyseg/engine/image_plan.h>
+#include <dyseg/engine/infer/image_plan.h>
 #include <dyseg/engine/onnx/export.h>
-#include <dyseg/framework/log.h>
-#include <dyseg/framework/on_demand.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/on_demand.h>
 
 #include "shared_flags.h"
 

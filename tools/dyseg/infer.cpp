@@ -1,4 +1,4 @@
-#include <dyseg/engine/infer_job.h>
+#include <dyseg/engine/jobs/infer_job.h>
 
 #include "shared_flags.h"
 

@@ -1,4 +1,4 @@
-#include <dyseg/engine/init_job.h>
+#include <dyseg/engine/jobs/init_job.h>
 
 #include "command_line.h"
 

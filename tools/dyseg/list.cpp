@@ -1,5 +1,5 @@
 #include <dyseg/framework/registry.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/support/text.h>
 
 #include "shared_flags.h"
 

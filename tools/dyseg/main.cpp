@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include <dyseg/framework/error.h>
-#include <dyseg/framework/ranks.h>
+#include <dyseg/framework/ranks/ranks.h>
 
 #include "command_line.h"
 

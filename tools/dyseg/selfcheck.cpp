@@ -1,6 +1,6 @@
-#include <dyseg/engine/selfcheck.h>
-#include <dyseg/framework/log.h>
-#include <dyseg/framework/ranks.h>
+#include <dyseg/engine/jobs/selfcheck.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/log.h>
 
 #include "command_line.h"
 

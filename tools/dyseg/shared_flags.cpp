@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include <dyseg/data/spool.h>
-#include <dyseg/engine/path_check.h>
-#include <dyseg/framework/device_state.h>
-#include <dyseg/framework/log.h>
-#include <dyseg/framework/machine_share.h>
-#include <dyseg/framework/memory.h>
+#include <dyseg/data/planes/spool.h>
+#include <dyseg/engine/jobs/path_check.h>
+#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/plugin.h>
-#include <dyseg/framework/ranks.h>
-#include <dyseg/framework/text.h>
+#include <dyseg/framework/ranks/machine_share.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg::cli {
 namespace {

@@ -1,8 +1,8 @@
 // Flags that several commands take.
 #pragma once
 
-#include <dyseg/engine/inference.h>
-#include <dyseg/engine/model_file.h>
+#include <dyseg/engine/infer/inference.h>
+#include <dyseg/engine/weights/model_file.h>
 
 #include "command_line.h"
 

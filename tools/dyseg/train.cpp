@@ -1,4 +1,4 @@
-#include <dyseg/engine/trainer.h>
+#include <dyseg/engine/train/trainer.h>
 
 #include "shared_flags.h"
 

@@ -1,0 +1,173 @@
+#include <cmath>
+#include <numeric>
+
+#include <dyseg/data/check/survey.h>
+#include <dyseg/data/check/survey_cache.h>
+#include <dyseg/data/images/image_file.h>
+#include <dyseg/data/loading/prefetcher.h>
+#include <dyseg/framework/backend/memory_limit.h>
+
+namespace dyseg {
+namespace {
+
+constexpr size_t kMostLabelsProposed = 256;
+
+struct Finding {
+  uint64_t key = 0;
+  PairSummary summary = {};
+  std::vector<DataFault> faults = {};
+  bool decoded = false;
+};
+
+/// Calls take(rows) with each band of a file. A decoder that holds much, as that of a progressive JPEG does, runs
+/// alone.
+template <class Reader, class Take>
+void read_in_bands(Reader& reader, const Take& take) {
+  constexpr size_t kMuch = size_t{8} << 20;
+  static std::mutex one_at_a_time;
+  const RasterReader& raster = reader.raster();
+  std::unique_lock lock(one_at_a_time, std::defer_lock);
+  std::optional<HostReservation> reservation;
+  if (raster.working_bytes() > kMuch) {
+    lock.lock();
+    const MemoryOutlook outlook(Device::cpu(), {0, raster.working_bytes()});
+    if (!outlook.fits())
+      throw DataFault(fault::kUnreadable, fmt::format("{}: it cannot be read in bands, and needs {}", raster.path(),
+                                                      outlook.least_limits()));
+    reservation.emplace(raster.working_bytes());
+  }
+  const int64_t band =
+      std::max<int64_t>(1, (1 << 18) / (reader.size().width * CV_ELEM_SIZE(raster.stored().header.type)));
+  for (int64_t top = 0; top < reader.size().height; top += band)
+    take(reader.next(std::min(band, reader.size().height - top)));
+}
+
+void inspect_image(const Dataset& dataset, int64_t index, PairSummary& summary) {
+  ImageReader image(dataset.files(index).image, dataset.facts().channels);
+  summary.size = image.size();
+  const int stored_type = image.raster().stored().header.type;
+  const size_t converted_bytes = stored_type == image.type() ? 0 : CV_ELEM_SIZE(image.type());
+  summary.read_bytes =
+      image.raster().working_bytes() + summary.size.area() * (CV_ELEM_SIZE(stored_type) + converted_bytes);
+  read_in_bands(image, [&](const cv::Mat& rows) {
+    for (int y = 0; y < rows.rows; ++y) {
+      summary.content =
+          summary.content * 1'000'003 + std::hash<std::string_view>()({rows.ptr<char>(y), rows.cols * rows.elemSize()});
+    }
+  });
+}
+
+void inspect_label(const Dataset& dataset, int64_t index, PairSummary& summary) {
+  LabelReader label(dataset.files(index).label, dataset.facts().coding);
+  summary.read_bytes += label.raster().working_bytes() +
+                        label.size().area() * (CV_ELEM_SIZE(label.raster().stored().header.type) + sizeof(uint16_t));
+  read_in_bands(label, [](const cv::Mat& /*ids*/) {});
+  for (const auto& [stored, tally] : label.census())
+    summary.counts.push_back({stored.code, tally.id.value_or(UINT16_MAX), tally.pixels});
+  label.require_valid();
+}
+
+void compare_sizes(const Dataset& dataset, int64_t index, PairSummary& summary) {
+  if (summary.size.area() > 0 && !summary.counts.empty()) dataset.open_label(index, summary.size);
+}
+
+/// Each inspection runs whatever the others found, so that one pass reports every fault.
+void inspect(const Dataset& dataset, int64_t index, Finding& finding) {
+  finding.decoded = true;
+  for (const auto inspection : {inspect_image, inspect_label, compare_sizes}) {
+    try {
+      inspection(dataset, index, finding.summary);
+    } catch (const DataFault& fault) {
+      finding.faults.push_back(fault);
+    }
+    if (dataset.files(index).label.empty()) return;
+  }
+}
+
+void add(Survey& survey, const Finding& finding, int64_t index) {
+  const PairSummary& summary = finding.summary;
+  survey.faults.insert(survey.faults.end(), finding.faults.begin(), finding.faults.end());
+  survey.decoded += finding.decoded ? 1 : 0;
+  std::set<uint32_t> classes;
+  for (const auto& [stored, id, pixels] : summary.counts) {
+    if (survey.stored_labels.size() <= kMostLabelsProposed) survey.stored_labels.insert({stored});
+    if (id < survey.class_pixels.size()) classes.insert(id);
+    (id < survey.class_pixels.size() ? survey.class_pixels[id] : survey.ignored_pixels) += pixels;
+  }
+  for (const uint32_t id : classes) ++survey.class_images[id];
+  if (!finding.faults.empty()) return;
+  ++survey.sizes[summary.size];
+  survey.index_by_content.emplace(summary.content, index);
+  survey.largest_read_bytes = std::max(survey.largest_read_bytes, summary.read_bytes);
+}
+
+void conclude(Survey& survey, const Dataset& dataset) {
+  const DatasetFacts& facts = dataset.facts();
+  if (facts.ignore_index >= 0 && facts.ignore_index < facts.num_classes) {
+    survey.ignored_pixels += std::exchange(survey.class_pixels[facts.ignore_index], 0);
+    survey.class_images[facts.ignore_index] = 0;
+  }
+  const auto found = [&](const FaultKind& kind) {
+    return std::any_of(survey.faults.begin(), survey.faults.end(),
+                       [&](const DataFault& fault) { return &fault.kind() == &kind; });
+  };
+  const auto classes =
+      std::count_if(survey.class_pixels.begin(), survey.class_pixels.end(), [](int64_t pixels) { return pixels > 0; });
+  if (classes < std::min<int64_t>(2, facts.num_classes) && survey.ignored_pixels > 0 && !found(fault::kStrayValue) &&
+      !found(fault::kBlended)) {
+    survey.faults.emplace_back(
+        fault::kNothingToLearn,
+        fmt::format("{} and the other labels hold {} besides ignore_index {}, which is on {} pixels",
+                    dataset.files(0).label, classes == 0 ? "nothing" : "only one class", facts.ignore_index,
+                    survey.ignored_pixels));
+  }
+  if (found(fault::kBlended) || survey.stored_labels.size() > kMostLabelsProposed ||
+      (!found(fault::kStrayValue) && !found(fault::kNothingToLearn)))
+    return;
+  survey.advice = fmt::format(
+      "The labels hold {} distinct values. If each stands for a class, add this to both data sets, and check "
+      "num_classes:\n    {}",
+      survey.stored_labels.size(),
+      propose_label_map({survey.stored_labels.begin(), survey.stored_labels.end()}, facts.coding));
+}
+
+}  // namespace
+
+std::vector<double> Survey::class_weights() const {
+  const auto total = static_cast<double>(std::accumulate(class_pixels.begin(), class_pixels.end(), int64_t{0}));
+  std::vector<double> weights;
+  weights.reserve(class_pixels.size());
+  // Rounded as they are printed, so that pasting them changes nothing.
+  for (const int64_t pixels : class_pixels)
+    weights.push_back(std::round(1000 / std::log(1.02 + static_cast<double>(pixels) / std::max(total, 1.0))) / 1000);
+  return weights;
+}
+
+Survey survey_dataset(const Dataset& dataset, const SurveyOptions& options) {
+  Survey survey;
+  survey.class_pixels.resize(dataset.facts().num_classes);
+  survey.class_images.resize(dataset.facts().num_classes);
+  for (const std::string& entry : dataset.listing().faults) survey.faults.emplace_back(fault::kListing, entry);
+  SurveyCache cache(dataset);
+  if (options.trusts_earlier) cache.load();
+  Prefetcher<Finding> findings(0, dataset.size(), thread_count(), [&](int64_t index) {
+    Finding finding{cache.key_of(dataset.files(index))};
+    if (const PairSummary* known = cache.find(finding.key)) {
+      finding.summary = *known;
+    } else {
+      inspect(dataset, index, finding);
+    }
+    return finding;
+  });
+  for (int64_t index = 0; index < dataset.size(); ++index) {
+    const Finding finding = findings.next();
+    add(survey, finding, index);
+    if (finding.faults.empty()) cache.keep(finding.key, finding.summary);
+    if (options.progress) options.progress(index + 1);
+  }
+  if (survey.decoded > 0) cache.save();
+  conclude(survey, dataset);
+  return survey;
+}
+
+}  // namespace dyseg

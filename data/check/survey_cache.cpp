@@ -1,0 +1,89 @@
+#include <filesystem>
+#include <fstream>
+#include <utility>
+
+#include <sys/stat.h>
+
+#include <dyseg/data/check/survey_cache.h>
+#include <dyseg/framework/backend/memory_limit.h>
+
+namespace dyseg {
+namespace {
+
+constexpr std::string_view kFirstLine = "dyseg.survey 1";
+
+std::string identity_of(const std::string& path) {
+  struct stat status {};
+  stat(path.c_str(), &status);
+  // The change time also moves when a copy keeps the old modification time.
+  return fmt::format("{} {} {} {}.{}\n", std::filesystem::path(path).filename().string(), status.st_ino, status.st_size,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+}  // namespace
+
+SurveyCache::SurveyCache(const Dataset& dataset) {
+  const DatasetFacts& facts = dataset.facts();
+  settings_ = fmt::format("{} {} {}", facts.num_classes, facts.ignore_index, facts.channels);
+  for (const auto& [stored, id] : facts.coding.map) settings_ += fmt::format(" {}:{}", stored.code, id);
+  const std::string first =
+      dataset.size() == 0 ? "" : std::filesystem::absolute(dataset.files(0).image).lexically_normal().string();
+  path_ = fmt::format("{}/surveys/{:016x}", cache_folder(), std::hash<std::string>()(settings_ + first));
+  kept_ = kFirstLine;
+}
+
+uint64_t SurveyCache::key_of(const FilePair& files) const {
+  return std::hash<std::string>()(settings_ + identity_of(files.image) + identity_of(files.label));
+}
+
+void SurveyCache::load() {
+  constexpr size_t kMostCounts = 1 << 16;
+  std::ifstream file(path_);
+  if (std::string line; !std::getline(file, line) || line != kFirstLine) return;
+  constexpr size_t kEntryBytes = 128;
+  size_t room = MemoryOutlook(Device::cpu(), {}).spare().host / 2;
+  PairSummary summary;
+  size_t count = 0;
+  for (uint64_t key = 0;
+       file >> key >> summary.size.height >> summary.size.width >> summary.content >> summary.read_bytes >> count &&
+       count <= kMostCounts;) {
+    const size_t bytes = kEntryBytes + count * sizeof(PairSummary::Count);
+    if (bytes > room) return;
+    room -= bytes;
+    summary.counts.resize(count);
+    for (auto& [stored, id, pixels] : summary.counts) file >> stored >> id >> pixels;
+    if (file) loaded_[key] = summary;
+  }
+}
+
+const PairSummary* SurveyCache::find(uint64_t key) const {
+  const auto found = loaded_.find(key);
+  return found == loaded_.end() ? nullptr : &found->second;
+}
+
+void SurveyCache::keep(uint64_t key, const PairSummary& summary) {
+  constexpr size_t kMostHeld = size_t{1} << 20;
+  kept_ += fmt::format("\n{} {} {} {} {} {}", key, summary.size.height, summary.size.width, summary.content,
+                       summary.read_bytes, summary.counts.size());
+  for (const auto& [stored, id, pixels] : summary.counts) kept_ += fmt::format(" {} {} {}", stored, id, pixels);
+  if (kept_.size() > kMostHeld) write_kept(false);
+}
+
+void SurveyCache::save() {
+  kept_ += '\n';
+  write_kept(true);
+}
+
+void SurveyCache::write_kept(bool is_last) {
+  const std::string text = std::exchange(kept_, {});
+  if (!can_write_) return;
+  try {
+    OutputFile& file = file_ ? *file_ : file_.emplace(path_);
+    file.write(text);
+    if (is_last) file.commit();
+  } catch (const Error&) {
+    can_write_ = false;  // The next survey decodes everything again.
+  }
+}
+
+}  // namespace dyseg

@@ -1,0 +1,171 @@
+#include <algorithm>
+#include <optional>
+
+#include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/datasets/text_file.h>
+#include <dyseg/data/images/image_file.h>
+#include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+Value implied_by_key(const Value& config) {
+  Value implied = Value::map();
+  implied.set("mode", Value::text(config.key() == "val_dataset" ? "val" : "train"));
+  return implied;
+}
+
+std::vector<std::string> names_in_file(const std::string& path) {
+  std::vector<std::string> names;
+  for (TextLine& line : read_lines(path)) names.push_back(std::move(line.text));
+  return names;
+}
+
+std::vector<std::string> read_class_names(const Options& options) {
+  const int64_t classes = options.integer("num_classes");
+  const auto root = find_path(options["dataset_root"]);
+  const Value& given = options["class_names"];
+  std::vector<std::string> names;
+  if (given.is_null()) {
+    const auto path = root ? find_path(Value::text(*root + "/class_names.txt")) : std::nullopt;
+    if (path) names = names_in_file(*path);
+    return std::ssize(names) == classes ? names : std::vector<std::string>();
+  }
+  if (given.kind() == Value::Kind::List) {
+    for (const Value& name : given.as_list()) names.push_back(name.as_text());
+  } else if (root || find_path(given)) {
+    names = names_in_file(resolve_path(given, root.value_or("")));
+  } else {
+    return {};
+  }
+  if (std::ssize(names) != classes) given.fail("{} names, but num_classes is {}", names.size(), classes);
+  return names;
+}
+
+std::optional<cv::Point> find_stray_label(const cv::Mat& label, const DatasetFacts& facts) {
+  const auto strays = [classes = static_cast<int>(facts.num_classes), ignored = static_cast<int>(facts.ignore_index)](
+                          int id) { return (id >= classes) & (id != ignored); };
+  for (int y = 0; y < label.rows; ++y) {
+    const auto* row = label.ptr<uint16_t>(y);
+    int count = 0;  // Unlike a search, a count vectorises.
+    for (int x = 0; x < label.cols; ++x) count += strays(row[x]) ? 1 : 0;
+    if (count == 0) continue;
+    return cv::Point(static_cast<int>(std::find_if(row, row + label.cols, strays) - row), y);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+DatasetFacts::DatasetFacts(const Options& options)
+    : num_classes(options.integer("num_classes")),
+      ignore_index(options.integer("ignore_index")),
+      channels(options.integer("img_channels")),
+      coding{num_classes, ignore_index},
+      class_names(read_class_names(options)) {
+  if (options.has("label_map")) coding.set_map(options["label_map"]);
+}
+
+DatasetFacts DatasetFacts::of(const Value& config) {
+  return DatasetFacts(resolve_options(find_component(Dataset::kKind, config), config, implied_by_key(config)));
+}
+
+std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::optional<int> num_classes) {
+  using enum Option::Type;
+  Option classes = Option("num_classes", Integer, "labels run from 0 to one less than this").within(1, 4096);
+  if (num_classes) classes.by_default(*num_classes);
+  std::vector<Option> all{
+      Option("dataset_root", Text, "the folder that holds the data"),
+      classes,
+      Option("transforms", Any, "a list of transforms"),
+      Option("mode", Text, "train, val or test; by default what the config uses it for"),
+      Option("ignore_index", Integer, "the label that is neither trained nor scored")
+          .by_default(255)
+          .within(INT32_MIN, INT32_MAX),
+      Option("img_channels", Integer, "1 for grey, 3 for RGB, or the bands of a TIFF").by_default(3).within(1, 512),
+      Option("class_names", Any, "a list, or a file of one name a line; by default class_names.txt in the root")
+          .optional(),
+      Option("label_map", Any, R"(from a stored value or "#rrggbb" to a class; values that it leaves out stay)")
+          .optional(),
+      Option("edge", Boolean, "PaddleSeg's edge labels; only false works").by_default(false)};
+  for (Option& option : own) {
+    std::erase_if(all, [&](const Option& common) { return common.name() == option.name(); });
+    all.push_back(std::move(option));
+  }
+  return all;
+}
+
+Dataset::Dataset(const Options& options, Listing listing)
+    : facts_(options), transforms_(options["transforms"], facts_.ignore_index), listing_(std::move(listing)) {
+  if (options.boolean("edge")) options["edge"].fail("no dyseg loss uses edge labels. Set it to false.");
+  transforms_.final_normalization(facts_.channels);  // Checks its lengths.
+}
+
+LabelReader Dataset::open_label(int64_t index, Size2 image) const {
+  LabelReader label(files(index).label, facts_.coding);
+  if (label.size() == image) return label;
+  throw DataFault(fault::kSizes,
+                  fmt::format("{} is {} x {}, but its label {} is {} x {}", files(index).image, image.width,
+                              image.height, files(index).label, label.size().width, label.size().height));
+}
+
+Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recoloring) const {
+  Sample sample{read_image(files(index).image, facts_.channels)};
+  if (files(index).label.empty()) {
+    sample.label = cv::Mat(sample.image.size(), CV_16U, cv::Scalar(facts_.ignore_index == 0 ? 1 : 0));
+  } else {
+    LabelReader label = open_label(index, sample.size());
+    sample.label = label.next(sample.size().height);
+    label.require_valid();
+  }
+  try {
+    transforms_.apply_before_normalization(sample, key, recoloring);
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", files(index).image, error.what());
+  }
+  if (const auto at = find_stray_label(sample.label, facts_)) {
+    throw InputError(
+        "{}: a transform padded the label with {}, but ignore_index is {}. Set its label_padding_value to match.",
+        files(index).image, sample.label.at<uint16_t>(*at), facts_.ignore_index);
+  }
+  return sample;
+}
+
+std::shared_ptr<Dataset> list_dataset(const Value& config) { return build<Dataset>(config, implied_by_key(config)); }
+
+std::shared_ptr<Dataset> build_dataset(const Value& config) {
+  auto dataset = list_dataset(config);
+  dataset->listing().require_complete();
+  return dataset;
+}
+
+Value unlabeled_dataset_config(Value given, const Value& train_config) {
+  given.as_map();
+  if (given["type"].is_null()) given.set("type", Value::text("Dataset"));
+  if (given["type"].as_text() != "Dataset") given["type"].fail("must be Dataset, found '{}'", given["type"].as_text());
+  if (given["train_path"].is_null() && given["dataset_root"].is_null())
+    given.fail("give the images as train_path (a list or a folder), or as dataset_root (a folder)");
+  const Options train =
+      resolve_options(find_component(Dataset::kKind, train_config), train_config, implied_by_key(train_config));
+  for (const char* key : {"num_classes", "ignore_index", "img_channels"}) {
+    if (!given[key].is_null() && given[key].as_integer() != train.integer(key))
+      given[key].fail("{} here, but {} for train_dataset. Leave it out.", given[key].as_integer(), train.integer(key));
+    given.set(key, train[key]);
+  }
+  for (const char* key : {"dataset_root", "transforms"}) {
+    if (given[key].is_null()) given.set(key, train_config[key]);
+  }
+  given.set("mode", Value::text(kUnlabeledMode));
+  return given;
+}
+
+std::string dataset_mode(const Options& options, const std::vector<std::string>& known) {
+  std::string mode = lower_case(options.text("mode"));
+  if (std::find(known.begin(), known.end(), mode) == known.end())
+    options["mode"].fail("must be one of {}, found '{}'", join(known), mode);
+  return mode;
+}
+
+}  // namespace dyseg

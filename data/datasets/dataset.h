@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/images/label_file.h>
+#include <dyseg/data/transforms/transform.h>
+#include <dyseg/framework/options.h>
+
+namespace dyseg {
+
+/// What a data set's config says, short of its files.
+struct DatasetFacts {
+  explicit DatasetFacts(const Options& options);
+  /// From a config's `train_dataset` or `val_dataset`. The data need not be on this machine.
+  static DatasetFacts of(const Value& config);
+
+  int64_t num_classes, ignore_index, channels;
+  LabelCoding coding;
+  std::vector<std::string> class_names;  ///< Empty if none are given or found.
+};
+
+/// Image files with their labels. A subclass says where they are.
+class Dataset {
+ public:
+  static constexpr const char* kKind = "dataset";
+
+  virtual ~Dataset() = default;
+  /// `own` plus the options that every data set has. A well-known data set gives its class count.
+  static std::vector<Option> with_common_options(std::vector<Option> own, std::optional<int> num_classes = {});
+
+  int64_t size() const { return std::ssize(listing_.pairs); }
+  const FilePair& files(int64_t index) const { return listing_.pairs.at(index); }
+  const Listing& listing() const { return listing_; }
+  const DatasetFacts& facts() const { return facts_; }
+  const Transforms& transforms() const { return transforms_; }
+
+  /// Throws DataFault unless the label has the size `image`.
+  LabelReader open_label(int64_t index, Size2 image) const;
+  /// Thread-safe. Each label is a class or the ignore_index. A final normalization is left to PixelFeed.
+  /// An image without a label gets one class all over, so that the ignore_index marks its padding.
+  Sample load_for_training(int64_t index, RandomKey key, Recoloring recoloring = Recoloring::Applied) const;
+
+ protected:
+  Dataset(const Options& options, Listing listing);
+
+ private:
+  DatasetFacts facts_;
+  Transforms transforms_;
+  Listing listing_;
+};
+
+/// Builds a config's `train_dataset` or `val_dataset`. Entries that cannot be used are noted in its listing.
+std::shared_ptr<Dataset> list_dataset(const Value& config);
+/// The same, but such entries are an InputError.
+std::shared_ptr<Dataset> build_dataset(const Value& config);
+
+constexpr const char* kUnlabeledMode = "unlabeled";
+/// The whole config of an `unlabeled_dataset`, which takes what it leaves out from the training set's.
+Value unlabeled_dataset_config(Value given, const Value& train_config);
+
+/// A config's `mode`, in lower case. It must be one of `known`.
+std::string dataset_mode(const Options& options, const std::vector<std::string>& known);
+
+}  // namespace dyseg

@@ -1,0 +1,35 @@
+#include <algorithm>
+#include <filesystem>
+
+#include <dyseg/data/datasets/paths.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace fs = std::filesystem;
+namespace {
+
+std::vector<std::string> candidates(const Value& path, const std::string& also_under) {
+  std::vector<std::string> places;
+  for (const std::string& folder : {std::string(), path.origin().folder, also_under}) {
+    const std::string place = fs::path(folder) / path.as_text();
+    if (std::find(places.begin(), places.end(), place) == places.end()) places.push_back(place);
+  }
+  return places;
+}
+
+}  // namespace
+
+std::optional<std::string> find_path(const Value& path, const std::string& also_under) {
+  for (const std::string& place : candidates(path, also_under)) {
+    if (std::error_code ignored; fs::exists(place, ignored)) return place;
+  }
+  return std::nullopt;
+}
+
+std::string resolve_path(const Value& path, const std::string& also_under) {
+  const auto found = find_path(path, also_under);
+  if (!found) path.fail("'{}' does not exist. Looked for: {}", path.as_text(), join(candidates(path, also_under)));
+  return *found;
+}
+
+}  // namespace dyseg

@@ -1,0 +1,66 @@
+#include <dyseg/data/images/codecs/tiff_file.h>
+
+namespace dyseg {
+namespace {
+
+bool needs_big_tiff(const RasterHeader& header) {
+  return int64_t{header.size.width} * header.size.height * CV_ELEM_SIZE(header.type) > int64_t{3} << 30;
+}
+
+class TiffEncoder : public Encoder {
+ public:
+  TiffEncoder(const OutputFile& file, const RasterHeader& header)
+      : file_(file.temporary_path(), needs_big_tiff(header) ? "w8" : "w") {
+    TIFF* tiff = file_.get();
+    const int channels = CV_MAT_CN(header.type);
+    const int plain = channels == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK;
+    TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, header.size.width);
+    TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, header.size.height);
+    TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, channels);
+    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, CV_MAT_DEPTH(header.type) == CV_16U ? 16 : 8);
+    TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, header.palette.empty() ? plain : PHOTOMETRIC_PALETTE);
+    TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
+    TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
+    TIFFSetField(tiff, TIFFTAG_ZIPQUALITY, 1);
+    TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, 16);
+    if (!header.palette.empty()) set_palette(header.palette);
+    for (const GeoTag& tag : header.georeference) set_geo_tag(tag);
+  }
+
+  void write(const cv::Mat& rows) override {
+    for (int y = 0; y < rows.rows; ++y)
+      file_.check(TIFFWriteScanline(file_.get(), const_cast<uint8_t*>(rows.ptr(y)), next_row_++) == 1);
+  }
+
+  void finish() override { file_.check(TIFFFlush(file_.get()) == 1); }
+
+ private:
+  void set_palette(const Palette& palette) const {
+    std::array<std::array<uint16_t, 256>, 3> tables{};
+    for (size_t i = 0; i < palette.size(); ++i) {
+      for (int c = 0; c < 3; ++c) tables[c].at(i) = palette[i][c] * 257;
+    }
+    TIFFSetField(file_.get(), TIFFTAG_COLORMAP, tables[0].data(), tables[1].data(), tables[2].data());
+  }
+
+  void set_geo_tag(const GeoTag& given) const {
+    static char name[] = "GeoTIFF";
+    for (const auto& [tag, type] : kGeoTags) {
+      if (tag != given.tag) continue;
+      const TIFFFieldInfo field{tag, TIFF_VARIABLE2, TIFF_VARIABLE2, type, FIELD_CUSTOM, 1, 1, name};
+      TIFFMergeFieldInfo(file_.get(), &field, 1);
+      file_.check(TIFFSetField(file_.get(), tag, given.count, given.bytes.data()) == 1);
+    }
+  }
+
+  TiffFile file_;
+  uint32_t next_row_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Encoder> start_tiff(OutputFile& file, const RasterHeader& header) {
+  return std::make_unique<TiffEncoder>(file, header);
+}
+
+}  // namespace dyseg

@@ -1,0 +1,70 @@
+// Label files, from what they store to class ids.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include <dyseg/data/images/raster_file.h>
+#include <dyseg/framework/value.h>
+
+namespace dyseg {
+
+/// What a label file holds at a pixel: a grey value, a palette index, or a colour that is not grey.
+struct StoredLabel {
+  static constexpr uint32_t kColorFlag = 1 << 24;
+  static StoredLabel of_color(uint32_t red, uint32_t green, uint32_t blue);
+
+  bool is_color() const { return code >= kColorFlag; }
+  /// As label_map spells it.
+  std::string to_string() const;
+  auto operator<=>(const StoredLabel&) const = default;
+
+  uint32_t code;
+};
+
+struct LabelCoding {
+  /// Reads a config's label_map.
+  void set_map(const Value& label_map);
+
+  int64_t num_classes = 65535, ignore_index = 65535;
+  std::map<StoredLabel, uint16_t> map = {};
+};
+
+/// "label_map: {0: 0, 15: 1}", for the distinct values of a data set. `ignore_index` keeps its meaning unless the
+/// classes would otherwise be too few.
+std::string propose_label_map(const std::vector<StoredLabel>& values, const LabelCoding& coding);
+
+class LabelReader {
+ public:
+  struct Tally {
+    std::optional<uint16_t> id;  ///< Empty if it is neither a class nor ignored.
+    int64_t pixels;
+    cv::Point first;
+  };
+
+  LabelReader(const std::string& path, const LabelCoding& coding);
+
+  const RasterReader& raster() const { return raster_; }
+  Size2 size() const { return raster_.size(); }
+  /// 16-bit class ids; 65535 where the file holds none.
+  cv::Mat next(int64_t rows);
+  /// Of the rows so far. Past a few thousand distinct values, the rest count as the last.
+  const std::map<StoredLabel, Tally>& census() const { return census_; }
+  /// Throws DataFault if a pixel so far was neither a class nor ignored.
+  void require_valid() const;
+
+ private:
+  template <class Sample>
+  void decode_row(const Sample* samples, uint16_t* ids);
+  Tally& tally_of(StoredLabel stored, int x);
+  std::optional<uint16_t> id_of(StoredLabel stored) const;
+
+  RasterReader raster_;
+  const LabelCoding& coding_;
+  int bands_, row_ = 0;
+  std::map<StoredLabel, Tally> census_;
+};
+
+cv::Mat read_label(const std::string& path, const LabelCoding& coding = {});
+
+}  // namespace dyseg

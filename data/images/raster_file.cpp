@@ -1,0 +1,133 @@
+#include <filesystem>
+
+#include <opencv2/core.hpp>
+
+#include <dyseg/data/images/raster_file.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+enum class Format { Unknown, Png, Jpeg, Bmp, Tiff };
+
+Format format_by_extension(const std::string& path) {
+  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+  if (extension == ".png") return Format::Png;
+  if (extension == ".jpg" || extension == ".jpeg") return Format::Jpeg;
+  if (extension == ".bmp") return Format::Bmp;
+  return extension == ".tif" || extension == ".tiff" ? Format::Tiff : Format::Unknown;
+}
+
+Format format_by_content(const std::string& path) {
+  const std::string head = InputFile(path).head(16);
+  if (head.starts_with("\x89PNG")) return Format::Png;
+  if (head.starts_with("\xff\xd8")) return Format::Jpeg;
+  const bool is_binary = head.find('\0') != std::string::npos;  // A list of files may start with the same letters.
+  if (is_binary && head.starts_with("BM")) return Format::Bmp;
+  return is_binary && (head.starts_with("II") || head.starts_with("MM")) ? Format::Tiff : Format::Unknown;
+}
+
+std::unique_ptr<Decoder> open_decoder(const std::string& path) {
+  const Format format = format_by_content(path);
+  if (format == Format::Png) return open_png(path);
+  if (format == Format::Jpeg) return open_jpeg(path);
+  if (format == Format::Bmp) return open_bmp(path);
+  if (format == Format::Tiff) return open_tiff(path);
+  throw Error(InputFile(path).size() == 0 ? "the file is empty" : "the file is not a PNG, JPEG, BMP or TIFF image");
+}
+
+/// Messages from the file system name the file already.
+std::string naming(const std::string& path, const Error& error) {
+  return std::string_view(error.what()).starts_with(path) ? error.what() : fmt::format("{}: {}", path, error.what());
+}
+
+template <class Action>
+auto reading(const std::string& path, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw DataFault(fault::kUnreadable, naming(path, error));
+  }
+}
+
+template <class Action>
+void writing(const std::string& path, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw Error(naming(path, error));
+  }
+}
+
+/// Orientations from 5 on swap the axes. Each four then mirror nothing, left and right, both, and top and bottom.
+cv::Mat upright(cv::Mat pixels, int orientation) {
+  if (orientation >= 5) {
+    cv::Mat swapped(pixels.cols, pixels.rows, pixels.type());
+    for (int y = 0; y < pixels.rows; ++y) pixels.row(y).reshape(0, pixels.cols).copyTo(swapped.col(y));
+    pixels = swapped;
+  }
+  constexpr int kFlipCodes[] = {1, -1, 0};
+  if (orientation % 4 != 1) cv::flip(pixels, pixels, kFlipCodes[(orientation - 2) % 4]);
+  return pixels;
+}
+
+}  // namespace
+
+bool has_image_extension(const std::string& path) { return format_by_extension(path) != Format::Unknown; }
+
+bool has_image_signature(const std::string& path) { return format_by_content(path) != Format::Unknown; }
+
+RasterReader::RasterReader(std::string path)
+    : path_(std::move(path)), decoder_(reading(path_, [&] { return open_decoder(path_); })) {}
+
+Size2 RasterReader::size() const {
+  const cv::Size size = decoder_->header.size;
+  return decoder_->orientation >= 5 ? Size2(size.width, size.height) : Size2(size.height, size.width);
+}
+
+size_t RasterReader::working_bytes() const {
+  const size_t copies = streams() ? 0 : decoder_->orientation >= 5 ? 2 : 1;
+  return decoder_->working_bytes + copies * size().area() * CV_ELEM_SIZE(decoder_->header.type);
+}
+
+cv::Mat RasterReader::next(int64_t rows) {
+  DYSEG_CHECK(rows > 0 && next_row_ + rows <= size().height, "{} has no {} rows left", path_, rows);
+  const auto decode = [&](int count) {
+    cv::Mat pixels(count, decoder_->header.size.width, decoder_->header.type);
+    reading(path_, [&] { decoder_->read(pixels); });
+    return pixels;
+  };
+  const int first = std::exchange(next_row_, next_row_ + static_cast<int>(rows));
+  if (streams()) return decode(next_row_ - first);
+  if (whole_.empty()) whole_ = upright(decode(decoder_->header.size.height), decoder_->orientation);
+  return whole_.rowRange(first, next_row_);
+}
+
+RasterWriter::RasterWriter(const std::string& path, const RasterHeader& header)
+    : path_(path), depth_(CV_MAT_DEPTH(header.type)), file_(path) {
+  const Format format = format_by_extension(path);
+  if (format == Format::Unknown) throw InputError("{}: the name must end in .png, .jpg, .bmp or .tif", path);
+  const auto start = format == Format::Png    ? start_png
+                     : format == Format::Jpeg ? start_jpeg
+                     : format == Format::Bmp  ? start_bmp
+                                              : start_tiff;
+  writing(path_, [&] { encoder_ = start(file_, header); });
+}
+
+void RasterWriter::write(const cv::Mat& rows) {
+  cv::Mat converted = rows;
+  if (rows.depth() != depth_) rows.convertTo(converted, depth_);
+  writing(path_, [&] { encoder_->write(converted); });
+}
+
+void RasterWriter::finish() {
+  writing(path_, [&] { encoder_->finish(); });
+  encoder_ = nullptr;
+  file_.commit();
+}
+
+RasterHeader label_header(cv::Size size, const Palette& palette) {
+  return palette.size() <= 256 ? RasterHeader{size, CV_8U, palette} : RasterHeader{size, CV_16U};
+}
+
+}  // namespace dyseg

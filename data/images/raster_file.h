@@ -1,0 +1,53 @@
+// PNG, JPEG, BMP and TIFF files, told apart by content, and read and written in bands of rows.
+#pragma once
+
+#include <dyseg/data/images/codecs/codecs.h>
+#include <dyseg/data/images/fault.h>
+#include <dyseg/framework/shape.h>
+
+namespace dyseg {
+
+bool has_image_extension(const std::string& path);
+bool has_image_signature(const std::string& path);
+
+/// A file's samples, upright: its EXIF or TIFF orientation is applied. Failures are DataFaults.
+class RasterReader {
+ public:
+  /// Reads only the header.
+  explicit RasterReader(std::string path);
+
+  const std::string& path() const { return path_; }
+  const Decoder& stored() const { return *decoder_; }
+  Size2 size() const;
+  /// What it holds while it reads. A file that is interlaced or rotated is held whole.
+  size_t working_bytes() const;
+  cv::Mat next(int64_t rows);
+
+ private:
+  bool streams() const { return decoder_->in_bands && decoder_->orientation == 1; }
+
+  std::string path_;
+  std::unique_ptr<Decoder> decoder_;
+  cv::Mat whole_;
+  int next_row_ = 0;
+};
+
+/// Writes the format that the extension names. The file appears when finish() is called.
+class RasterWriter {
+ public:
+  RasterWriter(const std::string& path, const RasterHeader& header);
+  /// They are converted to the header's depth.
+  void write(const cv::Mat& rows);
+  void finish();
+
+ private:
+  std::string path_;
+  int depth_;
+  OutputFile file_;
+  std::unique_ptr<Encoder> encoder_;
+};
+
+/// For class ids: indexed, or 16-bit grey if the palette has over 256 colours.
+RasterHeader label_header(cv::Size size, const Palette& palette);
+
+}  // namespace dyseg

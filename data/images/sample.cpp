@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include <dyseg/data/images/color.h>
+#include <dyseg/data/images/sample.h>
+
+namespace dyseg {
+namespace {
+
+/// Where an output position samples: between `first` and the next, clamped at the edges.
+struct Tap {
+  Tap(int64_t position, int64_t in, int64_t out) {
+    const double at = (static_cast<double>(position) + 0.5) * static_cast<double>(in) / static_cast<double>(out) - 0.5;
+    const double inside = std::clamp(at, 0.0, static_cast<double>(in - 1));
+    first = static_cast<int>(inside);
+    next_weight = static_cast<float>(inside - first);
+  }
+
+  int first;
+  float next_weight;
+};
+
+template <class Value>
+void blend_rows(const cv::Mat& image, const Tap& tap, int left, size_t count, float* blended) {
+  const auto* above = image.ptr<Value>(tap.first, left);
+  const auto* below = image.ptr<Value>(std::min(tap.first + 1, image.rows - 1), left);
+  const float weight = tap.next_weight;
+  for (size_t i = 0; i < count; ++i) blended[i] = above[i] + weight * (static_cast<float>(below[i]) - above[i]);
+}
+
+/// Ours, because OpenCV cannot compute only a window of a resized image.
+cv::Mat resize_window(const cv::Mat& image, Size2 size, const Box& window, int depth) {
+  using Four [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
+  const size_t channels = image.channels();
+  std::vector<Tap> columns;
+  columns.reserve(window.width);
+  for (int64_t x = window.left; x < window.right(); ++x) columns.emplace_back(x, image.cols, size.width);
+  const int left = columns.front().first;
+  const size_t span = (std::min(columns.back().first + 2, image.cols) - left) * channels;
+  // Four channels go at once, so both rows have room to overrun. Each pixel overwrites what the last one spilt.
+  std::vector<float> blended(span + channels + 4);
+  std::vector<float> row(window.width * channels + 4);
+  cv::Mat result(to_cv(window.size()), CV_MAKETYPE(depth, image.channels()));
+  for (int y = 0; y < result.rows; ++y) {
+    (image.depth() == CV_8U ? blend_rows<uint8_t> : blend_rows<float>)(image,
+                                                                       Tap(window.top + y, image.rows, size.height),
+                                                                       left, span, blended.data());
+    float* out = row.data();
+    for (const Tap& tap : columns) {
+      const float* in = blended.data() + (tap.first - left) * channels;
+      for (size_t c = 0; c < channels; c += 4) {
+        const Four near = *reinterpret_cast<const Four*>(in + c);
+        *reinterpret_cast<Four*>(out + c) =
+            near + tap.next_weight * (*reinterpret_cast<const Four*>(in + channels + c) - near);
+      }
+      out += channels;
+    }
+    depth == CV_8U ? truncate_to_bytes(row.data(), row.size() - 4, result.ptr(y))
+                   : static_cast<void>(std::copy(row.begin(), row.end() - 4, result.ptr<float>(y)));
+  }
+  return result;
+}
+
+}  // namespace
+
+cv::Mat Sample::label_in(const Box& window) const {
+  if (label.empty()) return {};
+  if (size() == plane_of(label)) return label(to_cv(window));
+  // OpenCV's rule, with its rounding.
+  const auto nearest = [](int64_t position, int in, int64_t out) {
+    return std::min(static_cast<int>(static_cast<double>(position) * (1 / (static_cast<double>(out) / in))), in - 1);
+  };
+  std::vector<int> columns(window.width);
+  for (int64_t x = 0; x < window.width; ++x) columns[x] = nearest(window.left + x, label.cols, size().width);
+  cv::Mat result(to_cv(window.size()), CV_16U);
+  for (int y = 0; y < result.rows; ++y) {
+    const auto* in = label.ptr<uint16_t>(nearest(window.top + y, label.rows, size().height));
+    std::transform(columns.begin(), columns.end(), result.ptr<uint16_t>(y), [in](int x) { return in[x]; });
+  }
+  return result;
+}
+
+void Sample::cut(const Box& window) {
+  label = label_in(window);
+  image = size() == plane_of(image) ? image(to_cv(window))
+                                    : resize_window(image, size(), window, fractions_matter ? CV_32F : CV_8U);
+  pending_size.reset();
+}
+
+cv::Mat as_float(const cv::Mat& image) {
+  if (image.depth() == CV_32F) return image;
+  cv::Mat converted;
+  image.convertTo(converted, CV_32F);
+  return converted;
+}
+
+Tensor stack_images(const std::vector<cv::Mat>& images) {
+  const cv::Mat& first = images.at(0);
+  const bool bytes = std::all_of(images.begin(), images.end(), [](const cv::Mat& m) { return m.depth() == CV_8U; });
+  const int depth = bytes ? CV_8U : CV_32F;
+  Tensor batch = empty({std::ssize(images), first.channels(), first.rows, first.cols}, Device::cpu(),
+                       bytes ? DType::UInt8 : DType::Float32);
+  auto* out = static_cast<uint8_t*>(batch.mutable_raw());
+  for (const cv::Mat& image : images) {
+    DYSEG_CHECK(image.size() == first.size() && image.channels() == first.channels(), "the images differ in size");
+    // OpenCV's layout is ours, so a matrix can stand on the tensor's memory.
+    image.convertTo(cv::Mat(image.size(), CV_MAKETYPE(depth, image.channels()), out), depth);
+    out += batch.bytes() / images.size();
+  }
+  return batch;
+}
+
+Tensor stack_labels(const std::vector<cv::Mat>& labels) {
+  const cv::Size size = labels.at(0).size();
+  Tensor batch = empty({std::ssize(labels), size.height, size.width}, Device::cpu(), DType::Int32);
+  auto* out = batch.mutable_data<int32_t>();
+  for (const cv::Mat& label : labels) {
+    DYSEG_CHECK(label.size() == size, "the labels differ in size");
+    label.convertTo(cv::Mat(size, CV_32S, out), CV_32S);
+    out += label.total();
+  }
+  return batch;
+}
+
+void copy_labels(const Tensor& labels, const cv::Mat& ids) {
+  const Tensor on_host = labels.to(Device::cpu());
+  cv::Mat(ids.size(), CV_32S, on_host.mutable_raw()).convertTo(ids, CV_16U);
+}
+
+}  // namespace dyseg

@@ -1,0 +1,75 @@
+#include <numeric>
+
+#include <dyseg/data/loading/loader.h>
+#include <dyseg/data/loading/prefetcher.h>
+#include <dyseg/framework/ranks/ranks.h>
+
+namespace dyseg {
+
+Batches::Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key,
+                 std::optional<Transforms> strong)
+    : dataset_(std::move(dataset)), batch_size_(batch_size), key_(key), strong_(std::move(strong)) {
+  if (batch_size < 1 || per_epoch() == 0) {
+    throw DataFault(
+        fault::kTooFew,
+        fmt::format("batch_size is {}{}, but the training set has {} images", batch_size,
+                    rank_count() == 1 ? "" : fmt::format(" on each of {} ranks", rank_count()), dataset_->size()));
+  }
+}
+
+int64_t Batches::per_epoch() const { return dataset_->size() / (batch_size_ * rank_count()); }
+
+std::vector<int64_t> Batches::indices_at(int64_t step) const {
+  std::vector<int64_t> order(dataset_->size());
+  std::iota(order.begin(), order.end(), 0);
+  RandomStream(key_.derive("order").derive(step / per_epoch())).shuffle(order);
+  const auto first = order.begin() + step % per_epoch() * batch_size_ * rank_count();
+  return {first, first + batch_size_ * rank_count()};
+}
+
+std::vector<std::string> Batches::files_at(int64_t step) const {
+  std::vector<std::string> files;
+  for (const int64_t index : indices_at(step)) files.push_back(dataset_->files(index).image);
+  return files;
+}
+
+Batch Batches::at(int64_t step) const {
+  const std::vector<int64_t> indices = indices_at(step);
+  const int64_t first = rank() * batch_size_;
+  std::vector<cv::Mat> images;
+  std::vector<cv::Mat> labels;
+  std::vector<cv::Mat> strong_images;
+  for (int64_t position = first; position < first + batch_size_; ++position) {
+    const RandomKey key = key_.derive("sample").derive(step).derive(position);
+    Sample sample =
+        dataset_->load_for_training(indices[position], key, strong_ ? Recoloring::Skipped : Recoloring::Applied);
+    // A window on a larger image would keep all of that alive.
+    const auto own = [](const cv::Mat& pixels) { return pixels.isSubmatrix() ? pixels.clone() : pixels; };
+    images.push_back(own(sample.image));
+    labels.push_back(own(sample.label));
+    if (sample.image.size() != images[0].size()) {
+      throw InputError(
+          "one batch holds {} at {} x {} and {} at {} x {}. Add RandomPaddingCrop or Resize to the transforms.",
+          dataset_->files(indices[first]).image, images[0].cols, images[0].rows,
+          dataset_->files(indices[position]).image, sample.image.cols, sample.image.rows);
+    }
+    if (!strong_) continue;
+    strong_->apply(sample, key.derive("strong"));
+    strong_images.push_back(own(sample.image));
+  }
+  return {stack_images(images), stack_labels(labels), strong_ ? stack_images(strong_images) : Tensor()};
+}
+
+Loader::Loader(const std::vector<Batches>& streams, int64_t begin, int64_t end, int workers)
+    : prefetcher_(std::make_unique<Prefetcher<std::vector<Batch>>>(begin, end, workers, [streams](int64_t step) {
+        std::vector<Batch> batches;
+        batches.reserve(streams.size());
+        for (const Batches& stream : streams) batches.push_back(stream.at(step));
+        return batches;
+      })) {}
+
+Loader::~Loader() = default;
+
+std::vector<Batch> Loader::next() { return prefetcher_->next(); }
+
+}  // namespace dyseg

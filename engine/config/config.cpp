@@ -1,0 +1,178 @@
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include <dyseg/data/datasets/text_file.h>
+#include <dyseg/engine/config/config.h>
+#include <dyseg/engine/config/yaml.h>
+#include <dyseg/framework/options.h>
+#include <dyseg/framework/plugin.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr uint64_t kMostFileBytes = 1 << 20;
+constexpr int kMostFiles = 64;
+
+std::vector<Value> one_or_many(const Value& value) {
+  return value.kind() == Value::Kind::List ? value.as_list() : std::vector{value};
+}
+
+/// Mappings merge key by key, and anything else is replaced whole.
+Value merged(const Value& base, const Value& child) {
+  const bool inherits = !child.contains("_inherited_") || child["_inherited_"].as_boolean();
+  if (base.kind() != Value::Kind::Map || child.kind() != Value::Kind::Map || !inherits) return child;
+  Value result = base;
+  result.set_origin(child.origin());
+  for (const Value& value : child.as_map()) result.set(value.key(), merged(base[value.key()], value));
+  return result;
+}
+
+void remove_markers(Value& value) {
+  value.erase("_inherited_");
+  for (Value& child : value.children()) remove_markers(child);
+}
+
+/// `chain` holds the files that led here.
+Value load_with_bases(const fs::path& path, std::vector<fs::path> chain, int& files_read) {
+  if (++files_read > kMostFiles)
+    throw InputError("{}: the config is made of more than {} files", chain.at(0).string(), kMostFiles);
+  Value own = parse_yaml(read_text(path, kMostFileBytes), {path, path.parent_path()}, LineNumbers::Shown);
+  own.as_map();
+  chain.push_back(path);
+  const Value bases = own["_base_"];
+  own.erase("_base_");
+  if (bases.is_null()) return own;
+  // Of several bases, an earlier one wins.
+  for (const Value& name : one_or_many(bases)) {
+    const fs::path base = path.parent_path() / name.as_text();
+    if (!fs::exists(base)) name.fail("'{}' does not exist. It is taken from this file's folder.", base.string());
+    if (std::any_of(chain.begin(), chain.end(),
+                    [&](const fs::path& earlier) { return fs::equivalent(earlier, base); })) {
+      name.fail("'{}' is its own base, through {}", base.string(), join({chain.begin(), chain.end()}));
+    }
+    own = merged(load_with_bases(base, chain, files_read), own);
+  }
+  return own;
+}
+
+/// PaddleSeg 2.4 reads `learning_rate: 0.01` or `{value, decay: {type, ...}}` where there is no lr_scheduler.
+void modernize_learning_rate(Value& root) {
+  const Value old = root["learning_rate"];
+  if (old.is_null() || root.contains("lr_scheduler")) return;
+  const bool constant = old.kind() == Value::Kind::Scalar;
+  Value schedule = old["decay"].is_null() ? Value::map() : old["decay"];
+  schedule.set_origin(old.origin());
+  const std::map<std::string, std::string> types{
+      {"poly", "PolynomialDecay"}, {"piecewise", "PiecewiseDecay"}, {"stepdecay", "StepDecay"}};
+  const std::string type = schedule["type"].is_null() ? "poly" : schedule["type"].as_text();
+  if (!types.contains(type)) schedule["type"].fail("must be poly, piecewise or stepdecay, found '{}'", type);
+  schedule.set("type", Value::text(types.at(type)));
+  schedule.set(type == "piecewise" ? "values" : "learning_rate", constant ? old : old["value"]);
+  if (constant) schedule.set("end_lr", old);
+  root.erase("learning_rate");
+  root.set("lr_scheduler", schedule);
+}
+
+void read_none_as_null(Value& value) {
+  if (value.kind() == Value::Kind::Scalar && value.as_text() == "None") value.clear();
+  for (Value& child : value.children()) read_none_as_null(child);
+}
+
+/// The list item or mapping value that `name` selects. Only the last name of a path may be new.
+Value& descend(Value& parent, const std::string& name, bool may_be_new, const std::string& place) {
+  if (parent.kind() == Value::Kind::List) {
+    const auto index = parse_integer(name);
+    if (!index || *index < 0 || *index >= std::ssize(parent.children())) {
+      throw InputError("{}: '{}' is a list of {}, so '{}' must be an index from 0", place, parent.key(),
+                       parent.children().size(), name);
+    }
+    return parent.children()[*index];
+  }
+  if (parent.kind() != Value::Kind::Map) throw InputError("{}: '{}' holds no keys", place, parent.key());
+  if (Value* found = parent.find(name)) return *found;
+  if (may_be_new) return parent.set(name, {});
+  std::vector<std::string> keys;
+  for (const Value& sibling : parent.as_map()) keys.push_back(sibling.key());
+  throw InputError("{}: the config has no '{}' there.{}", place, name, suggest(name, keys));
+}
+
+void apply(Value& root, const Override& change, const std::string& folder) {
+  const size_t equals = change.assignment.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw InputError("{}: expected key=value, found '{}'", change.flag, change.assignment);
+  }
+  const std::string key = change.assignment.substr(0, equals);
+  const std::string place = change.flag == "--opts" ? "--opts " + key : change.flag;
+  Value value = parse_yaml(change.assignment.substr(equals + 1), {place, folder}, LineNumbers::Hidden);
+  read_none_as_null(value);
+
+  const std::vector<std::string> names = split(key, ".");
+  Value* target = &root;
+  for (size_t i = 0; i < names.size(); ++i) target = &descend(*target, names[i], i + 1 == names.size(), place);
+  target->replace(std::move(value));
+}
+
+void warn_of_unknown_keys(const Value& root) {
+  std::vector<std::string> known;
+  for (const Option& option : Config::declared_keys()) known.push_back(option.name());
+  for (const Value& value : root.as_map()) {
+    if (std::ranges::find(known, value.key()) != known.end()) continue;
+    log_warning("{}", value.locate("dyseg does not use this key." + suggest(value.key(), known)));
+  }
+}
+
+void load_plugins(const Value& plugins) {
+  if (plugins.is_null()) return;
+  for (const Value& name : one_or_many(plugins)) {
+    const fs::path beside_config = fs::path(name.origin().folder) / name.as_text();
+    try {
+      load_plugin(!fs::exists(name.as_text()) && fs::exists(beside_config) ? beside_config.string() : name.as_text());
+    } catch (const InputError& error) {
+      name.fail("{}", error.what());
+    }
+  }
+}
+
+}  // namespace
+
+Config::Config(const std::string& path, const std::vector<Override>& overrides) {
+  int files_read = 0;
+  root_ = load_with_bases(path, {}, files_read);
+  remove_markers(root_);
+  modernize_learning_rate(root_);
+  if (root_["test_config"].is_null()) root_.set("test_config", Value::map());
+  for (const Override& change : overrides) apply(root_, change, fs::path(path).parent_path());
+  warn_of_unknown_keys(root_);
+  load_plugins(root_["plugins"]);
+}
+
+std::vector<Option> Config::declared_keys() {
+  using enum Option::Type;
+  return {
+      Option("iters", Integer, "steps of training"),
+      Option("batch_size", Integer, "images per step and process"),
+      Option("model", Any, "a model"),
+      Option("train_dataset", Any, "a dataset"),
+      Option("val_dataset", Any, "a dataset, for `eval` and --do_eval").optional(),
+      Option("loss", Any, "`types`, a loss for each of the model's outputs or one for all, and `coef`, their weights"),
+      Option("optimizer", Any, "an optimizer"),
+      Option("lr_scheduler", Any, "an lr_scheduler"),
+      Option("test_config", Any, "how `eval` and `infer` run the model").optional(),
+      Option("semi_supervised", Any, "a method that also learns from unlabelled images").optional(),
+      Option("plugins", Any, "libraries to load, from the working directory or else the config's folder").optional()};
+}
+
+const Value& Config::require(std::string_view key) const {
+  if (root_[key].is_null()) root_.fail("the config needs '{}'", key);
+  return root_[key];
+}
+
+int64_t Config::count(std::string_view key) const {
+  return Option(std::string(key), Option::Type::Integer, "").within(1, INT32_MAX).resolve(require(key)).as_integer();
+}
+
+}  // namespace dyseg

@@ -1,0 +1,111 @@
+#include <dyseg/data/datasets/dataset.h>
+#include <dyseg/engine/config/model_card.h>
+#include <dyseg/engine/config/yaml.h>
+#include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/text.h>
+#include <dyseg/models/model.h>
+
+namespace dyseg {
+namespace {
+
+constexpr const char* kFormat = "dyseg.model";
+
+void require_agreement(const Value& config, const char* key, int64_t expected, const char* other) {
+  if (!config[key].is_null() && config[key].as_integer() != expected) {
+    config[key].fail("{} here, but {} for {}. Make them agree.", config[key].as_integer(), expected, other);
+  }
+}
+
+DatasetFacts dataset_facts(const Config& config) {
+  if (config["train_dataset"].is_null()) return DatasetFacts::of(config.require("val_dataset"));
+  DatasetFacts train = DatasetFacts::of(config["train_dataset"]);
+  if (const Value& val_config = config["val_dataset"]; !val_config.is_null()) {
+    const DatasetFacts val = DatasetFacts::of(val_config);
+    require_agreement(val_config, "num_classes", train.num_classes, "train_dataset");
+    if (val.channels != train.channels)
+      val_config.fail("img_channels is {} here, but {} for train_dataset", val.channels, train.channels);
+    if (train.class_names.empty()) train.class_names = val.class_names;
+  }
+  return train;
+}
+
+Value spelt_out(const char* kind, const Value& config, const Value& implied) {
+  const Options options = resolve_options(find_component(kind, config), config, implied);
+  Value result = Value::map();
+  result.set_origin(config.origin());
+  result.set("type", config["type"]);
+  for (const Value& value : options.all().as_map()) {
+    if (value.is_null() || value.key() == "pretrained") continue;
+    result.set(value.key(), value.key() == "backbone" ? spelt_out(Backbone::kKind, value, implied) : value);
+  }
+  return result;
+}
+
+Value parse_entry(const Metadata& metadata, const std::string& key, const std::string& path) {
+  if (!metadata.contains(key)) throw InputError("{}: the metadata has no '{}'", path, key);
+  return parse_yaml(metadata.at(key), {fmt::format("{} ({})", path, key), ""}, LineNumbers::Hidden);
+}
+
+}  // namespace
+
+ModelCard ModelCard::from_config(const Config& config) {
+  DatasetFacts facts = dataset_facts(config);
+  const Value& model = config.require("model");
+  require_agreement(model, "num_classes", facts.num_classes, "the data set");
+  require_agreement(model, "in_channels", facts.channels, "the data set's img_channels");
+  require_agreement(model["backbone"], "in_channels", facts.channels, "the data set's img_channels");
+  Value implied = Value::map();
+  implied.set("num_classes", Value::integer(facts.num_classes));
+  implied.set("in_channels", Value::integer(facts.channels));
+
+  for (auto c = std::ssize(facts.class_names); c < facts.num_classes; ++c)
+    facts.class_names.push_back(std::to_string(c));
+  const Value transforms = config["val_dataset"].is_null()
+                               ? Transforms(config["train_dataset"]["transforms"]).evaluation_part()
+                               : config["val_dataset"]["transforms"];
+  Transforms(transforms).require_fit_for_evaluation();
+  return {spelt_out(SegmentationModel::kKind, model, implied), transforms, config["test_config"], facts.class_names};
+}
+
+bool ModelCard::is_in(const Metadata& metadata, const std::string& path) {
+  if (!metadata.contains("format") || !metadata.at("format").starts_with("dyseg.")) return false;
+  check_format(metadata, kFormat, kFormatVersion, path);
+  return true;
+}
+
+ModelCard ModelCard::from_metadata(const Metadata& metadata, const std::string& path) {
+  if (!is_in(metadata, path))
+    throw InputError("{}: the file holds weights but does not describe its model. Give --config too.", path);
+  ModelCard card{parse_entry(metadata, "model", path),
+                 parse_entry(metadata, "transforms", path),
+                 parse_entry(metadata, "test_config", path),
+                 {}};
+  const Value names = parse_entry(metadata, "class_names", path);
+  for (const Value& name : names.as_list()) card.class_names.push_back(name.as_text());
+  return card;
+}
+
+Metadata ModelCard::to_metadata() const {
+  std::vector<std::string> names;
+  names.reserve(class_names.size());
+  for (const std::string& name : class_names) names.push_back(json_quoted(name));
+  return {{"format", kFormat},
+          {"format_version", std::to_string(kFormatVersion)},
+          {"model", model.to_json()},
+          {"transforms", transforms.to_json()},
+          {"test_config", test_config.to_json()},
+          {"class_names", "[" + join(names) + "]"}};
+}
+
+void check_format(const Metadata& metadata, const std::string& format, int newest_version, const std::string& path) {
+  const auto entry = [&](const char* key) { return metadata.contains(key) ? metadata.at(key) : "none"; };
+  if (entry("format") != format)
+    throw InputError("{}: expected a {} file, but its format is {}", path, format, entry("format"));
+  const int64_t version = parse_integer(entry("format_version")).value_or(0);
+  if (version < 1 || version > newest_version) {
+    throw InputError("{}: its format version is {}, and this dyseg reads up to {}. Use a newer dyseg.", path,
+                     entry("format_version"), newest_version);
+  }
+}
+
+}  // namespace dyseg

@@ -1,0 +1,132 @@
+#include <dyseg/data/loading/prefetcher.h>
+#include <dyseg/engine/eval/evaluator.h>
+#include <dyseg/engine/support/progress.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/log.h>
+
+namespace dyseg {
+namespace {
+
+class EvaluationMode {
+ public:
+  explicit EvaluationMode(Module& module) : module_(module), was_training_(module.training()) {
+    module.set_training(false);
+  }
+  ~EvaluationMode() { module_.set_training(was_training_); }
+  EvaluationMode(const EvaluationMode&) = delete;
+  EvaluationMode& operator=(const EvaluationMode&) = delete;
+
+ private:
+  Module& module_;
+  bool was_training_;
+};
+
+bool is_small(const ImageFacts& image) { return image.size.area() * CV_ELEM_SIZE(image.type) <= 8 << 20; }
+
+/// Counts on the device, and keeps a preview for the report.
+class Scorer : public Receiver {
+ public:
+  /// `whole_label` is empty unless it has been read already.
+  Scorer(const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label, Device device, EvaluationShare& share)
+      : dataset_(dataset),
+        index_(index),
+        whole_label_(std::move(whole_label)),
+        counts_(dataset.facts().num_classes, dataset.facts().ignore_index, device),
+        preview_(size),
+        share_(share) {
+    if (whole_label_.empty()) reader_.emplace(dataset.open_label(index, size));
+  }
+
+  void start_band(const Box& band) override {
+    label_ = reader_ ? reader_->next(band.height) : whole_label_(to_cv(band));
+    prediction_.create(label_.size(), CV_16U);
+  }
+
+  void take(const Box& box, const Tensor& labels, const Tensor& /*logits*/) override {
+    const cv::Rect in_band = to_cv({0, box.left, box.height, box.width});
+    counts_.add(stack_labels({label_(in_band)}).to(labels.device()), labels);
+    copy_labels(labels, prediction_(in_band));
+  }
+
+  void finish_band(const Box& band, PixelSource& pixels) override { preview_.add(band, pixels, label_, prediction_); }
+
+  void finish() override {
+    if (reader_) reader_->require_valid();
+    share_.worst.offer(dataset_, index_, share_.confusion.add(counts_), preview_);
+  }
+
+ private:
+  const Dataset& dataset_;
+  int64_t index_;
+  cv::Mat whole_label_, label_, prediction_;
+  std::optional<LabelReader> reader_;
+  PixelCounts counts_;
+  Preview preview_;
+  EvaluationShare& share_;
+};
+
+}  // namespace
+
+Evaluator::Evaluator(const Model& model, std::shared_ptr<const Dataset> dataset, const InferenceOptions& options,
+                     int workers)
+    : model_(model), dataset_(std::move(dataset)), workers_(std::min(workers, 2)), segmenter_(model, options) {
+  for (int64_t i = 0; i < dataset_->size(); ++i) {
+    ImageFacts facts(ImageReader(dataset_->files(i).image, dataset_->facts().channels));
+    facts.decoder_bytes += dataset_->open_label(i, facts.size).raster().working_bytes();
+    images_.push_back({dataset_->files(i).image, facts});
+  }
+}
+
+size_t Evaluator::prefetch_bytes(MemoryNeed held) const {
+  size_t largest = 0;
+  for (const auto& [path, facts, pixels] : images_) {
+    if (is_small(facts))
+      largest = std::max(largest, facts.decoder_bytes + facts.size.area() * (CV_ELEM_SIZE(facts.type) + 4));
+  }
+  const size_t bytes = workers_ == 0 ? 0 : (workers_ + 2) * largest;
+  return 16 * bytes <= MemoryOutlook(model_.device, held).spare().host ? bytes : 0;
+}
+
+void Evaluator::announce(MemoryNeed held) {
+  const MemoryNeed counting = ConfusionMatrix::need(dataset_->facts().num_classes);
+  held = {held.tensors + counting.tensors, held.host + counting.host};
+  segmenter_.announce(images_, {held.tensors, held.host + prefetch_bytes(held)});
+}
+
+EvaluationShare Evaluator::count_own_share() {
+  const int64_t share = (dataset_->size() - rank() + rank_count() - 1) / rank_count();
+  const auto index_of = [](int64_t i) { return i * rank_count() + rank(); };
+  log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
+  const EvaluationMode mode(*model_.network);
+  const std::shared_ptr<void> rests(nullptr, [&](void* /*nothing*/) { segmenter_.rest(); });
+  const MemoryNeed counting = ConfusionMatrix::need(dataset_->facts().num_classes);
+  const size_t ahead_bytes = prefetch_bytes(counting);
+  const HostReservation reservation(ahead_bytes + counting.host);
+  Prefetcher<Sample> decoded(0, share, workers_, [&](int64_t i) -> Sample {
+    if (ahead_bytes == 0 || !is_small(images_[index_of(i)].facts)) return {};
+    const FilePair& files = dataset_->files(index_of(i));
+    return {read_image(files.image, dataset_->facts().channels), read_label(files.label, dataset_->facts().coding)};
+  });
+
+  EvaluationShare seen{{model_.card.class_names, dataset_->facts().ignore_index}};
+  Progress progress("eval", share);
+  for (int64_t i = 0; i < share; ++i) {
+    const Sample sample = decoded.next();
+    ImageJob image = images_[index_of(i)];
+    image.pixels = sample.image;
+    const auto make_scorer = [&] {
+      return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device, seen);
+    };
+    segmenter_.segment(image, make_scorer, {counting.tensors, 0});
+    progress.update(i + 1);
+  }
+  return seen;
+}
+
+Evaluation EvaluationShare::join_ranks() && {
+  confusion.sum_over_ranks();
+  worst.merge_ranks();
+  return {confusion.metrics(), std::move(worst)};
+}
+
+}  // namespace dyseg

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <dyseg/data/datasets/dataset.h>
+#include <dyseg/engine/eval/metrics.h>
+#include <dyseg/engine/eval/worst_images.h>
+#include <dyseg/engine/infer/segmenter.h>
+
+namespace dyseg {
+
+struct Evaluation {
+  Metrics metrics;
+  WorstImages worst;
+};
+
+/// What one rank has seen of its images.
+struct EvaluationShare {
+  /// Every rank must call it.
+  Evaluation join_ranks() &&;
+
+  ConfusionMatrix confusion;
+  WorstImages worst = {};
+};
+
+/// Scores a model one image at a time, and leaves it in the mode that it was in.
+class Evaluator {
+ public:
+  /// Reads the files' headers.
+  Evaluator(const Model& model, std::shared_ptr<const Dataset> dataset, const InferenceOptions& options, int workers);
+
+  /// See Segmenter::announce().
+  void announce(MemoryNeed held = {});
+  /// This rank's share of the images. It waits for no other rank.
+  EvaluationShare count_own_share();
+  /// Of all ranks' shares.
+  Evaluation run() { return count_own_share().join_ranks(); }
+
+ private:
+  /// What it takes to decode small images ahead; zero if memory is too short for that.
+  size_t prefetch_bytes(MemoryNeed held) const;
+
+  const Model& model_;
+  std::shared_ptr<const Dataset> dataset_;
+  int workers_;
+  Segmenter segmenter_;
+  std::vector<ImageJob> images_;
+};
+
+}  // namespace dyseg

@@ -1,0 +1,64 @@
+// Metrics as text and as JSON.
+#include <algorithm>
+
+#include <nlohmann/json.hpp>
+
+#include <dyseg/engine/eval/metrics.h>
+#include <dyseg/framework/support/log.h>
+
+namespace dyseg {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Score = double ClassMetrics::*;
+
+std::string as_array(const std::vector<ClassMetrics>& classes, Score score) {
+  std::string text;
+  for (const ClassMetrics& c : classes) text += c.present ? fmt::format(" {:.4f}", c.*score) : " nan";
+  return "[" + text.substr(1) + "]";
+}
+
+std::string as_table(const std::vector<ClassMetrics>& classes) {
+  size_t width = 5;
+  for (const ClassMetrics& c : classes) width = std::max(width, c.name.size());
+  const auto row = [&](const auto& name, const auto& iou, const auto& precision, const auto& recall,
+                       const auto& pixels) {
+    return fmt::format("\n  {:<{}}  {:>6}  {:>9}  {:>6}  {:>12}", name, width, iou, precision, recall, pixels);
+  };
+  std::string table = row("class", "IoU", "precision", "recall", "pixels");
+  for (const ClassMetrics& c : classes) {
+    const auto cell = [&](double score) { return c.present ? fmt::format("{:.4f}", score) : "n/a"; };
+    table += row(c.name, cell(c.iou), cell(c.precision), cell(c.recall), c.labelled_pixels);
+  }
+  return table;
+}
+
+}  // namespace
+
+void Metrics::log() const {
+  log_info("[EVAL] #Images: {} mIoU: {:.4f} Acc: {:.4f} Kappa: {:.4f} Dice: {:.4f}", images, miou, accuracy, kappa,
+           dice);
+  log_info("[EVAL] Class IoU: \n{}", as_array(classes, &ClassMetrics::iou));
+  log_info("[EVAL] Class Precision: \n{}", as_array(classes, &ClassMetrics::precision));
+  log_info("[EVAL] Class Recall: \n{}", as_array(classes, &ClassMetrics::recall));
+  log_info("[EVAL] By class:{}", as_table(classes));
+  if (const auto absent = std::count_if(classes.begin(), classes.end(), [](const auto& c) { return !c.present; })) {
+    log_info("[EVAL] Left out of the means, as neither labelled nor predicted: {} of {} classes.", absent,
+             classes.size());
+  }
+}
+
+std::string Metrics::to_json(int indent) const {
+  Json json{{"images", images}, {"miou", miou}, {"acc", accuracy}, {"kappa", kappa}, {"dice", dice}};
+  for (const ClassMetrics& c : classes) {
+    const auto score = [&](double value) { return c.present ? Json(value) : Json(); };
+    json["class_names"].push_back(c.name);
+    json["class_iou"].push_back(score(c.iou));
+    json["class_precision"].push_back(score(c.precision));
+    json["class_recall"].push_back(score(c.recall));
+    json["class_pixels"].push_back(c.labelled_pixels);
+  }
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace dyseg

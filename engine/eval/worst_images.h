@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/planes/preview.h>
+
+namespace dyseg {
+
+/// The few validation images with the largest share of wrong pixels, as HTML figures.
+class WorstImages {
+ public:
+  void offer(const Dataset& dataset, int64_t index, double wrong_share, const Preview& preview);
+  /// Every rank must call it.
+  void merge_ranks();
+  /// The worst first.
+  std::string html() const;
+
+ private:
+  struct Entry {
+    double wrong_share;
+    int64_t index;
+    std::string html = {};
+  };
+
+  /// Null if it is not among the worst.
+  Entry* insert(const Entry& entry);
+
+  std::vector<Entry> entries_;
+};
+
+}  // namespace dyseg

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <dyseg/framework/replay/replay.h>
+#include <dyseg/models/model.h>
+#include <dyseg/ops/nn/folded_norm.h>
+
+namespace dyseg {
+
+/// Runs a network that is in evaluation mode. On a GPU's tuned path, once images of one size keep coming, it keeps the
+/// folded weights and replays a graph. So call rest() before the network changes.
+class ForwardPass {
+ public:
+  /// Of one size, which run as they are: timing the engines is not worth it for so few.
+  static constexpr int kFirstRuns = 2;
+  static constexpr int kRunsToSettle = kFirstRuns + Replay::kRunsToSettle;
+
+  ForwardPass(const SegmentationModel& network, Device device) : network_(network), replay_(device, "Inference") {}
+
+  /// The main output.
+  Logits logits(const Tensor& image);
+  Tensor labels(const Tensor& image);
+
+  /// Whether there is room for what it would keep: a pass's memory, and the weights once more.
+  void allow_keeping(bool allowed) { may_keep_ = allowed; }
+  bool keeps_memory() const { return runs_ > kFirstRuns; }
+  void rest();
+
+ private:
+  enum Output { kLogits, kLabels };
+
+  Tensor run(const Tensor& image, Output output);
+
+  const SegmentationModel& network_;
+  bool may_keep_ = true;
+  Shape shape_;
+  int64_t runs_ = 0;  // At that shape.
+  bool align_corners_ = false;
+  FoldedWeights folded_;
+  Replay replay_;
+};
+
+}  // namespace dyseg

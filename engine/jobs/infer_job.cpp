@@ -1,0 +1,160 @@
+#include <algorithm>
+#include <cmath>
+
+#include <dyseg/engine/infer/npy_file.h>
+#include <dyseg/engine/infer/segmenter.h>
+#include <dyseg/engine/jobs/infer_job.h>
+#include <dyseg/engine/report/class_areas.h>
+#include <dyseg/engine/support/progress.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+constexpr size_t kAreasPerRound = 1 << 17;
+
+/// In place, on [classes, pixels].
+void to_probabilities(std::vector<float>& values, size_t pixels) {
+  for (size_t pixel = 0; pixel < pixels; ++pixel) {
+    float largest = values[pixel];
+    float total = 0;
+    for (size_t i = pixel; i < values.size(); i += pixels) largest = std::max(largest, values[i]);
+    for (size_t i = pixel; i < values.size(); i += pixels) total += values[i] = std::exp(values[i] - largest);
+    for (size_t i = pixel; i < values.size(); i += pixels) values[i] /= total;
+  }
+}
+
+class ResultWriter : public Receiver {
+ public:
+  /// `areas` is empty, or gets each class's pixels.
+  ResultWriter(const InferInput& input, const InferOutputs& outputs, int64_t classes, std::span<int64_t> areas)
+      : palette_(class_palette(classes)), areas_(areas) {
+    std::ranges::fill(areas_, 0);
+    const RasterReader original(input.path);
+    const cv::Size size = to_cv(original.size());
+    // The tags describe the pixels as they are stored.
+    const Georeference place =
+        original.stored().orientation == 1 ? original.stored().header.georeference : Georeference();
+    const std::string mask_stem = fmt::format("{}/{}/{}", outputs.save_dir, kMaskFolder, input.mask_stem);
+    RasterHeader mask = label_header(size, palette_);
+    mask.georeference = place;
+    masks_.emplace_back(mask_stem + ".png", mask);
+    if (!place.empty()) masks_.emplace_back(mask_stem + ".tif", mask);
+    overlay_.emplace(fmt::format("{}/{}/{}", outputs.save_dir, kOverlayFolder, input.overlay_name),
+                     RasterHeader{size, CV_8UC3, {}, place});
+    const auto array_in = [&](const char* folder) {
+      return fmt::format("{}/{}/{}.npy", outputs.save_dir, folder, input.mask_stem);
+    };
+    if (outputs.save_logits) logits_.emplace(array_in("logits"), classes, original.size());
+    if (outputs.save_probabilities) probabilities_.emplace(array_in("probabilities"), classes, original.size());
+  }
+
+  bool wants_logits() const override { return logits_ || probabilities_; }
+
+  void start_band(const Box& band) override { ids_.create(to_cv(band.size()), CV_16U); }
+
+  void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
+    copy_labels(labels, ids_(to_cv({0, box.left, box.height, box.width})));
+    if (!wants_logits()) return;
+    std::vector<float> values = logits.to_vector();
+    if (logits_) logits_->write(box, values);
+    if (!probabilities_) return;
+    to_probabilities(values, box.size().area());
+    probabilities_->write(box, values);
+  }
+
+  void finish_band(const Box& band, PixelSource& pixels) override {
+    if (!areas_.empty()) std::for_each_n(ids_.ptr<uint16_t>(), ids_.total(), [&](uint16_t id) { ++areas_[id]; });
+    for (RasterWriter& mask : masks_) mask.write(ids_);
+    if (overlay_) overlay_->write(overlay(pixels.read(band), ids_, palette_));
+  }
+
+  void finish() override {
+    for (RasterWriter& mask : masks_) mask.finish();
+    if (overlay_) overlay_->finish();
+    if (logits_) logits_->finish();
+    if (probabilities_) probabilities_->finish();
+  }
+
+ private:
+  Palette palette_;
+  std::deque<RasterWriter> masks_;
+  std::optional<RasterWriter> overlay_;
+  std::optional<NpyFile> logits_, probabilities_;
+  std::span<int64_t> areas_;
+  cv::Mat ids_;
+};
+
+std::vector<std::string> paths_of_failures(const std::vector<InferInput>& inputs, const std::vector<int64_t>& failed) {
+  std::vector<std::string> paths;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (failed[i] != 0) paths.push_back(inputs[i].path);
+  }
+  return paths;
+}
+
+}  // namespace
+
+void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
+                 const InferOutputs& outputs) {
+  std::vector<int64_t> failed(inputs.size());
+  const auto attempt = [&](size_t index, const std::function<void()>& action) {
+    try {
+      action();
+    } catch (const InputError& error) {
+      if (inputs.size() == 1) throw;
+      log_line(LogLevel::OwnWarning, error.what());
+      failed[index] = 1;
+    }
+  };
+
+  std::vector<ImageJob> images;
+  std::vector<size_t> indices;
+  for (size_t i = rank(); i < inputs.size(); i += rank_count()) {
+    attempt(i, [&] {
+      images.push_back({inputs[i].path, ImageFacts(ImageReader(inputs[i].path, model.network->in_channels()))});
+      indices.push_back(i);
+    });
+  }
+  Segmenter segmenter(model, options);
+  try {
+    segmenter.announce(images);
+  } catch (const InputError& error) {
+    if (inputs.size() == 1) throw;
+    log_line(LogLevel::OwnWarning, fmt::format("Not every image will run. {}", error.what()));
+  }
+  const int64_t classes = model.network->num_classes();
+  std::optional<ClassAreas> table;
+  if (outputs.save_areas && rank() == 0) table.emplace(outputs.save_dir + "/areas.csv", model.card.class_names);
+  // Areas are gathered a round at a time, so that their memory does not grow with the images.
+  const size_t counted = outputs.save_areas ? classes : 0;
+  const size_t round = counted == 0 ? inputs.size() : std::max<size_t>(kAreasPerRound / counted, rank_count());
+  Progress progress("infer", std::ssize(images));
+  for (size_t first = 0, own = 0; first < inputs.size(); first += round) {
+    const size_t count = std::min(round, inputs.size() - first);
+    std::vector<int64_t> areas(count * counted);
+    const auto areas_of = [&](size_t index) { return std::span(areas).subspan((index - first) * counted, counted); };
+    for (; own < images.size() && indices[own] < first + count; ++own) {
+      const auto make_writer = [&] {
+        return std::make_unique<ResultWriter>(inputs[indices[own]], outputs, classes, areas_of(indices[own]));
+      };
+      attempt(indices[own], [&] { segmenter.segment(images[own], make_writer); });
+      progress.update(static_cast<int64_t>(own) + 1);
+    }
+    if (outputs.save_areas) areas = sum_over_ranks(std::move(areas));
+    const std::vector<int64_t> failed_anywhere = sum_over_ranks({&failed[first], &failed[first] + count});
+    std::ranges::copy(failed_anywhere, &failed[first]);
+    for (size_t i = first; i < first + count && table; ++i) {
+      if (failed[i] == 0) table->add(inputs[i].path, areas_of(i));
+    }
+  }
+  if (table) table->finish();
+  const std::vector<std::string> names = paths_of_failures(inputs, failed);
+  log_info("Segmented {0} of {1} images. Masks are in {2}/{3}, overlays in {2}/{4}.", inputs.size() - names.size(),
+           inputs.size(), outputs.save_dir, kMaskFolder, kOverlayFolder);
+  if (!names.empty()) throw InputError("these images could not be used, for the reasons above: {}", join(names, 20));
+}
+
+}  // namespace dyseg

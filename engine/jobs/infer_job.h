@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <dyseg/engine/infer/inference.h>
+#include <dyseg/engine/jobs/infer_inputs.h>
+#include <dyseg/engine/weights/model_file.h>
+
+namespace dyseg {
+
+constexpr const char* kMaskFolder = "pseudo_color_prediction";
+constexpr const char* kOverlayFolder = "added_prediction";
+
+struct InferOutputs {
+  std::string save_dir = "output/result";
+  bool save_logits = false;
+  bool save_probabilities = false;
+  bool save_areas = false;
+};
+
+/// Writes a mask and an overlay for each input, which the ranks share out. It goes on past files that cannot be read,
+/// then throws InputError.
+void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
+                 const InferOutputs& outputs);
+
+}  // namespace dyseg

@@ -1,0 +1,55 @@
+#include <filesystem>
+
+#include <zlib.h>
+
+#include <dyseg/engine/runs/best_model.h>
+#include <dyseg/engine/runs/run_folder.h>
+#include <dyseg/framework/support/files.h>
+
+namespace dyseg {
+
+namespace fs = std::filesystem;
+
+std::string checksum_of(const std::string& path) {
+  try {
+    SequentialFile file(path);
+    uLong sum = 0;
+    for (std::string_view bytes; !(bytes = file.next()).empty();)
+      sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    return fmt::format("{:08x}", sum);
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+std::string find_best_model(const std::string& resumed, const TrainState& state, const std::string& save_dir) {
+  if (state.best_iteration == state.iteration) return fs::path(resumed) / kModelFileName;
+  const fs::path source = fs::canonical(resumed).parent_path();
+  std::vector<fs::path> runs{source, save_dir};
+  for (const fs::path& run : {source, fs::path(save_dir)}) {
+    std::error_code none;
+    for (const auto& entry : fs::directory_iterator(run / kSetAsideFolder, none)) runs.push_back(entry.path());
+  }
+  const std::string checkpoint = checkpoint_name(state.best_iteration);
+  for (const fs::path& run : runs) {
+    for (const fs::path& file : {run / checkpoint / kModelFileName, run / kBestModelFolder / kModelFileName}) {
+      const std::string checksum = checksum_of(file);
+      if (checksum.empty()) continue;
+      if (checksum == state.best_checksum) return file;
+      // Without a checksum, only a run that has gone no further can vouch for its best_model.
+      const auto all = state.best_checksum.empty() && run == source ? checkpoints_in(run) : Checkpoints();
+      if (!all.empty() && (file.parent_path().filename() == checkpoint || all.rbegin()->first == state.iteration))
+        return file;
+    }
+  }
+  return "";
+}
+
+void copy_model_file(const std::string& from, const std::string& to) {
+  SequentialFile source(from);
+  OutputFile copy(to);
+  for (std::string_view bytes; !(bytes = source.next()).empty();) copy.write(bytes);
+  copy.commit(OutputFile::Commit::Durable);
+}
+
+}  // namespace dyseg

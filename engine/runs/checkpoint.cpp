@@ -1,0 +1,68 @@
+#include <filesystem>
+
+#include <dyseg/engine/runs/checkpoint.h>
+
+namespace dyseg {
+namespace fs = std::filesystem;
+namespace {
+
+constexpr const char* kStateFileName = "train_state.safetensors";
+constexpr const char* kFormat = "dyseg.train_state";
+
+Metadata to_metadata(const TrainState& state) {
+  return {{"format", kFormat},
+          {"format_version", std::to_string(TrainState::kFormatVersion)},
+          {"iteration", std::to_string(state.iteration)},
+          {"seed", std::to_string(state.seed)},
+          {"batch_size", std::to_string(state.batch_size)},
+          {"best_miou", fmt::format("{}", state.best_miou)},
+          {"best_iteration", std::to_string(state.best_iteration)},
+          {"evaluations_since_best", std::to_string(state.evaluations_since_best)},
+          {"evaluation_pending", state.evaluation_pending ? "true" : "false"},
+          {"best_checksum", state.best_checksum}};
+}
+
+}  // namespace
+
+TrainState load_checkpoint(const std::string& folder, Model& model) {
+  const std::string path = fs::path(folder) / kStateFileName;
+  if (!fs::exists(path)) {
+    throw InputError(
+        "{} does not exist. --resume_model takes a folder such as output/iter_1000. To start a new run from "
+        "weights alone, set model.pretrained.",
+        path);
+  }
+  WeightFile file = read_safetensors(path);
+  check_format(file.metadata, kFormat, TrainState::kFormatVersion, path);
+  const auto entry = [&](const char* key) {
+    Value value = Value::text(file.metadata[key]);
+    value.set_origin({fmt::format("{} ({})", path, key), ""});
+    return value;
+  };
+  load_weights(model, fs::path(folder) / kModelFileName);
+  if (entry("iteration").as_integer() < 0) entry("iteration").fail("must not be negative");
+  return {entry("iteration").as_integer(),
+          entry("seed").as_integer(),
+          entry("batch_size").as_integer(),
+          entry("best_miou").as_number(),
+          entry("best_iteration").as_integer(),
+          entry("evaluations_since_best").as_integer(),
+          entry("evaluation_pending").as_boolean(),
+          file.metadata["best_checksum"],
+          std::move(file.tensors)};
+}
+
+std::string damage_of_checkpoint(const std::string& folder) {
+  try {
+    for (const char* name : {kStateFileName, kModelFileName}) read_safetensors(fs::path(folder) / name);
+  } catch (const InputError& error) {
+    return error.what();
+  }
+  return "";
+}
+
+void write_train_state(const std::string& folder, const TrainState& state) {
+  write_safetensors(fs::path(folder) / kStateFileName, {state.tensors, to_metadata(state)});
+}
+
+}  // namespace dyseg

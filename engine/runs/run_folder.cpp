@@ -1,0 +1,163 @@
+#include <filesystem>
+#include <ranges>
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <dyseg/engine/runs/best_model.h>
+#include <dyseg/engine/runs/run_folder.h>
+#include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+
+namespace fs = std::filesystem;
+
+Checkpoints checkpoints_in(const std::string& save_dir) {
+  Checkpoints found;
+  for (const auto& entry : fs::directory_iterator(save_dir)) {
+    const std::string name = entry.path().filename();
+    const auto iteration = name.starts_with("iter_") ? parse_integer(name.substr(5)) : std::nullopt;
+    if (iteration && entry.is_directory()) found.emplace(*iteration, entry.path());
+  }
+  return found;
+}
+
+std::string checkpoint_name(int64_t iteration) { return fmt::format("iter_{}", iteration); }
+
+// The system drops the lock when the process ends, however it ends.
+RunFolder::RunFolder(std::string path, int64_t keep) : path_(std::move(path)), keep_(keep) {
+  std::error_code error;
+  fs::create_directories(path_, error);
+  const int descriptor = open((path_ + "/.lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666);
+  if (descriptor < 0)
+    throw Error("{}: cannot create or write the folder: {}", path_, std::generic_category().message(errno));
+  lock_.reset(static_cast<void*>(nullptr), [descriptor](void* /*nothing*/) { close(descriptor); });
+  // A file system without locks is no reason not to train.
+  if (flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw InputError("{}: another run is using this folder. Give each its own --save_dir.", path_);
+  }
+  // What a killed run was writing.
+  for (const fs::path& folder : {fs::path(path_), fs::path(path_) / kBestModelFolder}) {
+    for (const auto& entry : fs::directory_iterator(folder, error)) {
+      const std::string name = entry.path().filename();
+      const bool is_ours = name.starts_with(kModelFileName) || name.starts_with("metrics.jsonl");
+      if (name.starts_with(".staging") || (is_ours && name.ends_with(".partial"))) fs::remove_all(entry.path());
+    }
+  }
+}
+
+std::string RunFolder::best_folder() const { return fs::path(path_) / kBestModelFolder; }
+
+void RunFolder::claim(const std::string& resumed, bool overwrite) {
+  bool goes_on = false;
+  for (const auto& [iteration, folder] : checkpoints_in(path_)) {
+    goes_on ? to_set_aside_.push_back(folder) : own_.push_back(folder);
+    std::error_code ignored;
+    goes_on = goes_on || fs::equivalent(folder, resumed, ignored);
+  }
+  if (goes_on) return;
+  to_overwrite_.assign(own_.begin(), own_.end());
+  own_.clear();
+  if (fs::exists(best_folder())) to_overwrite_.push_back(best_folder());
+  if (!to_overwrite_.empty() && !overwrite) {
+    throw InputError(
+        "{} holds an earlier run. Go on with it by --resume_model auto, choose another --save_dir, or replace it by "
+        "--overwrite.",
+        path_);
+  }
+}
+
+std::string RunFolder::claim_latest(bool overwrite) {
+  const Checkpoints all = checkpoints_in(path_);
+  for (const auto& [iteration, folder] : std::views::reverse(all)) {
+    const std::string damage = damage_of_checkpoint(folder);
+    if (damage.empty()) {
+      claim(folder, overwrite);
+      return folder;
+    }
+    log_warning("{} is damaged, and is passed over. {}", folder, damage);
+  }
+  if (overwrite) {
+    claim("", true);
+  } else if (!all.empty()) {
+    throw InputError("{}: every checkpoint is damaged. Choose another --save_dir, or start again by --overwrite.",
+                     path_);
+  }
+  return "";
+}
+
+bool RunFolder::recover_best(const std::string& resumed, const TrainState& state) {
+  recovered_best_ = find_best_model(resumed, state, path_);
+  best_checksum_ = checksum_of(recovered_best_);
+  if (recovered_best_.empty()) return false;
+  // A run that was killed just before its last best model may never save again.
+  if (to_overwrite_.empty() && to_set_aside_.empty()) make_way();
+  return true;
+}
+
+void RunFolder::discard(const std::string& folder) const {
+  const fs::path hidden = fs::path(path_) / ".staging.discarded";
+  std::error_code ignored;              // The user may have moved it.
+  fs::rename(folder, hidden, ignored);  // So that no half-deleted checkpoint is ever seen.
+  fs::remove_all(hidden);
+}
+
+void RunFolder::set_aside(const std::string& folder) {
+  if (!fs::exists(folder)) return;
+  for (int number = 1; aside_.empty(); ++number) {
+    const fs::path candidate = fs::path(path_) / kSetAsideFolder / std::to_string(number);
+    if (fs::create_directories(candidate)) aside_ = candidate;
+  }
+  const std::string moved = fs::path(aside_) / fs::path(folder).filename();
+  fs::rename(folder, moved);
+  log_warning("{} is not part of this line of training, so it has moved to {}.", folder, moved);
+}
+
+// Oldest first: after a kill in between, the latest checkpoint is still the one that it was.
+void RunFolder::make_way() {
+  if (!recovered_best_.empty()) {  // First, as it may lie in a folder that is about to go.
+    if (std::erase(to_overwrite_, best_folder()) > 0) owns_best_ = true;
+    place_best(std::exchange(recovered_best_, ""));
+  }
+  for (const std::string& folder : std::exchange(to_overwrite_, {})) discard(folder);
+  for (const std::string& folder : std::exchange(to_set_aside_, {})) set_aside(folder);
+}
+
+void RunFolder::place_best(const std::string& file) {
+  const std::string best = fs::path(best_folder()) / kModelFileName;
+  if (!std::exchange(owns_best_, true) && fs::exists(best)) {
+    if (checksum_of(best) == best_checksum_) return;
+    set_aside(best_folder());
+  }
+  copy_model_file(file, best);
+}
+
+// best_model comes last. After a kill before that, the checkpoint's own model is the best one, and is recovered.
+std::string RunFolder::save(const Model& model, TrainState state) {
+  const fs::path staged = fs::path(path_) / ".staging";
+  std::string target = fs::path(path_) / checkpoint_name(state.iteration);
+  const bool is_best = state.best_iteration == state.iteration;
+  try {
+    save_model(model, staged / kModelFileName);
+    if (is_best || !best_checksum_.empty())
+      state.best_checksum = is_best ? checksum_of(staged / kModelFileName) : best_checksum_;
+    write_train_state(staged, state);
+  } catch (const Error&) {
+    fs::remove_all(staged);  // On a full disk, it would be in the next attempt's way.
+    throw;
+  }
+  make_way();
+  replace_folder(staged, target);
+  if (is_best) {
+    best_checksum_ = state.best_checksum;
+    place_best(fs::path(target) / kModelFileName);
+  }
+  if (own_.empty() || own_.back() != target) own_.push_back(target);
+  for (; keep_ > 0 && std::ssize(own_) > keep_; own_.pop_front()) discard(own_.front());
+  return target;
+}
+
+}  // namespace dyseg

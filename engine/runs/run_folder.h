@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+
+#include <dyseg/engine/runs/checkpoint.h>
+
+namespace dyseg {
+
+/// In a save_dir. Each of its numbered folders holds models that a run found in its way.
+constexpr const char* kSetAsideFolder = "set_aside";
+
+/// Their folders, by iteration.
+using Checkpoints = std::map<int64_t, std::string>;
+Checkpoints checkpoints_in(const std::string& save_dir);
+std::string checkpoint_name(int64_t iteration);
+
+/// A run's save_dir, which is locked against other runs while this lives. Each checkpoint appears whole or not at all.
+/// The models that were there stay in place until the run first saves. Only `overwrite` deletes those of another run.
+class RunFolder {
+ public:
+  /// Of the run's checkpoints, the last `keep` stay; all, if `keep` is not positive.
+  RunFolder(std::string path, int64_t keep);
+
+  /// Takes the folder for a run that goes on from the checkpoint `resumed`, or starts afresh if that is empty. Another
+  /// run's models are an InputError, unless it may `overwrite` them. Checkpoints after `resumed` are set aside.
+  void claim(const std::string& resumed, bool overwrite);
+  /// The same for the latest checkpoint that is not damaged, which it returns; "" if there is no checkpoint.
+  std::string claim_latest(bool overwrite);
+  /// Has the best model of the checkpoint `resumed` put in place. False if it is gone.
+  bool recover_best(const std::string& resumed, const TrainState& state);
+
+  /// Returns the checkpoint's folder. If the state says that this iteration is the best, the model goes to best_model
+  /// too.
+  std::string save(const Model& model, TrainState state);
+
+ private:
+  std::string best_folder() const;
+  void discard(const std::string& folder) const;
+  void set_aside(const std::string& folder);
+  void make_way();
+  void place_best(const std::string& file);
+
+  std::string path_;
+  int64_t keep_;
+  std::shared_ptr<void> lock_;
+  std::deque<std::string> own_;
+  std::vector<std::string> to_overwrite_, to_set_aside_;
+  std::string aside_;           // This run's folder in kSetAsideFolder, once it has one.
+  std::string recovered_best_;  // A file that has yet to be put in place.
+  std::string best_checksum_;
+  bool owns_best_ = false;  // So it may replace what best_model holds.
+};
+
+}  // namespace dyseg

@@ -1,0 +1,177 @@
+#include <dyseg/engine/train/train_plan.h>
+#include <dyseg/engine/train/train_step.h>
+#include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/graph/rounded_weights.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+/// The least number from `low` to `high` for which `holds` is true, given that it is for `high`.
+int64_t least_that(int64_t low, int64_t high, const std::function<bool(int64_t)>& holds) {
+  while (low < high) {
+    const int64_t middle = (low + high) / 2;
+    holds(middle) ? high = middle : low = middle + 1;
+  }
+  return high;
+}
+
+class TrainPlanner {
+ public:
+  TrainPlanner(const Config& config, const ModelCard& card, const DataCheck& data, Device device, int workers)
+      : config_(config), card_(card), data_(data), device_(device), workers_(workers), batch_(batch_size_of(config)) {
+    const Model twin(card_, Device::meta());
+    for (const Stream& stream : step_of(twin).streams()) feeds_.push_back(feed_of(stream));
+    crop_ = feeds_[0].crop;
+  }
+
+  TrainPlan best() {
+    std::vector<std::pair<int64_t, std::string>> by_cost;
+    TrainPlan plan = [&] {
+      // A convolution's result costs as many multiply-adds for each value as one filter has weights.
+      const OpObserver observer([&](const Op& op, const Tensor& /*output*/) {
+        if (std::string_view(op.name()) == "conv2d")
+          by_cost.emplace_back(op.inputs()[1].shape().stride(0), Context::current().layer);
+      });
+      return rehearse(batch_, crop_, 0);
+    }();
+    std::sort(by_cost.begin(), by_cost.end());
+    by_cost.erase(std::unique(by_cost.begin(), by_cost.end()), by_cost.end());
+    for (const auto& [cost, layer] : by_cost) cheapest_first_.push_back(layer);
+    if (!fits(plan)) plan = with_recomputing();
+    log_info("Planned peak memory of training: {}.{}", MemoryOutlook(device_, plan.need).describe(),
+             plan.recomputed.empty() ? ""
+                                     : fmt::format(" To fit, backward computes {} of {} convolutions again.",
+                                                   plan.recomputed.size(), by_cost.size()));
+    return plan;
+  }
+
+ private:
+  /// The most that a stream's samples take.
+  struct Feed {
+    Size2 crop;
+    size_t loading_bytes, pixel_bytes;
+  };
+
+  int64_t channels() const { return data_[kTrainSet].dataset->facts().channels; }
+
+  TrainStep step_of(const Model& model) const {
+    return {config_, model, *data_[kTrainSet].dataset, data_[kTrainSet].survey.class_weights()};
+  }
+
+  Feed feed_of(const Stream& stream) const {
+    const CheckedSet& set = source_of(stream, data_);
+    Feed feed{0, 0, 0};
+    for (const auto& [size, count] : set.survey.sizes) {
+      const auto bounds = set.dataset->transforms().bounds(size, channels());
+      if (bounds.size.area() > feed.crop.area()) feed.crop = bounds.size;
+      feed.loading_bytes = std::max(feed.loading_bytes, set.survey.largest_read_bytes + bounds.bytes);
+      feed.pixel_bytes = channels() * bounds.sample_bytes * (stream.strong ? 2 : 1) + sizeof(int32_t);
+    }
+    return feed;
+  }
+
+  bool fits(const TrainPlan& plan) const { return MemoryOutlook(device_, plan.need).fits(); }
+
+  TrainPlan rehearse(int64_t batch, Size2 crop, int64_t recomputed) const {
+    TrainPlan plan{{cheapest_first_.begin(), cheapest_first_.begin() + recomputed}, {}, {}, 0};
+    size_t largest_tensor = 0;
+    size_t copies = 0;
+    const auto crop_of = [&](const Feed& feed) { return crop == crop_ ? feed.crop : crop; };
+    plan.need.tensors = dry_run_peak(device_, [&] {
+      const Model twin(card_, Device::meta());
+      TrainStep step = step_of(twin);
+      const Recompute recompute(plan.recomputed);
+      const auto run_last_step = [&] {  // By then every loss term has started.
+        std::vector<Batch> batches;
+        for (const Feed& feed : feeds_) {
+          const auto [height, width] = crop_of(feed);
+          const Tensor images = empty({batch, channels(), height, width}, Device::meta(), DType::UInt8);
+          batches.push_back({images, empty({batch, height, width}, Device::meta(), DType::Int32), images});
+        }
+        step.run(batches, config_.count("iters") - 1, RandomKey(0));
+      };
+      run_last_step();
+      run_last_step();  // Now the optimiser's state is there too.
+      for (const NamedTensors& tensors : {twin.network->state(), step.state()}) {
+        for (const auto& [name, tensor] : tensors) {
+          plan.between_steps.tensors += tensor.bytes();
+          copies += rounded_copy_bytes(tensor);
+          largest_tensor = std::max(largest_tensor, tensor.bytes());
+        }
+      }
+    });
+    size_t batch_bytes = 0;
+    size_t loading_bytes = 0;
+    for (const Feed& feed : feeds_) {
+      batch_bytes += batch * crop_of(feed).area() * feed.pixel_bytes;
+      loading_bytes = std::max(loading_bytes, feed.loading_bytes + batch * crop_of(feed).area() * feed.pixel_bytes);
+    }
+    plan.reserved_bytes = std::max(workers_, 1) * loading_bytes;
+    plan.need.host = plan.between_steps.host = plan.reserved_bytes + (workers_ + 2) * batch_bytes;
+    // Weight files pass through the host: a whole one on the way in, and a tensor at a time on the way out.
+    if (device_ != Device::cpu()) plan.need.host += plan.between_steps.tensors + largest_tensor;
+    plan.between_steps.tensors += copies;
+    return plan;
+  }
+
+  TrainPlan with_recomputing() const {
+    const int64_t all = std::ssize(cheapest_first_);
+    // Recomputing more does not always take less: what is remade in a row is held together.
+    int64_t leanest = 0;
+    MemoryNeed least = rehearse(batch_, crop_, 0).need;
+    for (int64_t eighths = 1; eighths <= 8; ++eighths) {
+      const int64_t count = all * eighths / 8;
+      const TrainPlan plan = rehearse(batch_, crop_, count);
+      if (fits(plan))
+        return rehearse(batch_, crop_, least_that(all * (eighths - 1) / 8, count, [&](int64_t n) {
+                          return fits(rehearse(batch_, crop_, n));
+                        }));
+      if (plan.need.tensors >= least.tensors) continue;
+      least = plan.need;
+      leanest = count;
+    }
+    refuse(MemoryOutlook(device_, least), leanest);
+  }
+
+  [[noreturn]] void refuse(const MemoryOutlook& outlook, int64_t recomputed) const {
+    std::string choices = outlook.least_limits();
+    const auto fits_with = [&](int64_t batch, Size2 crop) { return fits(rehearse(batch, crop, recomputed)); };
+    if (fits_with(1, crop_)) {
+      choices += fmt::format(", or --batch_size {}",
+                             least_that(2, batch_, [&](int64_t batch) { return !fits_with(batch, crop_); }) - 1);
+    }
+    const auto crop_of = [&](int64_t percent) {
+      return Size2(std::max<int64_t>(crop_.height * percent / 800 * 8, 8),
+                   std::max<int64_t>(crop_.width * percent / 800 * 8, 8));
+    };
+    if (fits_with(batch_, crop_of(10))) {
+      const Size2 crop =
+          crop_of(least_that(11, 100, [&](int64_t percent) { return !fits_with(batch_, crop_of(percent)); }) - 1);
+      choices += fmt::format(", or a crop_size of [{}, {}]", crop.width, crop.height);
+    }
+    throw InputError("training at batch size {} on {} x {} pixels would take {}, even with recomputation. Use {}.",
+                     batch_, crop_.width, crop_.height, outlook.describe(), choices);
+  }
+
+  const Config& config_;
+  const ModelCard& card_;
+  const DataCheck& data_;
+  Device device_;
+  int workers_;
+  int64_t batch_;
+  Size2 crop_;  // Of the labelled images.
+  std::vector<Feed> feeds_;
+  std::vector<std::string> cheapest_first_;
+};
+
+}  // namespace
+
+TrainPlan plan_training(const Config& config, const ModelCard& card, const DataCheck& data, Device device,
+                        int workers) {
+  count_heap_growth();
+  return TrainPlanner(config, card, data, device, workers).best();
+}
+
+}  // namespace dyseg

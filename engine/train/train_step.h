@@ -1,0 +1,66 @@
+#pragma once
+
+#include <dyseg/data/loading/pixel_feed.h>
+#include <dyseg/engine/train/data_check.h>
+#include <dyseg/engine/train/method.h>
+#include <dyseg/engine/weights/model_file.h>
+#include <dyseg/framework/replay/replay.h>
+#include <dyseg/ops/optim/divergence_guard.h>
+
+namespace dyseg {
+
+struct StepResult {
+  Tensor loss;  ///< On the device and outside the graph, so that reading it can wait.
+  double learning_rate;
+  Figures figures;
+};
+
+/// One iteration of training, by the config's method. It never waits for the device.
+class TrainStep {
+ public:
+  /// `automatic_weights` stand in for a loss's `weight: auto`.
+  TrainStep(const Config& config, const Model& model, const Dataset& dataset,
+            const std::vector<double>& automatic_weights);
+
+  /// The labelled one first.
+  std::vector<Stream> streams() const;
+  std::vector<Symptom> symptoms() const { return method_->symptoms(); }
+  /// The segmenter, and any second one.
+  std::vector<Module*> networks() const;
+  const DivergenceGuard& guard() const { return guard_; }
+
+  /// Gives all networks their first values.
+  void initialize(RandomKey key) const;
+  /// All that a run needs besides the segmenter's weights.
+  NamedTensors state() const;
+  void load_state(NamedTensors state);
+
+  /// Takes a batch of each stream. `step` counts from 0.
+  StepResult run(const std::vector<Batch>& batches, int64_t step, RandomKey key);
+  /// Frees what a GPU holds for replaying the step, to make room for other work.
+  void rest() { replay_.release(); }
+
+ private:
+  /// Takes three tensors of each stream, and gives the loss and then the figures.
+  Replay::Tensors work_on(const Replay::Tensors& batches);
+
+  const Model& model_;
+  PixelFeed feed_;
+  Criterion criterion_;
+  Trainee segmenter_;
+  std::shared_ptr<Method> method_;
+  DivergenceGuard guard_;
+  int64_t step_ = 0;  // Of the latest run(), for live values.
+  RandomKey key_{0};
+  std::vector<std::string> figure_names_;
+  Replay replay_;
+};
+
+/// Of each rank.
+int64_t batch_size_of(const Config& config);
+
+/// The data set that a stream draws from.
+const CheckedSet& source_of(const Stream& stream, const DataCheck& data);
+std::vector<Batches> open_streams(const TrainStep& step, const DataCheck& data, int64_t batch_size, RandomKey key);
+
+}  // namespace dyseg

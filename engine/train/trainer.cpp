@@ -1,0 +1,257 @@
+#include <dyseg/engine/eval/evaluator.h>
+#include <dyseg/engine/report/page.h>
+#include <dyseg/engine/runs/run_folder.h>
+#include <dyseg/engine/support/interrupt.h>
+#include <dyseg/engine/support/progress.h>
+#include <dyseg/engine/train/train_log.h>
+#include <dyseg/engine/train/train_plan.h>
+#include <dyseg/engine/train/trainer.h>
+#include <dyseg/engine/weights/pretrained.h>
+#include <dyseg/engine/weights/weight_checks.h>
+#include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+DataCheck checked_data(const Config& config, const TrainOptions& options) {
+  std::vector<std::string> keys{config.require(kTrainSet).key(), kUnlabeledSet};
+  if (options.do_eval) keys.push_back(config.require(kValSet).key());
+  DataCheck check(config, keys, true);
+  check.require_sound();
+  for (const std::string& warning : check.warnings()) log_warning("{}", warning);
+  return check;
+}
+
+class Trainer {
+ public:
+  Trainer(const Config& config, const TrainOptions& options)
+      : options_(options),
+        iterations_(config.count("iters")),
+        model_(ModelCard::from_config(config), options.device),
+        resumed_(take_folder()),
+        pretrained_(resumed_.empty() ? config["model"] : Value()),
+        data_(checked_data(config, options)),
+        train_(data_[kTrainSet]),
+        plan_(plan_training(config, model_.card, data_, options.device, options.workers)),
+        step_(config, model_, *train_.dataset, train_.survey.class_weights()),
+        batch_size_(batch_size_of(config)) {
+    if (options.do_eval) {
+      InferenceOptions inference(config["test_config"]);
+      inference.spill_dir = options.spill_dir;
+      evaluator_.emplace(model_, data_[kValSet].dataset, inference, options.workers).announce(plan_.between_steps);
+    }
+    resumed_.empty() ? start_afresh() : resume();
+  }
+
+  void run() {
+    streams_ = open_streams(step_, data_, batch_size_, RandomKey(state_.seed));
+    log_info("Training {} on {} images of {} classes: {} iterations at a global batch of {}, seed {}.",
+             model_.card.model["type"].as_text(), train_.dataset->size(), model_.card.class_names.size(), iterations_,
+             state_.batch_size, state_.seed);
+    TrainLog log(options_.save_dir,
+                 {iterations_, streams_[0].per_epoch(), batch_size_, step_.symptoms(), options_.use_tensorboard},
+                 state_.iteration);
+    const InterruptScope interrupts;
+    const HostReservation reservation(plan_.reserved_bytes);
+    const Recompute recompute(plan_.recomputed);
+    Loader loader(streams_, state_.iteration, iterations_, options_.workers);
+    Progress progress("train", iterations_, Progress::Elsewhere::Silent, state_.iteration);
+    if (state_.evaluation_pending) evaluate_and_save(log);
+    while (state_.iteration < iterations_ && !stops_early()) {
+      take_step(loader, log);
+      if (is_due(options_.log_iters)) log.report_steps(state_.iteration);
+      if (is_due(options_.save_interval)) evaluate_and_save(log);
+      progress.update(state_.iteration);
+    }
+  }
+
+ private:
+  bool is_due(int64_t interval) const { return state_.iteration % interval == 0 || state_.iteration == iterations_; }
+
+  /// Returns the checkpoint to resume from, or "".
+  std::string take_folder() {
+    std::string resumed = options_.resume_model;
+    if (rank() == 0) {
+      RunFolder& folder = folder_.emplace(options_.save_dir, options_.keep_checkpoint_max);
+      if (resumed == "auto") {
+        resumed = folder.claim_latest(options_.overwrite);
+      } else {
+        folder.claim(resumed, options_.overwrite);
+      }
+    }
+    return from_first_rank(resumed);
+  }
+
+  void start_afresh() {
+    state_ = {.seed = options_.seed.value_or(0), .batch_size = batch_size_ * rank_count()};
+    step_.initialize(RandomKey(state_.seed));
+    pretrained_.load_into(model_, train_.dataset->transforms().final_normalization(train_.dataset->facts().channels));
+  }
+
+  void resume() {
+    state_ = load_checkpoint(resumed_, model_);
+    saved_iteration_ = state_.iteration;
+    if (state_.iteration >= iterations_ && options_.resume_model != "auto" && !state_.evaluation_pending) {
+      throw InputError("{} has finished {} iterations, and the job has {}. Raise --iters to train on.", resumed_,
+                       state_.iteration, iterations_);
+    }
+    try {
+      step_.load_state(std::exchange(state_.tensors, {}));
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", resumed_, error.what());
+    }
+    if (options_.seed.value_or(state_.seed) != state_.seed || batch_size_ * rank_count() != state_.batch_size) {
+      log_warning("The checkpoint had seed {} and a global batch of {}. With others, the data order changes.",
+                  state_.seed, state_.batch_size);
+    }
+    state_.seed = options_.seed.value_or(state_.seed);
+    state_.batch_size = batch_size_ * rank_count();
+    log_info("Resuming from {}, after iteration {} of {}.", resumed_, state_.iteration, iterations_);
+    if (options_.do_eval && state_.best_iteration > 0) recover_best();
+  }
+
+  void recover_best() {
+    if (!on_any_rank(folder_ && !folder_->recover_best(resumed_, state_))) return;
+    log_warning("The best model, of iteration {} with an mIoU of {:.4f}, is gone. The next evaluation sets a new one.",
+                state_.best_iteration, state_.best_miou);
+    state_.best_miou = -1;
+    state_.best_iteration = 0;
+    state_.best_checksum.clear();
+  }
+
+  bool stops_early() const {
+    if (state_.evaluations_since_best < options_.early_stop_intervals.value_or(INT64_MAX)) return false;
+    log_info("Stopping early: mIoU has not risen in {} evaluations.", state_.evaluations_since_best);
+    return true;
+  }
+
+  void take_step(Loader& loader, TrainLog& log) {
+    const Stopwatch clock;
+    StepResult result;
+    double reader_seconds = 0;
+    bool stopping = false;
+    try {
+      const std::vector<Batch> batches = loader.next();
+      reader_seconds = clock.seconds();
+      // After loading, so that a rank that hangs on a file is the one that the time-out names.
+      stopping = on_any_rank(interrupted());
+      if (!stopping) result = step_.run(batches, state_.iteration, RandomKey(state_.seed));
+    } catch (const Error&) {
+      rescue();
+      throw;
+    }
+    if (stopping) {
+      rescue();
+      stop();
+    }
+    ++state_.iteration;
+    if (is_due(options_.log_iters) || is_due(options_.save_interval)) require_finite_loss();
+    log.add_step(result, clock.seconds(), reader_seconds);
+  }
+
+  [[noreturn]] static void stop() {
+    wait_for_ranks();  // The first is still saving, and a rank that fails ends them all.
+    throw Error("interrupted");
+  }
+
+  /// Saves the finished steps of a run that has to end.
+  void rescue() {
+    if (state_.iteration == saved_iteration_ || rank() != 0) return;
+    step_.rest();
+    try {
+      require_finite_loss();
+      for (const Module* network : step_.networks()) require_finite_weights(*network, state_.iteration);
+      save();
+      log_info("To go on, add --resume_model auto.");
+    } catch (const Error& error) {
+      log_warning("No checkpoint could be saved: {}", error.what());
+    }
+  }
+
+  /// Waits for the device.
+  void require_finite_loss() const {
+    const auto step = step_.guard().first_bad_step();
+    if (!step) return;
+    std::vector<std::string> files;
+    for (const Batches& stream : streams_) std::ranges::copy(stream.files_at(*step), std::back_inserter(files));
+    throw Error(
+        "the loss stopped being finite at iteration {}, on {}. Earlier checkpoints are intact. Try a lower "
+        "learning_rate, or warmup_iters.",
+        *step + 1, join(files, 24));
+  }
+
+  void evaluate_and_save(const TrainLog& log) {
+    step_.rest();
+    for (const Module* network : step_.networks()) {
+      require_finite_weights(*network, state_.iteration);
+      require_same_weights_on_all_ranks(*network);
+    }
+    const auto evaluation = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
+    state_.evaluation_pending = evaluator_ && !evaluation && on_any_rank(interrupted());
+    if (evaluation) keep_if_best(evaluation->metrics, log);
+    if (rank() == 0) save();
+    if (state_.evaluation_pending) stop();
+    const std::string subject = fmt::format("{}, iteration {} of {}", options_.save_dir, state_.iteration, iterations_);
+    if (rank() == 0) refresh_report({model_.card, options_.save_dir, subject, evaluation});
+    if (evaluation)
+      log_info("[EVAL] The model with the best validation mIoU ({:.4f}) was saved at iter {}.", state_.best_miou,
+               state_.best_iteration);
+  }
+
+  static std::optional<Evaluation> try_to_evaluate(Evaluator& evaluator) {
+    std::optional<EvaluationShare> share;
+    try {
+      share = evaluator.count_own_share();
+    } catch (const std::exception& error) {
+      if (!interrupted())
+        log_line(LogLevel::OwnWarning, fmt::format("The evaluation failed, and training goes on: {}", error.what()));
+    }
+    if (on_any_rank(!share) || !share) return std::nullopt;
+    return std::move(*share).join_ranks();
+  }
+
+  void keep_if_best(const Metrics& metrics, const TrainLog& log) {
+    log.report_evaluation(state_.iteration, metrics);
+    ++state_.evaluations_since_best;
+    if (metrics.miou <= state_.best_miou) return;
+    state_.best_miou = metrics.miou;
+    state_.best_iteration = state_.iteration;
+    state_.evaluations_since_best = 0;
+  }
+
+  void save() {
+    TrainState state = state_;
+    state.tensors = step_.state();
+    if (folder_) log_info("Saved {}.", folder_->save(model_, state));
+    saved_iteration_ = state_.iteration;
+  }
+
+  const TrainOptions& options_;
+  int64_t iterations_;
+  Model model_;
+  std::optional<RunFolder> folder_;  // The first rank's.
+  std::string resumed_;
+  Pretrained pretrained_;
+  DataCheck data_;
+  const CheckedSet& train_;
+  TrainPlan plan_;
+  TrainStep step_;
+  std::vector<Batches> streams_;
+  int64_t batch_size_;
+  std::optional<Evaluator> evaluator_;
+  TrainState state_;
+  int64_t saved_iteration_ = 0;
+};
+
+}  // namespace
+
+void train(const Config& config, const TrainOptions& options) {
+  DYSEG_CHECK(options.log_iters > 0 && options.save_interval > 0, "log_iters and save_interval must be at least 1");
+  if (options.early_stop_intervals && !options.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
+  Trainer(config, options).run();
+}
+
+}  // namespace dyseg

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <dyseg/engine/config/model_card.h>
+#include <dyseg/models/model.h>
+
+namespace dyseg {
+
+constexpr const char* kModelFileName = "model.safetensors";
+constexpr const char* kBestModelFolder = "best_model";
+
+/// A network with what is needed to use it.
+struct Model {
+  /// The network has no values yet.
+  Model(ModelCard description, Device where);
+
+  ModelCard card;
+  std::shared_ptr<SegmentationModel> network;
+  Device device;
+};
+
+/// `given` is a file, a folder that holds one, or a save_dir: then its best model, else its newest. If the save_dir has
+/// neither, the save_dirs inside it are searched.
+std::string find_model_file(const std::string& given);
+
+void save_model(const Model& model, const std::string& path);
+/// Strictly, into a model that is built already. Warns if the file describes another one with the same tensors.
+void load_weights(Model& model, const std::string& path);
+/// In evaluation mode, as `config` describes it or, without one, as the file does.
+Model load_model(const std::string& path, const Config* config, Device device);
+
+}  // namespace dyseg

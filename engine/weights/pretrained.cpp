@@ -1,0 +1,111 @@
+#include <algorithm>
+
+#include <fmt/ranges.h>
+
+#include <dyseg/engine/weights/pretrained.h>
+#include <dyseg/engine/weights/timm_weights.h>
+#include <dyseg/engine/weights/weight_cache.h>
+#include <dyseg/engine/weights/weight_loading.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
+#include <dyseg/framework/weights/weight_files.h>
+
+namespace dyseg {
+namespace {
+
+void log_loaded(size_t loaded, size_t total, const std::string& type) {
+  log_info("There are {}/{} variables loaded into {}.", loaded, total, type);
+}
+
+NamedTensors without_prefix(const NamedTensors& tensors, const std::string& prefix) {
+  NamedTensors part;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) part.emplace(name.substr(prefix.size()), tensor);
+  }
+  return part;
+}
+
+NamedTensors under_own_names(NamedTensors stored) {
+  if (has_timm_names(stored)) return from_timm_names(stored);
+  if (NamedTensors part = without_prefix(stored, "backbone."); !part.empty()) return part;
+  // An ImageNet classifier's last layer has no place in a backbone.
+  std::erase_if(stored,
+                [](const auto& entry) { return entry.first.starts_with("out.") || entry.first.starts_with("fc."); });
+  return stored;
+}
+
+void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::string& path,
+                     const std::optional<Normalization>& fed) {
+  const Normalization expected = timm_normalization(path);
+  const std::string expects =
+      fmt::format("mean [{}] and std [{}]", fmt::join(expected.mean, ", "), fmt::join(expected.deviation, ", "));
+  if (!fed) return log_warning("The pretrained weights expect {}. End the transforms with Normalize.", expects);
+  if (*fed == expected || (fed->mean.size() != 1 && fed->mean.size() != 3)) return;
+  NamedTensors on_rgb = own;
+  for (const char* first : {"conv1._conv.weight", "conv1_1._conv.weight"}) {
+    if (own.contains(first)) on_rgb[first] = empty(own.at(first).shape().with(1, 3), Device::meta());
+  }
+  require_fit(on_rgb, stored, path);
+  adapt_first_layer(stored, expected, *fed);
+  log_info("The pretrained weights expect RGB with {}. The first layer was rescaled to suit this job's Normalize.",
+           expects);
+}
+
+void load_whole_model(SegmentationModel& model, const std::string& path, const std::string& type, Device device) {
+  NamedTensors stored = read_weights(path).tensors;
+  NamedTensors own = model.state();
+  const size_t total = own.size();
+  const auto classifiers = model.classifiers();
+  std::vector<std::string> fresh;
+  std::erase_if(own, [&](const auto& entry) {
+    const std::string& name = entry.first;
+    const bool classifies = std::any_of(classifiers.begin(), classifiers.end(),
+                                        [&](const auto& layer) { return name.starts_with(layer + "."); });
+    if (!classifies || (stored.contains(name) && stored.at(name).shape() == entry.second.shape())) return false;
+    stored.erase(name);
+    fresh.push_back(name);
+    return true;
+  });
+  require_fit(own, stored, path);
+  model.load(std::move(stored), device);
+  log_loaded(own.size(), total, type);
+  if (!fresh.empty()) log_info("{} has another classifier, so these start afresh: {}.", path, join(fresh));
+}
+
+}  // namespace
+
+void load_backbone(Module& module, const std::string& prefix, const std::string& path, const std::string& type,
+                   const std::optional<Normalization>& fed, Device device) {
+  const NamedTensors own = without_prefix(module.state(), prefix);
+  NamedTensors stored = read_weights(path).tensors;
+  const bool from_timm = has_timm_names(stored);
+  stored = under_own_names(std::move(stored));
+  const size_t loaded = stored.size();
+  // PaddleSeg's ResNet18_vd and 34_vd project this shortcut, which keeps its shape; timm's do not.
+  const auto shortcut = own.find("bb_0_0.short._conv.weight");
+  if (from_timm && shortcut != own.end() && !stored.contains(shortcut->first) &&
+      shortcut->second.size(0) == shortcut->second.size(1))
+    add_identity_unit(stored, "bb_0_0.short", shortcut->second.size(0));
+  if (from_timm) adapt_to_images(stored, own, path, fed);
+  require_fit(own, stored, path);
+  NamedTensors prefixed;
+  for (auto& [name, tensor] : stored) prefixed.emplace(prefix + name, std::exchange(tensor, {}));
+  module.load(std::move(prefixed), device);
+  log_loaded(loaded, own.size(), type);
+  if (loaded < own.size()) log_info("The file has no bb_0_0.short, so that starts as the identity.");
+}
+
+Pretrained::Pretrained(Value model_config) : config_(std::move(model_config)) {
+  if (const Value& location = config_["backbone"]["pretrained"]; !location.is_null())
+    backbone_file_ = fetch_weights(location);
+  if (const Value& location = config_["pretrained"]; !location.is_null()) model_file_ = fetch_weights(location);
+}
+
+void Pretrained::load_into(const Model& model, const std::optional<Normalization>& fed) const {
+  if (!backbone_file_.empty())
+    load_backbone(*model.network, "backbone.", backbone_file_, config_["backbone"]["type"].as_text(), fed,
+                  model.device);
+  if (!model_file_.empty()) load_whole_model(*model.network, model_file_, config_["type"].as_text(), model.device);
+}
+
+}  // namespace dyseg

@@ -1,0 +1,96 @@
+#include <cmath>
+#include <filesystem>
+#include <map>
+
+#include <dyseg/data/datasets/text_file.h>
+#include <dyseg/engine/config/yaml.h>
+#include <dyseg/engine/weights/timm_weights.h>
+#include <dyseg/framework/options.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+/// "layer2.0.conv1" as "bb_1_0.conv0._conv". Empty if it is not a ResNet's.
+std::string layer_from_timm(const std::string& layer, bool deep_stem) {
+  static const std::map<std::string, std::string> kDeepStem{
+      {"conv1.0", "conv1_1._conv"},       {"conv1.1", "conv1_1._batch_norm"}, {"conv1.3", "conv1_2._conv"},
+      {"conv1.4", "conv1_2._batch_norm"}, {"conv1.6", "conv1_3._conv"},       {"bn1", "conv1_3._batch_norm"}};
+  static const std::map<std::string, std::string> kPlainStem{{"conv1", "conv1._conv"}, {"bn1", "conv1._batch_norm"}};
+  if (const auto& stem = deep_stem ? kDeepStem : kPlainStem; stem.contains(layer)) return stem.at(layer);
+
+  const std::vector<std::string> parts = split(layer, ".");
+  if (parts.size() < 3 || !layer.starts_with("layer")) return "";
+  const std::string block = fmt::format("bb_{}_{}", parse_integer(parts[0].substr(5)).value_or(0) - 1, parts[1]);
+  // With the deep stem comes a pooling layer in front of the shortcut's convolution.
+  if (parts[2] == "downsample")
+    return block + (parts.back() == (deep_stem ? "1" : "0") ? ".short._conv" : ".short._batch_norm");
+  for (const auto& [theirs, ours] : {std::pair<std::string, std::string>("conv", "_conv"), {"bn", "_batch_norm"}}) {
+    if (parts.size() == 3 && parts[2].starts_with(theirs))
+      return fmt::format("{}.conv{}.{}", block, parse_integer(parts[2].substr(theirs.size())).value_or(0) - 1, ours);
+  }
+  return "";
+}
+
+}  // namespace
+
+bool has_timm_names(const NamedTensors& stored) { return stored.contains("layer1.0.conv1.weight"); }
+
+NamedTensors from_timm_names(const NamedTensors& stored) {
+  NamedTensors renamed;
+  for (const auto& [name, tensor] : stored) {
+    const size_t dot = name.rfind('.');
+    const std::string leaf = name.substr(dot + 1);
+    if (leaf == "num_batches_tracked" || name.starts_with("fc.")) continue;
+    const std::string layer = layer_from_timm(name.substr(0, dot), stored.contains("conv1.0.weight"));
+    const std::string own_leaf = leaf == "running_mean" ? "_mean" : leaf == "running_var" ? "_variance" : leaf;
+    renamed.emplace(layer.empty() ? name : fmt::format("{}.{}", layer, own_leaf), cast(tensor, DType::Float32));
+  }
+  return renamed;
+}
+
+Normalization timm_normalization(const std::string& path) {
+  Normalization expected{{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
+  const std::string beside = std::filesystem::path(path).replace_filename("config.json");
+  if (!std::filesystem::exists(beside)) return expected;
+  const Value config = parse_yaml(read_text(beside, 1 << 20), {beside, ""}, LineNumbers::Shown);
+  for (const auto& [key, values] : {std::pair("mean", &expected.mean), {"std", &expected.deviation}}) {
+    const Value& given = config["pretrained_cfg"][key];
+    if (given.is_null()) continue;
+    if (given.as_list().size() != 3) given.fail("expected three numbers, found {}", given.to_json());
+    for (size_t c = 0; c < 3; ++c) (*values)[c] = static_cast<float>(given.as_list()[c].as_number());
+  }
+  return expected;
+}
+
+// expected = gain * fed + offset. The gain goes into the weights, and what the offset adds leaves the running mean.
+void adapt_first_layer(NamedTensors& backbone, const Normalization& expected, const Normalization& fed) {
+  const std::string unit = backbone.contains("conv1_1._conv.weight") ? "conv1_1" : "conv1";
+  Tensor& weight = backbone.at(unit + "._conv.weight");
+  Tensor& running_mean = backbone.at(unit + "._batch_norm._mean");
+  const auto channels = std::ssize(fed.mean);
+  const int64_t taps = weight.plane().area();
+  const std::vector<float> before = weight.to_vector();
+  std::vector<float> after(weight.size(0) * channels * taps);
+  std::vector<float> means = running_mean.to_vector();
+  for (int64_t i = 0; i < weight.count(); ++i) {
+    const int64_t filter = i / taps / 3;
+    const int64_t c = i / taps % 3;
+    const int64_t source = c % channels;
+    after[(filter * channels + source) * taps + i % taps] += before[i] * fed.deviation[source] / expected.deviation[c];
+    means[filter] -= before[i] * (fed.mean[source] - expected.mean[c]) / expected.deviation[c];
+  }
+  weight = from_vector(weight.shape().with(1, channels), after);
+  running_mean = from_vector(running_mean.shape(), means);
+}
+
+void add_identity_unit(NamedTensors& backbone, const std::string& unit, int64_t channels) {
+  std::vector<float> identity(channels * channels);
+  for (int64_t c = 0; c < channels; ++c) identity[c * channels + c] = 1;
+  backbone.emplace(unit + "._conv.weight", from_vector({channels, channels, 1, 1}, identity));
+  for (const auto& [leaf, value] :
+       {std::pair("weight", std::sqrt(1 + 1e-5F)), {"bias", 0.0F}, {"_mean", 0.0F}, {"_variance", 1.0F}})
+    backbone.emplace(fmt::format("{}._batch_norm.{}", unit, leaf), full({channels}, value, Device::cpu()));
+}
+
+}  // namespace dyseg

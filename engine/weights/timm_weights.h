@@ -1,0 +1,28 @@
+// Brings timm's ResNets into dyseg's backbones.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <dyseg/data/transforms/transform.h>
+#include <dyseg/framework/tensor.h>
+
+namespace dyseg {
+
+bool has_timm_names(const NamedTensors& stored);
+
+/// A timm or torchvision ResNet's tensors under a backbone's names, without the classifier.
+NamedTensors from_timm_names(const NamedTensors& stored);
+
+/// What timm's weights at `path` expect: by the config.json beside them, or else ImageNet's.
+Normalization timm_normalization(const std::string& path);
+
+/// Changes a backbone's first layer, so that it gives on images normalized as `fed` what it gave on ones normalized as
+/// `expected`. That is exact but at the border, whose zero padding stands for another grey. `fed` may be of one
+/// channel.
+void adapt_first_layer(NamedTensors& backbone, const Normalization& expected, const Normalization& fed);
+
+/// Adds a shortcut `unit` that, in evaluation, passes its `channels` on unchanged.
+void add_identity_unit(NamedTensors& backbone, const std::string& unit, int64_t channels);
+
+}  // namespace dyseg

@@ -1,0 +1,49 @@
+#include <dyseg/framework/backend/epilogue.h>
+#include <dyseg/framework/backend/launch_packets.h>
+#include <dyseg/framework/memory/tensor_impl.h>
+
+namespace dyseg {
+namespace {
+
+template <class T>
+struct FinishConvolution {
+  RealsIn scale, shift, addend;
+  const T* before;
+  T* y;
+  int64_t channels;
+  bool relu;
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c, gain = scale.at<W>(c, 1), offset = shift.at<W>(c)](int64_t p) {
+      const int64_t i = p * channels + c;
+      const Packet<W> convolved = load<W>(before + i);
+      const Packet<W> added = addend.at<W>(i);
+      store(y + i, by_lane<W>([&](int lane) {
+              float value = convolved[lane] * gain[lane];
+              value = value + offset[lane] + added[lane];
+              return relu && value < 0 ? 0 : value;
+            }));
+    };
+  }
+};
+
+}  // namespace
+
+void Epilogue::apply(const Tensor& y) const {
+  if (empty()) return;
+  dispatch_real(y.dtype(), [&]<class T>(T) {
+    for_each_packet<widest<T>(), 8>(y.device(), pixels_and_channels(y),
+                                    FinishConvolution<T>{RealsIn(scale), RealsIn(shift), RealsIn(addend), y.data<T>(),
+                                                         y.mutable_data<T>(), y.size(1), relu});
+  });
+}
+
+// cuDNN's precompiled engines want a shift, and all operands of one type.
+Fusion Epilogue::fusion_into(const Tensor& y) const {
+  if (addend.defined() && addend.impl().storage == y.impl().storage) return {.accumulates = true};
+  const bool known = !scale.defined() && shift.defined() && shift.dtype() == y.dtype() &&
+                     (!addend.defined() || addend.dtype() == y.dtype());
+  return known ? Fusion{.adds = addend.defined(), .shifts = true, .relu = relu} : Fusion();
+}
+
+}  // namespace dyseg

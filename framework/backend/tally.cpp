@@ -1,0 +1,83 @@
+#include <cstdlib>
+
+#include <cxxabi.h>
+
+#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/launch_detail.h>
+#include <dyseg/framework/memory/tensor_impl.h>
+
+namespace dyseg {
+namespace {
+
+thread_local Tally* active = nullptr;
+
+std::string readable(const char* mangled_name) {
+  const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(mangled_name, nullptr, nullptr, nullptr),
+                                                    std::free);
+  std::string name = text ? text.get() : mangled_name;
+  for (const std::string_view scope : {"dyseg::", "detail::", "(anonymous namespace)::"}) {
+    for (size_t at = name.find(scope); at != std::string::npos; at = name.find(scope)) name.erase(at, scope.size());
+  }
+  return name;
+}
+
+size_t bytes_of(std::initializer_list<Tensor> operands) {
+  size_t bytes = 0;
+  for (const Tensor& operand : operands) bytes += operand.defined() ? operand.bytes() : 0;
+  return bytes;
+}
+
+}  // namespace
+
+Traffic WorkCount::all_kernels() const {
+  Traffic total;
+  for (const auto& [name, traffic] : kernels) total = {total.launches + traffic.launches, total.bytes + traffic.bytes};
+  return total;
+}
+
+Tally::Tally() : outer_(std::exchange(active, this)) {}
+Tally::~Tally() { active = outer_; }
+
+void Tally::charge(Traffic& traffic, size_t bytes) {
+  ++traffic.launches;
+  traffic.bytes += bytes;
+  forget_addresses();
+}
+
+void Tally::forget_addresses() {
+  taken_.clear();
+  taken_bytes_ = 0;
+}
+
+void Tally::note_address(const Tensor& tensor, bool for_writing) {
+  if (active == nullptr || tensor.device() == Device::cpu()) return;
+  if (active->taken_.emplace(tensor.impl().storage.get(), for_writing).second) active->taken_bytes_ += tensor.bytes();
+}
+
+void Tally::note_kernel(const char* mangled_name) {
+  if (active != nullptr) active->charge(active->count_.kernels[readable(mangled_name)], active->taken_bytes_);
+}
+
+void Tally::note_library_call(const char* name, std::initializer_list<Tensor> operands) {
+  if (active != nullptr) active->charge(active->count_.kernels[name], bytes_of(operands));
+}
+
+void Tally::note_product() {
+  if (active == nullptr) return;
+  ++active->count_.products;
+  active->forget_addresses();
+}
+
+void Tally::note_copy(size_t bytes, bool within_device) {
+  if (active == nullptr) return;
+  if (within_device) active->charge(active->count_.kernels["copy"], 2 * bytes);
+  active->forget_addresses();
+}
+
+void Tally::note_graph_launch() {
+  if (active != nullptr) ++active->count_.graph_launches;
+}
+
+void detail::note_launch(const std::type_info& kernel) { Tally::note_kernel(kernel.name()); }
+
+}  // namespace dyseg

@@ -1,0 +1,95 @@
+#include <dyseg/framework/backend/order.h>
+#include <dyseg/ops/labels/targets.h>
+#include <dyseg/ops/losses/rare_class_losses.h>
+
+namespace dyseg {
+namespace {
+
+/// Sorting these puts a class's worst errors first, and ignored pixels last.
+struct NegatedError {
+  Targets targets;
+  const float* probabilities;
+  float* out;
+  int64_t pixels;
+  DYSEG_HD void operator()(int64_t c, int64_t p) const {
+    const float probability = probabilities[p * targets.classes + c];
+    out[c * pixels + p] = targets.ignored(p) ? 1 : -(targets.labels[p] == c ? 1 - probability : probability);
+  }
+};
+
+struct IsOfClass {
+  Targets targets;
+  const int32_t* origins;
+  int32_t* out;
+  int64_t pixels;
+  DYSEG_HD void operator()(int64_t c, int64_t j) const {
+    const int64_t p = origins[c * pixels + j];
+    out[c * pixels + j] = !targets.ignored(p) && targets.labels[p] == c ? 1 : 0;
+  }
+};
+
+/// Each class's share of the mean.
+struct Shares {
+  const float* chosen;
+  const int32_t* hits;
+  float* out;
+  int64_t classes, pixels;
+  DYSEG_HD bool counts(int64_t c) const { return chosen == nullptr ? hits[(c + 1) * pixels - 1] > 0 : chosen[c] != 0; }
+  DYSEG_HD void operator()(int64_t c) const {
+    float counted = 0;
+    for (int64_t k = 0; k < classes; ++k) counted += counts(k) ? 1.0F : 0.0F;
+    out[c] = counts(c) ? 1 / counted : 0;
+  }
+};
+
+/// What the j-th worst error adds to 1 - IoU, in a form without the difference of two nearly equal numbers.
+struct Slope {
+  Targets targets;
+  const int32_t *origins, *hits;
+  const float* shares;
+  float* out;
+  int64_t pixels;
+  DYSEG_HD void operator()(int64_t c, int64_t j) const {
+    const int64_t p = origins[c * pixels + j];
+    const int64_t missed = hits[(c + 1) * pixels - 1] - hits[c * pixels + j];
+    const auto either = static_cast<float>(missed + j + 1);
+    const float outside = either == 1 ? 1 : static_cast<float>(missed) / (either * (either - 1));
+    out[p * targets.classes + c] =
+        targets.ignored(p) ? 0 : shares[c] * (targets.labels[p] == c ? -1 / either : outside);
+  }
+};
+
+/// Where the order of the errors holds, the loss is linear in them. These are its slopes by probability.
+Tensor lovasz_slopes(const Tensor& probabilities, const Tensor& labels, const Tensor& chosen, int32_t ignore_index) {
+  const Op op("lovasz_slopes", {probabilities, labels, chosen}, {{"ignore_index", ignore_index}});
+  check_feature_map(probabilities);
+  const Targets targets = checked_targets(probabilities.shape(), labels, chosen, ignore_index);
+  const Device device = labels.device();
+  const int64_t pixels = labels.count();
+  const Grid grid{targets.classes, pixels};
+
+  Tensor scratch = empty({grid.rows, pixels}, device);
+  for_each(device, grid, NegatedError{targets, probabilities.data(), scratch.mutable_data(), pixels});
+  const Tensor origins = sort_rows(scratch).origins;
+  scratch = empty_like(origins);
+  for_each(device, grid, IsOfClass{targets, origins.data<int32_t>(), scratch.mutable_data<int32_t>(), pixels});
+  const Tensor hits = scan_rows(scratch);
+  const Tensor shares = empty({grid.rows}, device);
+  for_each(device, grid.rows,
+           Shares{targets.class_weights, hits.data<int32_t>(), shares.mutable_data(), grid.rows, pixels});
+  scratch = empty_like(probabilities);
+  for_each(
+      device, grid,
+      Slope{targets, origins.data<int32_t>(), hits.data<int32_t>(), shares.data(), scratch.mutable_data(), pixels});
+  return op.record(scratch);
+}
+
+}  // namespace
+
+Tensor lovasz_softmax(const Tensor& logits, const Tensor& labels, const Tensor& chosen, int32_t ignore_index) {
+  const Tensor probabilities = softmax(logits);
+  const Tensor slopes = lovasz_slopes(probabilities, labels, chosen, ignore_index);
+  return mean_over_ranks(sum(slopes * (probabilities - one_hot(labels, logits.size(1)))));
+}
+
+}  // namespace dyseg

@@ -1,0 +1,56 @@
+#include <dyseg/framework/backend/launch_packets.h>
+#include <dyseg/framework/replay/live_values.h>
+#include <dyseg/ops/support/internal_ops.h>
+
+namespace dyseg {
+namespace {
+
+template <class T>
+struct Mask {
+  const T* in;
+  T* out;
+  const LayerRandomness* randomness;
+  int64_t sample_size;
+  float probability, gain;
+  template <int W>
+  DYSEG_HD void at(int64_t i) const {
+    const RandomKey key = randomness->key;
+    const int64_t position = randomness->first_sample * sample_size + i;
+    const Packet<W> values = load<W>(in + i);
+    store(out + i,
+          by_lane<W>([&](int lane) { return values[lane] * (key.uniform(position + lane) < probability ? 0 : gain); }));
+  }
+};
+
+Tensor masked(const Tensor& x, float probability, const Tensor& randomness) {
+  Tensor y = empty_like(x);
+  dispatch_real(x.dtype(), [&]<class T>(T) {
+    for_each_packet<widest<T>()>(x.device(), x.count(),
+                                 Mask<T>{x.data<T>(), y.mutable_data<T>(), values_in<LayerRandomness>(randomness),
+                                         x.rank() == 0 ? 0 : x.shape().stride(0), probability, 1 / (1 - probability)});
+  });
+  return y;
+}
+
+Tensor record_dropout(const Tensor& x, float probability, const std::function<LayerRandomness()>& draw) {
+  const Op op("dropout", {x}, {{"probability", probability}});
+  DYSEG_CHECK(probability >= 0 && probability < 1, "the probability must be at least 0 and below 1, got {}",
+              probability);
+  const Tensor randomness = live_value(x.device(), draw);
+  // The mask is a function of the key, so backward draws it again instead of keeping it.
+  return op.record(masked(x, probability, randomness), [probability, randomness](const Tensor& dy, Grads& grads) {
+    grads.add(0, masked(dy, probability, randomness));
+  });
+}
+
+}  // namespace
+
+Tensor dropout(const Tensor& x, float probability, LayerRandomness randomness) {
+  return record_dropout(to_float32(x), probability, [randomness] { return randomness; });
+}
+
+Tensor keeping_type::dropout(const Tensor& x, float probability) {
+  return record_dropout(x, probability, next_layer_randomness);
+}
+
+}  // namespace dyseg

@@ -1,0 +1,133 @@
+// Linear maps along one axis: out[j] = sum over k of weight(j, k) * in[k]. Average pooling, bilinear resizing and sums
+// are such maps, and the gradient of one is its transpose. A map has:
+//   in, out       the axis's extent before and after
+//   sources(j)    the Range of k that out[j] reads
+//   readers(k)    the Range of j that read in[k]
+//   weight(j, k)
+#pragma once
+
+#include <algorithm>
+
+#include <dyseg/framework/backend/launch_packets.h>
+#include <dyseg/framework/op.h>
+
+namespace dyseg {
+
+/// The windows of a pooling op along one axis.
+struct SlidingWindows {
+  int64_t in, out, kernel, stride, padding;
+
+  DYSEG_HD Range sources(int64_t j) const {
+    return {std::max<int64_t>(j * stride - padding, 0), std::min(j * stride - padding + kernel, in)};
+  }
+  DYSEG_HD Range readers(int64_t k) const {
+    return {k + padding < kernel ? 0 : (k + padding - kernel) / stride + 1, std::min((k + padding) / stride + 1, out)};
+  }
+};
+
+/// Bilinear resizing along one axis. Output j samples at (step * j + offset) / unit, in exact integers.
+struct LinearTaps {
+  int64_t in, out, step, offset, unit;
+
+  static LinearTaps between(int64_t in, int64_t out, bool align_corners) {
+    if (align_corners) return {in, out, in - 1, 0, std::max<int64_t>(out - 1, 1)};
+    return {in, out, 2 * in, in - out, 2 * out};
+  }
+  /// The same map between parts of the two axes.
+  LinearTaps part(int64_t in_first, int64_t in_count, int64_t out_first, int64_t out_count) const {
+    return {in_count, out_count, step, offset + step * out_first - unit * in_first, unit};
+  }
+
+  DYSEG_HD int64_t position(int64_t j) const { return std::clamp<int64_t>(step * j + offset, 0, (in - 1) * unit); }
+  DYSEG_HD Range sources(int64_t j) const { return {position(j) / unit, (position(j) + unit - 1) / unit + 1}; }
+  DYSEG_HD Range readers(int64_t k) const {
+    const int64_t below = (k - 1) * unit - offset;
+    const int64_t above = (k + 1) * unit - offset;
+    return {k == 0 || below < 0 ? 0 : std::min(below / step + 1, out),
+            k == in - 1 ? out : std::clamp<int64_t>((above + step - 1) / step, 0, out)};
+  }
+  DYSEG_HD float weight(int64_t j, int64_t k) const {
+    const int64_t distance = position(j) - k * unit;
+    return static_cast<float>(unit - (distance < 0 ? -distance : distance)) / static_cast<float>(unit);
+  }
+};
+
+template <class Map>
+struct Transposed {
+  explicit Transposed(const Map& original) : map(original), in(original.out), out(original.in) {}
+  DYSEG_HD Range sources(int64_t k) const { return map.readers(k); }
+  DYSEG_HD float weight(int64_t k, int64_t j) const { return map.weight(j, k); }
+
+  Map map;
+  int64_t in, out;
+};
+
+template <class Map>
+struct AlongAxis {
+  Map map;
+  const float* in;
+  int64_t inner;
+  DYSEG_HD Range sources(int64_t row) const { return map.sources(row % map.out); }
+  DYSEG_HD WeightedRow source(int64_t row, int64_t k) const {
+    return {in + (row / map.out * map.in + k) * inner, map.weight(row % map.out, k)};
+  }
+};
+
+/// The same for either real type, with an optional addend.
+template <class Map>
+struct MapPackets {
+  Map map;
+  RealsIn in, addend;
+  RealsOut out;
+  int64_t inner;
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t row) {
+      const int64_t outer = row / map.out;
+      const int64_t j = row - outer * map.out;
+      const Range sources = map.sources(j);
+      Packet<W> sum = addend.at<W>(row * inner + c);
+      for (int64_t k = sources.begin; k < sources.end; ++k) {
+        const Packet<W> values = in.at<W>((outer * map.in + k) * inner + c);
+        const float weight = map.weight(j, k);
+        sum = by_lane<W>([&](int lane) { return sum[lane] + weight * values[lane]; });
+      }
+      out.put(row * inner + c, sum);
+    };
+  }
+};
+
+/// The result is of type `dtype`. So is an `addend`, whose memory it takes if nothing else reads that.
+template <class Map>
+Tensor map_axis(const Tensor& x, int axis, const Map& map, DType dtype = DType::Float32, const Tensor& addend = {}) {
+  Tensor y = addend.defined() ? overwrite_or_allocate(addend) : empty(x.shape().with(axis, map.out), x.device(), dtype);
+  const int64_t inner = x.shape().stride(axis);
+  const Grid grid{y.count() / inner, inner};
+  if (x.dtype() == DType::Float32 && dtype == DType::Float32 && !addend.defined() &&
+      !detail::takes_tuned_path(x.device())) {
+    mix_rows(x.device(), grid, AlongAxis<Map>{map, x.data(), inner}, y.mutable_data());
+  } else {
+    for_each_packet<widest<BFloat16>()>(x.device(), grid,
+                                        MapPackets<Map>{map, RealsIn(x), RealsIn(addend), RealsOut(y), inner});
+  }
+  return y;
+}
+
+/// Maps both axes of the plane. The pass down the columns has the long inner loop, so it gets the larger tensor.
+template <class Map>
+Tensor map_plane(const Tensor& x, const Map& vertical, const Map& horizontal, const Tensor& addend = {}) {
+  if (vertical.out < vertical.in) return map_axis(map_axis(x, 2, vertical), 3, horizontal, x.dtype(), addend);
+  return map_axis(map_axis(x, 3, horizontal), 2, vertical, x.dtype(), addend);
+}
+
+/// Records map_plane as `op`, with the transposed maps as its gradient.
+template <class Map>
+Tensor record_plane_map(const Op& op, const Tensor& x, const Map& vertical, const Map& horizontal) {
+  return op.record(map_plane(x, vertical, horizontal), [vertical, horizontal](const Tensor& dy, Grads& grads) {
+    if (!grads.needs(0)) return;
+    const Tensor others = detail::takes_tuned_path(dy.device()) ? grads.take(0) : Tensor();
+    grads.add(0, map_plane(dy, Transposed(vertical), Transposed(horizontal), others));
+  });
+}
+
+}  // namespace dyseg

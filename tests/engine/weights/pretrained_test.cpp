@@ -1,0 +1,81 @@
+#include <dyseg/engine/weights/pretrained.h>
+#include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/text.h>
+#include <dyseg/ops/support/internal_ops.h>
+
+#include "support/support.h"
+
+namespace dyseg::test {
+namespace {
+
+/// tests/parity/check_torch.py compares with timm itself. These cover what is done to the weights afterwards.
+class TimmWeights : public testing::Test {
+ protected:
+  static std::shared_ptr<Backbone> backbone(const std::string& type, int channels = 3) {
+    auto made = build<Backbone>(yaml(fmt::format("{{type: {}, base_channels: 4, in_channels: {}}}", type, channels)));
+    made->set_training(false);
+    return made;
+  }
+
+  TimmWeights() {
+    original->initialize(Device::cpu(), RandomKey(1));
+    WeightFile file;
+    for (const auto& [name, tensor] : original->state()) file.tensors.emplace(timm_name(name), tensor);
+    write_safetensors(path, file);
+  }
+
+  static std::string timm_name(const std::string& name) {
+    const std::vector<std::string> parts = split(name, ".");
+    const bool convolves = parts[parts.size() - 2] == "_conv";
+    const std::string leaf = parts.back() == "_mean"       ? "running_mean"
+                             : parts.back() == "_variance" ? "running_var"
+                                                           : parts.back();
+    if (parts.size() == 3) return (convolves ? "conv1." : "bn1.") + leaf;
+    const std::string layer = parts[1] == "short"
+                                  ? fmt::format("downsample.{}", convolves ? 0 : 1)
+                                  : fmt::format("{}{}", convolves ? "conv" : "bn", parts[1][4] - '0' + 1);
+    return fmt::format("layer{}.{}.{}.{}", name[3] - '0' + 1, name[5], layer, leaf);
+  }
+
+  /// The first stage's output, away from the border.
+  static Tensor inner_features(const Backbone& network, const Tensor& pixels, const Normalization& by) {
+    const Shape channels{pixels.size(1)};
+    return crop(
+        network(normalize_pixels(pixels, from_vector(channels, by.mean), from_vector(channels, by.deviation)))[0], 8,
+        4);
+  }
+
+  TempDir dir;
+  const std::string path = dir / "model.safetensors";
+  const std::shared_ptr<Backbone> original = backbone("ResNet18");
+  const Normalization image_net{{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
+};
+
+TEST_F(TimmWeights, GiveTheSameFeaturesUnderAnyNormalization) {
+  const Tensor grey = sigmoid(random_tensor({1, 1, 80, 80}, 1)) * 255;
+  const Tensor rgb = sigmoid(random_tensor({1, 3, 80, 80}, 2)) * 255;
+  const auto error = [&](const Tensor& pixels, const Normalization& fed, const Normalization& expected) {
+    const auto loaded = backbone("ResNet18", static_cast<int>(pixels.size(1)));
+    EXPECT_THAT(log_of([&] { load_backbone(*loaded, "", path, "ResNet18", fed, Device::cpu()); }),
+                HasSubstr("100/100 variables loaded"));
+    const Tensor as_rgb = pixels.size(1) == 1 ? concat({pixels, pixels, pixels}) : pixels;
+    return relative_error(inner_features(*loaded, pixels, fed), inner_features(*original, as_rgb, expected));
+  };
+  EXPECT_EQ(error(rgb, image_net, image_net), 0);
+  EXPECT_LT(error(rgb, {{0.5F, 0.1F, 0.9F}, {0.5F, 1, 2}}, image_net), 1e-5);
+  EXPECT_LT(error(grey, {{0.5F}, {0.5F}}, image_net), 1e-5);
+  dir.write("config.json", R"({"pretrained_cfg": {"mean": [0.5, 0.5, 0.5], "std": [0.5, 0.5, 0.5]}})");
+  EXPECT_LT(error(rgb, image_net, {{0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}}), 1e-5);
+}
+
+TEST_F(TimmWeights, OfAnotherNetworkAreRefused) {
+  const auto refusal = [&](const std::string& type, int channels) {
+    const Normalization fed{std::vector(channels, 0.5F), std::vector(channels, 0.5F)};
+    return input_error([&] { load_backbone(*backbone(type, channels), "", path, type, fed, Device::cpu()); });
+  };
+  EXPECT_THAT(refusal("ResNet18_vd", 3), HasSubstr("missing from the file: conv1_1"));
+  EXPECT_THAT(refusal("ResNet18", 4), HasSubstr("conv1._conv.weight is [4, 3, 7, 7] but must be [4, 4, 7, 7]"));
+}
+
+}  // namespace
+}  // namespace dyseg::test

@@ -1,0 +1,119 @@
+// The CUDA back end's host code and kernels, on the stand-ins.
+#include <set>
+
+#include <dyseg/framework/backend/backend.h>
+#include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/ranks/ranks.h>
+
+#include "framework/cuda/fixture.h"
+#include "ops/op_cases.h"
+
+namespace dyseg::test {
+namespace {
+
+/// Each size gets a plan of its own.
+int engine_for(const ComputeOptions& options, int64_t size) {
+  configure(kGpu, options);
+  conv2d(random_tensor({1, 2, size, size}, 1, kGpu), random_tensor({2, 2, 3, 3}, 2, kGpu), {}).to(Device::cpu());
+  return counters().last_engine;
+}
+
+TEST_F(StandIn, EverySelfCheckPassesInEveryPrecision) {
+  EXPECT_EQ(run_self_checks(kGpu, self_checks()), 0);
+  check_sum_over_ranks(kGpu);
+  EXPECT_EQ(counters().nccl_sums, 1);
+}
+
+TEST_F(StandIn, SelfChecksCoverEveryOpOfTheTable) {
+  std::set<std::string> seen;
+  const OpObserver observer([&](const Op& op, const Tensor& /*output*/) { seen.insert(op.name()); });
+  const auto inputs_of = [](const auto& shapes, const auto& make) {
+    Tensors inputs(shapes.size());
+    std::transform(shapes.begin(), shapes.end(), inputs.begin(), make);
+    return inputs;
+  };
+  for (const SelfCheck& check : self_checks()) {
+    if (check.name == small_job().name) continue;  // It reads values.
+    check.run(inputs_of(check.inputs, [](const Shape& shape) { return trainable(empty(shape, Device::meta())); }));
+  }
+  const std::set<std::string> checked = seen;
+  for (const OpCase& row : op_cases()) {
+    row.op(inputs_of(row.inputs, [](const Input& input) {
+      return empty(input.shape, Device::meta(), input.classes == 0 ? DType::Float32 : DType::Int32);
+    }));
+  }
+  EXPECT_EQ(seen, checked);
+}
+
+TEST_F(StandIn, AHostReadOfDeviceMemoryFails) {
+  const Tensor x = full({4}, 1, kGpu);
+  synchronize(kGpu);
+  EXPECT_DEATH(fmt::print("{}", x.data()[0]), "SEGV|^$");
+}
+
+TEST_F(StandIn, ASwappedDescriptorFails) {
+  faults().swaps_strides = true;
+  EXPECT_EQ(failures_of("conv2d stem"), 6);
+  EXPECT_EQ(failures_of("batch_norm"), 3) << "the fused kernels take no descriptor";
+}
+
+TEST_F(StandIn, AMissingSynchronizationFails) {
+  faults().skips_synchronizations = true;
+  EXPECT_EQ(failures_of("matmul"), 6);
+}
+
+TEST_F(StandIn, UploadsSurviveMoreThanBothStagingHalves) {
+  std::vector<Tensor> uploaded(5);
+  const int64_t before = counters().synchronizations;
+  for (int i = 0; i < 5; ++i) uploaded[i] = full({10'000'001}, static_cast<float>(i), Device::cpu()).to(kGpu);
+  EXPECT_GT(counters().synchronizations, before) << "a half that the GPU has not read must be waited for";
+  for (int i = 0; i < 5; ++i)
+    EXPECT_EQ(uploaded[i].elements(0, {1}).item() + uploaded[i].elements(10'000'000, {1}).item(), 2 * i);
+}
+
+TEST_F(StandIn, EnginesFollowTheOptionsAndGiveWayWhenTheyFail) {
+  EXPECT_EQ(engine_for({Precision::Tf32, false}, 5), 0);
+  EXPECT_EQ(engine_for({Precision::Tf32, true}, 5), 1);
+  EXPECT_EQ(engine_for({Precision::Fp32}, 5), 3);
+  EXPECT_EQ(engine_for({.precision = Precision::Tf32, .deterministic = false, .autotune = true}, 5), 3);
+  faults().failing_engine = 0;
+  EXPECT_EQ(engine_for({Precision::Tf32, false}, 5), 1);
+
+  backend(kGpu).allocator().release_cache();
+  faults().capacity = memory_stats(kGpu).reserved + (2 << 20);
+  EXPECT_EQ(engine_for({Precision::Fp32}, 6), 4) << "engine 3's workspace does not fit";
+  faults().failing_engine = 4;
+  const ContextScope layer({nullptr, "head.conv"});
+  EXPECT_THAT(message_of<OutOfMemory>([] { engine_for({Precision::Fp32}, 7); }),
+              AllOf(HasSubstr("cuda:0 is out of memory in conv2d (head.conv): 3.0 MiB requested"),
+                    HasSubstr("other programs")));
+  EXPECT_THAT(message_of([] { engine_for({Precision::Fp32}, 6); }),
+              HasSubstr("conv2d (head.conv): cudnnBackendExecute failed"));
+}
+
+TEST_F(StandIn, FusedConvolutionsGiveTheSameWhereCudnnHasNoEngineForThem) {
+  faults().fuses_nothing = true;
+  for (const char* name : {"conv2d_and_norm", "conv2d, shared input"}) EXPECT_EQ(failures_of(name), 0) << name;
+  EXPECT_EQ(counters().fused_convolutions, 0);
+}
+
+TEST_F(StandIn, CudnnAddsToAGradientAndFinishesAFoldedNorm) {
+  for (const char* name : {"conv2d_and_norm", "pyramid_conv2d_and_norm", "conv2d, shared input"}) {
+    const int64_t before = counters().fused_convolutions;
+    EXPECT_EQ(failures_of(name), 0) << name;
+    EXPECT_EQ(counters().fused_convolutions - before, 3) << name << ", once in each tuned mode";
+  }
+}
+
+TEST_F(StandIn, TimingTheEnginesAddsNothingToAGradient) {
+  const std::vector<SelfCheck> checks = self_checks();
+  const SelfCheck& shared = *std::ranges::find(checks, "conv2d, shared input", &SelfCheck::name);
+  const CheckResults expected = results_of(shared, Device::cpu());
+  configure(kGpu, {.deterministic = false, .autotune = true, .path = GpuPath::Graphs});
+  EXPECT_LT(worst_error(results_of(shared, kGpu), expected), 1e-5);
+  EXPECT_GT(counters().timings, 0);
+}
+
+}  // namespace
+
+}  // namespace dyseg::test

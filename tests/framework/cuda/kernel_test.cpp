@@ -1,0 +1,121 @@
+// The tuned launchers' own source, barriers and shared memory included, on the host.
+#include <numeric>
+
+#include <dyseg/framework/backend/tally.h>
+#include <dyseg/ops/support/internal_ops.h>
+#include <dyseg/ops/support/precision.h>
+
+#include "framework/cuda/fixture.h"
+
+namespace dyseg::test {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+/// Small whole numbers, whose sums are exact in any order.
+Tensor whole_numbers(const Shape& shape, RandomKey key) {
+  std::vector<float> values(shape.count());
+  for (int64_t i = 0; i < shape.count(); ++i) values[i] = static_cast<float>(key.bits(i) % 15) - 7;
+  return from_vector(shape, values);
+}
+
+/// Of 120 seeded shapes, from one element to more columns than a block and more rows than a grid has threads.
+int wrong_sums() {
+  RandomStream random{RandomKey(13)};
+  int wrong = 0;
+  for (int trial = 0; trial < 120; ++trial) {
+    const int64_t channels = random.integer(1, trial % 3 == 0 ? 70 : 5) << (trial / 2 % 4);
+    const Shape shape{1, channels, random.integer(1, trial % 5 == 0 ? 3 : 1 + 30'000 / channels), 1};
+    const Tensor x = whole_numbers(shape, RandomKey(trial));
+    const Tensor on_gpu = cast(x.to(kGpu), trial % 2 == 0 ? DType::Float32 : DType::BFloat16);
+    const int64_t before = counters().launches;
+    const Tensor sums = sum_pixels(on_gpu);
+    EXPECT_LE(counters().launches - before, 2);
+    wrong += sums.to_vector() == sum_pixels(x).to_vector() ? 0 : 1;
+  }
+  return wrong;
+}
+
+/// A residual block's ops but for its convolutions.
+SelfCheck block_of(const Shape& x) {
+  const auto run = [](const Tensors& t) {
+    const auto norm = [&] {
+      return BatchNormTensors{t[1], t[2], zeros(t[1].shape(), t[1].device()), full(t[1].shape(), 1, t[1].device())};
+    };
+    const Tensor input = for_convolution(t[0]);
+    const Tensor pooled = max_pool2d(input, {3, 1, 1});
+    const Tensor y = batch_norm(pooled, norm(), {}, {batch_norm(input, norm(), {}, {.relu = true}), false});
+    const Tensor z = batch_norm(input, norm(), {}, {t[0], true});
+    seed_layers({RandomKey(1)});
+    const Tensor thinned = keeping_type::dropout(keeping_type::avg_pool2d(y, {2, 2, 0, true}), 0.2F);
+    return Tensors{keeping_type::adaptive_avg_pool2d(thinned, 2) + keeping_type::adaptive_avg_pool2d(z, 2), y, z};
+  };
+  return {"block", {x, {x[1]}, {x[1]}}, run};
+}
+
+class Kernels : public StandIn, public testing::WithParamInterface<bool> {
+ protected:
+  Kernels() {
+    faults().threads_run_forwards = GetParam();
+    configure(kGpu, tuned(Precision::Fp32));
+  }
+};
+
+TEST_P(Kernels, SumsAreExactAtEveryWidthInAtMostTwoLaunches) {
+  const Tally tally;
+  EXPECT_EQ(wrong_sums(), 0);
+  for (const char* name :
+       {"1, ReadPixel<float>", "2, ReadPixel<float>", "4, ReadPixel<float>", "1, ReadPixel<BFloat16>",
+        "2, ReadPixel<BFloat16>", "4, ReadPixel<BFloat16>", "8, ReadPixel<BFloat16>"})
+    EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{} >", name))) << name;
+}
+
+TEST_P(Kernels, AMissingBarrierFails) {
+  faults().skips_barriers = true;
+  EXPECT_GT(wrong_sums(), 20);
+}
+
+TEST_P(Kernels, NormsPoolsAndDropoutMatchTheCpuAtEveryWidthOnRaggedShapes) {
+  for (const Shape& x : {Shape{2, 1, 31, 33}, Shape{3, 5, 7, 9}, Shape{2, 6, 23, 19}, Shape{1, 12, 17, 21},
+                         Shape{2, 24, 13, 11}, Shape{1, 259, 5, 3}, Shape{2, 2056, 5, 5}}) {
+    const CheckResults expected = results_of(block_of(x), Device::cpu());
+    for (const Precision precision : {Precision::Fp32, Precision::Bf16}) {
+      configure(kGpu, tuned(precision, GpuPath::Plain));
+      const CheckResults narrow = results_of(block_of(x), kGpu);
+      configure(kGpu, tuned(precision));
+      const Tally tally;
+      const CheckResults wide = results_of(block_of(x), kGpu);
+      EXPECT_LT(worst_error(wide, expected), tolerance_of(precision)) << x.to_string();
+      EXPECT_LT(worst_error(wide, narrow), tolerance_of(precision) / 5) << x.to_string();
+      const int64_t width = std::gcd(x[1], precision == Precision::Bf16 ? 8 : 4);
+      const char* type = precision == Precision::Bf16 ? "BFloat16" : "float";
+      EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{}, InputGradient<{}> >", width, type)));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(StandIn, Kernels, testing::Bool(),
+                         [](const auto& order) { return order.param ? "forwards" : "backwards"; });
+
+TEST_F(StandIn, ASumRepeatsBitForBitWhateverOrderItsThreadsRunIn) {
+  configure(kGpu, tuned(Precision::Fp32));
+  const Tensor x = random_tensor({2, 24, 61, 67}, 1, kGpu);
+  const std::vector<float> first = sum_pixels(x).to_vector();
+  faults().threads_run_forwards = true;
+  EXPECT_EQ(sum_pixels(x).to_vector(), first);
+}
+
+TEST_F(StandIn, AReturnBeforeABarrierFails) {
+  const auto run = [] {
+    cudaStream_t stream = nullptr;
+    cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+    stand_in::launch(1, 4, stream, [] {
+      if (stand_in::position.thread_index.x != 1) stand_in::barrier();
+    });
+    cudaStreamSynchronize(stream);
+  };
+  EXPECT_DEATH(run(), "a barrier that others never reach");
+}
+
+}  // namespace
+}  // namespace dyseg::test

@@ -1,0 +1,98 @@
+// The real cuDNN plans without a GPU, from a description of one. That shows that it accepts our descriptors and has an
+// engine that meets our rules; it does not run them.
+#include <map>
+#include <set>
+
+#include <dyseg/engine/weights/model_file.h>
+#include <dyseg/framework/cuda/convolution_plan.h>
+
+#include "support/support.h"
+
+namespace dyseg::test {
+namespace {
+
+struct Gpu {
+  const char* name;
+  int version, multiprocessors, shared_bytes, l2_bytes, clock_khz, memory_clock_khz;
+};
+
+#if CUDNN_VERSION >= 90800
+cuda::PlanTarget described(const Gpu& gpu) {
+  const std::string json = fmt::format(
+      R"({{"deviceName":"{}","deviceVer":{},"multiProcessorCount":{},"maxSharedMemoryPerBlockOptin":{},"l2CacheSize":{},)"
+      R"("smClockRateKHz":{},"memClockRateKHz":{},"driverVer":13000,"warpSize":32,"maxCtasPerSM":32,)"
+      R"("maxThreadsPerBlock":1024,"maxThreadsPerSM":2048,"regsPerBlock":65536,"maxRegistersPerSM":65536,)"
+      R"("maxSharedMemoryPerBlock":49152,"reservedSharedMemoryPerBlock":1024,"totalGlobalMem":85000000000,)"
+      R"("maxBlockSize":[1024,1024,64],"maxGridSize":[2147483647,65535,65535],"supportCoopLaunch":1,)"
+      R"("pciDeviceId":0,"isTccDriver":0,"cudaDeviceId":0}})",
+      gpu.name, gpu.version, gpu.multiprocessors, gpu.shared_bytes, gpu.l2_bytes, gpu.clock_khz, gpu.memory_clock_khz);
+  return {.device_properties = cuda::Descriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR)
+                                   .set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
+                                        std::vector(json.begin(), json.end()))
+                                   .finalize()};
+}
+
+/// What the reference job asks for in training and in inference, and an adversarial discriminator on its softmax maps.
+std::map<std::string, cuda::ConvolutionKind> asked_for(Precision precision) {
+  std::map<std::string, cuda::ConvolutionKind> kinds;
+  configure(Device::meta(), {.precision = precision, .fused_norm = true, .path = GpuPath::Graphs});
+  observe_on_meta([&](const Convolution& convolution, Convolution::Pass pass, DType dtype, Fusion fusion) {
+    const cuda::ConvolutionKind kind{convolution, pass, dtype, fusion};
+    kinds.emplace(kind.describe(), kind);
+  });
+  const auto input = [](const Shape& shape) { return trainable(empty(shape, Device::meta())); };
+  const Model model(ModelCard::from_config(Config(source_path("configs/pspnet_resnet50_vd.yml"))), Device::meta());
+  const std::vector<Logits> outputs = (*model.network)(empty({2, 3, 512, 512}, Device::meta()));
+  (sum(outputs[0].coarse) + sum(outputs[1].coarse)).backward();
+  Tensor maps = input({2, 11, 512, 512});
+  for (const int64_t channels : {64, 128, 256, 512, 1})
+    maps = conv2d(maps, input({channels, maps.size(1), 4, 4}), input({channels}), {.stride = 2, .padding = 1});
+  sum(maps).backward();
+
+  const NoGrad no_grad;
+  model.network->set_training(false);
+  (*model.network)(empty({1, 3, 512, 512}, Device::meta()));
+  observe_on_meta(nullptr);
+  return kinds;
+}
+
+void expect_plans(const Gpu& gpu) {
+  using enum Convolution::Pass;
+  const cuda::PlanTarget target = described(gpu);
+  std::vector precisions{Precision::Fp32, Precision::Tf32, Precision::Bf16};
+  if (gpu.version < 800) precisions.resize(1);
+  for (const Precision precision : precisions) {
+    std::set<Fusion> patterns;
+    for (const auto& [name, kind] : asked_for(precision)) {
+      // What is planned in the deterministic mode is also offered outside it.
+      const cuda::ConvolutionPlan plan(kind, {precision, true}, target);
+      EXPECT_EQ(plan.fuses(), kind.fusion != Fusion()) << name << " in " << name_of(precision);
+      patterns.insert(kind.fusion);
+    }
+    EXPECT_THAT(patterns, testing::IsSupersetOf({Fusion{.accumulates = true}, Fusion{.shifts = true},
+                                                 Fusion{.shifts = true, .relu = true},
+                                                 Fusion{.adds = true, .shifts = true, .relu = true}}));
+  }
+  Convolution grouped{{2, 6, 5, 7}, {9, 2, 3, 3}, {2, 9, 5, 7}, 1, 1, 1, 3};
+  for (const auto pass : {Forward, DataGradient, WeightGradient}) {
+    for (const Precision precision : precisions) {
+      const DType dtype = precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32;
+      EXPECT_NO_THROW(cuda::ConvolutionPlan({grouped, pass, dtype}, {precision, true}, target));
+    }
+  }
+  grouped.y = grouped.y.with(2, grouped.y[2] + 1);
+  EXPECT_THAT(message_of([&] {
+                cuda::ConvolutionPlan({grouped, Forward, DType::Float32}, {}, target);
+              }),
+              HasSubstr("CUDNN_STATUS_BAD_PARAM"));
+}
+#else
+void expect_plans(const Gpu& /*gpu*/) { GTEST_SKIP() << "planning without a GPU needs cuDNN 9.8"; }
+#endif
+
+TEST(CudnnPlans, OnAnH100) { expect_plans({"H100", 900, 132, 232448, 52428800, 1980000, 2619000}); }
+TEST(CudnnPlans, OnAnA100) { expect_plans({"A100", 800, 108, 166912, 41943040, 1410000, 1593000}); }
+TEST(CudnnPlans, OnAT4) { expect_plans({"T4", 750, 40, 65536, 4194304, 1590000, 5001000}); }
+
+}  // namespace
+}  // namespace dyseg::test
