@@ -25,6 +25,8 @@ add_subdirectory(data)
 add_subdirectory(engine)
 add_subdirectory(tools)
 include(cmake/BuildTime.cmake)
+include(cmake/PublicHeaders.cmake)
+include(cmake/Exports.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/Install.cmake)

@@ -1,7 +1,7 @@
 # What keeps a cold build short.
 
 # These have no hot loops, and take twice as long to build when fully optimised.
-foreach(target IN ITEMS dyseg_engine dyseg_program dyseg_onnx dyseg_fetch)
+foreach(target IN ITEMS dyseg_engine dyseg_commands dyseg_onnx dyseg_fetch)
   if(TARGET ${target})
     target_compile_options(${target} PRIVATE $<$<BOOL:${DYSEG_SANITIZE}>:-O0> $<$<CONFIG:Release>:-O1>)
   endif()
@@ -25,4 +25,4 @@ dyseg_precompile(dyseg_framework ${with_files})
 dyseg_precompile(dyseg_ops ${everywhere})
 dyseg_precompile(dyseg_data ${with_files} <opencv2/core.hpp> <opencv2/imgproc.hpp>)
 dyseg_precompile(dyseg_engine ${with_files} <opencv2/core.hpp>)
-dyseg_precompile(dyseg_program ${with_files} <opencv2/core.hpp>)
+dyseg_precompile(dyseg_commands ${with_files} <opencv2/core.hpp>)

@@ -1,16 +1,7 @@
 # `cmake --install` and the Debian package.
 include(CMakePackageConfigHelpers)
 
-# What these declare outside namespace detail is promised to users for good: see docs/formats.md.
-set(public_headers
-  framework/box.h framework/device.h framework/dtype.h framework/error.h framework/gradcheck.h framework/launch.h
-  framework/launch_detail.h framework/module.h framework/op.h framework/options.h framework/packet.h framework/plugin.h
-  framework/portable.h framework/profiler.h framework/random.h framework/registry.h framework/shape.h
-  framework/tensor.h framework/value.h framework/cuda/launch.cuh framework/cuda/stream.h
-  ops/elementwise.h ops/logits.h ops/loss.h ops/ops.h ops/optimizer.h
-  models/layers.h models/model.h
-  engine/predictor.h)
-foreach(header IN LISTS public_headers)
+foreach(header IN LISTS DYSEG_PUBLIC_HEADERS)
   get_filename_component(folder ${header} DIRECTORY)
   install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/dyseg/${folder})
 endforeach()

@@ -1,9 +1,7 @@
-#include <mutex>
-#include <set>
-
 #include <opencv2/core.hpp>
 
 #include <dyseg/engine/infer/segmenter.h>
+#include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/jobs/path_check.h>
 #include <dyseg/engine/predictor.h>
 #include <dyseg/framework/backend/device_state.h>
@@ -45,41 +43,56 @@ class MaskFiller : public Receiver {
   cv::Mat mask_;
 };
 
-/// Only once, because the check changes the options of a device that an earlier Predictor may be using.
-void tune_once(Device device) {
-  static std::mutex mutex;
-  static std::set<Device> tuned;
-  const std::lock_guard lock(mutex);
-  if (!tuned.insert(device).second) return;
-  const ComputeOptions plain = options_of(device);
-  if (plain.path != GpuPath::Plain) return;
-  ComputeOptions wanted = plain;
-  wanted.path = GpuPath::Graphs;
-  if (passes_path_check(device, wanted)) configure(device, wanted);
-}
+class ConfiguredAs {
+ public:
+  ConfiguredAs(Device device, const ComputeOptions& options) : device_(device), before_(options_of(device)) {
+    configure(device, options);
+  }
+  ~ConfiguredAs() { configure(device_, before_); }
+  ConfiguredAs(const ConfiguredAs&) = delete;
+  ConfiguredAs& operator=(const ConfiguredAs&) = delete;
 
-Device start_device(const PredictorOptions& options) {
-  const Device device = choose_device(options.device).device;
-  limit_memory(device, {options.memory_limit});
-  if (device != Device::cpu()) tune_once(device);
-  return device;
+ private:
+  Device device_;
+  ComputeOptions before_;
+};
+
+/// The device's own, but in the wanted precision and, unless the program has chosen a path, on the tuned one.
+ComputeOptions compute_options(Device device, const std::string& precision) {
+  ComputeOptions options = options_of(device);
+  if (!precision.empty()) options.precision = parse_precision(precision);
+  const ConfiguredAs checked(device, options);
+  options = options_of(device);  // A GPU may lack the precision.
+  ComputeOptions tuned = options;
+  tuned.path = GpuPath::Graphs;
+  return device != Device::cpu() && options.path == GpuPath::Plain && passes_path_check(device, tuned) ? tuned
+                                                                                                       : options;
 }
 
 }  // namespace
 
 struct Predictor::State {
-  explicit State(Model loaded) : model(std::move(loaded)), segmenter(model, InferenceOptions(model.card.test_config)) {}
+  State(const std::string& file, Device device, const std::string& precision)
+      : compute(compute_options(device, precision)),
+        model(load_model(file, nullptr, device)),
+        segmenter(model, InferenceOptions(model.card.test_config)) {}
 
+  ComputeOptions compute;
   Model model;
   Segmenter segmenter;
-  std::mutex turn;  // Plans assume that one image has the memory to itself.
 };
 
-Predictor::Predictor(const std::string& model_path, const PredictorOptions& options)
-    : state_(std::make_shared<State>(load_model(find_model_file(model_path), nullptr, start_device(options)))) {}
+Predictor::Predictor(const std::string& model_path, const PredictorOptions& options) {
+  const auto turn = take_turn();
+  const std::string file = find_model_file(model_path);
+  const Device device = choose_device(options.device).device;
+  limit_memory(device, {options.memory_limit});
+  state_ = std::make_shared<State>(file, device, options.precision);
+}
 
 cv::Mat Predictor::operator()(const cv::Mat& image) const {
-  const std::lock_guard lock(state_->turn);
+  const auto turn = take_turn();
+  const ConfiguredAs configured(state_->model.device, state_->compute);
   const ThreadsWithinQuota threads;
   const cv::Mat pixels = as_model_input(image, state_->model.network->in_channels());
   cv::Mat mask(image.size(), CV_16U, cv::Scalar(0));

@@ -16,6 +16,7 @@ struct PredictorOptions {
   std::string device = "auto";  ///< As --device.
   /// As --memory_limit, in bytes. It is the whole process's, so the newest Predictor's choice holds for all.
   std::optional<size_t> memory_limit = {};
+  std::string precision = {};  ///< As --precision. By default the device's, which is fp32 until configure() changes it.
 };
 
 class Predictor {
@@ -24,8 +25,8 @@ class Predictor {
   explicit Predictor(const std::string& model_path, const PredictorOptions& options = {});
 
   /// A class id for each pixel, as CV_16U. `image` is grey, BGR or BGRA, or has the bands of a model that is not for
-  /// colour. It has 8 or 16 bits, or floats from 0 to 255. Any thread may call; the calls take turns, and each uses all
-  /// cores.
+  /// colour. It has 8 or 16 bits, or floats from 0 to 255. Any thread may call; the calls of all Predictors take turns,
+  /// and each uses all cores.
   cv::Mat operator()(const cv::Mat& image) const;
   const std::vector<std::string>& class_names() const;
 

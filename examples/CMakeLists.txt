@@ -11,4 +11,8 @@ target_link_libraries(train_by_hand PRIVATE dyseg::dyseg)
 add_executable(segment segment.cpp)
 target_link_libraries(segment PRIVATE dyseg::predictor)
 
+add_executable(train_job train_job.cpp)
+target_link_libraries(train_job PRIVATE dyseg::dyseg)
+
 add_subdirectory(custom_op)
+add_subdirectory(small_unet)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <stdexcept>
 #include <type_traits>
 
 #include <dyseg/framework/portable.h>
@@ -49,6 +50,7 @@ decltype(auto) dispatch(DType dtype, Body&& body) {
   if (dtype == DType::BFloat16) return body(BFloat16{});
   if (dtype == DType::UInt8) return body(uint8_t{});
   if (dtype == DType::Int32) return body(int32_t{});
+  if (dtype != DType::Int64) throw std::invalid_argument("dyseg: this is not an element type of tensors");
   return body(int64_t{});
 }
 

@@ -38,7 +38,7 @@ void Module::load(NamedTensors values, Device device) {
   }
   for (auto& [name, value] : values) {
     // Memory that the caller has let go of is taken over, so that a model is never held twice.
-    const Tensor converted = cast(std::exchange(value, {}).to(device), DType::Float32);
+    const Tensor converted = cast(std::exchange(value, {}).detach().to(device), DType::Float32);
     rebind(own.at(name), converted.impl().storage.use_count() > 1 ? converted.clone() : converted);
   }
 }

@@ -2,31 +2,56 @@
 
 #include <dyseg/framework/graph/node.h>
 #include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/graph/trace.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/op.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
+
 namespace {
 
-thread_local int no_grad_depth = 0;
-thread_local int plain_depth = 0;
-thread_local const std::set<std::string>* recomputed_layers = nullptr;
-thread_local const OpObserver::Callback* observer = nullptr;
+Remake remake_if_chosen(const Op& op, const Tensor& output) {
+  if (modes().recompute == nullptr) return nullptr;
+  const OpCall call = op.call(output);
+  if (call.op == nullptr || call.op->cost == nullptr || !modes().recompute->takes(call.op->cost(call))) return nullptr;
+  std::vector<Saved> saved;
+  for (const Tensor& input : op.inputs()) saved.push_back(save_if(input.defined(), input));
+  return [call, saved] {
+    Tensors inputs(saved.size());
+    for (size_t i = 0; i < saved.size(); ++i) inputs[i] = call.has(i) ? saved[i].get() : Tensor();
+    return call.op->run(inputs, call.attributes);
+  };
+}
+
+void warn_of_lost_gradients(const Tensors& inputs) {
+  static std::atomic<bool> has_warned = false;
+  for (const Tensor& input : inputs) {
+    if (!input.defined() || !input.impl().has_left_graph || has_warned.exchange(true)) continue;
+    log_warning(
+        "{}: an input came through clone(), to() or elements(), so no gradient passes to the ops before it. Use "
+        "slice() or reshape() to keep the gradient, or detach() if this is meant.",
+        Context::current().describe());
+  }
+}
 
 }  // namespace
 
-NoGrad::NoGrad() { ++no_grad_depth; }
-NoGrad::~NoGrad() { --no_grad_depth; }
-bool NoGrad::active() { return no_grad_depth > 0; }
+NoGrad::NoGrad() { ++modes().no_grad; }
+NoGrad::~NoGrad() { --modes().no_grad; }
+bool NoGrad::active() { return modes().no_grad > 0; }
 
-PlainOps::PlainOps() { ++plain_depth; }
-PlainOps::~PlainOps() { --plain_depth; }
-bool PlainOps::active() { return plain_depth > 0; }
+PlainOps::PlainOps() { ++modes().plain_ops; }
+PlainOps::~PlainOps() { --modes().plain_ops; }
+bool PlainOps::active() { return modes().plain_ops > 0; }
 
-Recompute::Recompute(const std::set<std::string>& layers) : outer_(std::exchange(recomputed_layers, &layers)) {}
-Recompute::~Recompute() { recomputed_layers = outer_; }
-bool Recompute::wanted() {
-  return recomputed_layers != nullptr && recomputed_layers->contains(Context::current().layer);
+Recompute::Recompute(Choice choice) : choice_(choice), outer_(std::exchange(modes().recompute, this)) {}
+Recompute::~Recompute() { modes().recompute = outer_; }
+
+bool Recompute::takes(int64_t cost) {
+  costs_.push_back(cost);
+  return cost < choice_.cost || (cost == choice_.cost && choice_.count-- > 0);
 }
 
 /// All who saved a tensor share its recipe, so it is remade once, and lives until the last of them has run.
@@ -68,23 +93,39 @@ Op::Op(const char* name, std::vector<Tensor> inputs, std::vector<Attribute> attr
     DYSEG_CHECK(other == device, "input 0 is on {}, but input {} is on {}.{}", device.name(), i, other.name(),
                 other == Device::meta() ? " Give the module values with initialize() or load()." : "");
   }
+  tracing::note_start(*this);
+}
+
+Op::Op(const OpDescription& description, std::vector<Tensor> inputs, std::vector<Attribute> attributes)
+    : Op(description.name, std::move(inputs), std::move(attributes)) {
+  description_ = &description;
+}
+
+OpCall Op::call(const Tensor& output) const {
+  OpCall made{description_, {}, output.shape(), {attributes_.begin(), attributes_.end()}};
+  for (const Tensor& input : inputs_) made.inputs.push_back(input.defined() ? input.shape() : Shape{0});
+  return made;
 }
 
 Tensor Op::record(Tensor output, Backward backward, Remake remake) const {
   const auto needs_grad = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
   if (backward && !NoGrad::active() && std::any_of(inputs_.begin(), inputs_.end(), needs_grad)) {
+    if (!remake) remake = remake_if_chosen(*this, output);
     output = output.detach();  // An op may return one of its inputs, whose history must stay.
     output.impl().producer = std::make_shared<Node>(inputs_, std::move(backward));
     if (remake)
       output.impl().recipe = std::make_shared<Recipe>(Recipe{std::move(remake), output.impl().storage->version});
   }
-  if (observer != nullptr) (*observer)(*this, output);
+  if (backward && !NoGrad::active()) warn_of_lost_gradients(inputs_);
+  output.impl().has_left_graph = false;
+  tracing::note_result(*this, output);
+  if (modes().op_observer != nullptr) (*modes().op_observer)(*this, output);
   return output;
 }
 
 OpObserver::OpObserver(Callback callback)
-    : callback_(std::move(callback)), outer_(std::exchange(observer, &callback_)) {}
+    : callback_(std::move(callback)), outer_(std::exchange(modes().op_observer, &callback_)) {}
 
-OpObserver::~OpObserver() { observer = outer_; }
+OpObserver::~OpObserver() { modes().op_observer = outer_; }
 
 }  // namespace dyseg

@@ -72,10 +72,15 @@ struct Attribute {
   double value;
 };
 
+struct OpCall;
+struct OpDescription;
+
 /// One call of an op. While it lives, errors name the op. Undefined inputs stand for optional ones left out.
 class Op {
  public:
   Op(const char* name, std::vector<Tensor> inputs, std::vector<Attribute> attributes = {});
+  /// The result must follow from the inputs and the attributes alone. See op_description.h.
+  Op(const OpDescription& description, std::vector<Tensor> inputs, std::vector<Attribute> attributes = {});
 
   /// Returns `output`, joined to the graph if an input requires a gradient and there is a `backward`.
   Tensor record(Tensor output, Backward backward = nullptr, Remake remake = nullptr) const;
@@ -83,9 +88,11 @@ class Op {
   const char* name() const { return name_; }
   const std::vector<Tensor>& inputs() const { return inputs_; }
   const std::vector<Attribute>& attributes() const { return attributes_; }
+  OpCall call(const Tensor& output) const;
 
  private:
   const char* name_;
+  const OpDescription* description_ = nullptr;
   ContextScope scope_;
   TimedWork timed_{Phase::Forward};
   std::vector<Tensor> inputs_;

@@ -1,27 +1,23 @@
 #include <dyseg/framework/profiler.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
-namespace {
-
-thread_local Profiler* active = nullptr;
-
-}  // namespace
 
 Profiler::Profiler(Device device, Callback callback)
-    : device_(device), callback_(std::move(callback)), outer_(std::exchange(active, this)) {}
+    : device_(device), callback_(std::move(callback)), outer_(std::exchange(modes().profiler, this)) {}
 
-Profiler::~Profiler() { active = outer_; }
+Profiler::~Profiler() { modes().profiler = outer_; }
 
-TimedWork::TimedWork(Phase phase) : profiler_(active), phase_(phase) {
+TimedWork::TimedWork(Phase phase) : profiler_(modes().profiler), phase_(phase) {
   if (profiler_ == nullptr) return;
   synchronize(profiler_->device_);
-  active = nullptr;
+  modes().profiler = nullptr;
   start_ = std::chrono::steady_clock::now();
 }
 
 TimedWork::~TimedWork() {
   if (profiler_ == nullptr) return;
-  active = profiler_;
+  modes().profiler = profiler_;
   try {
     synchronize(profiler_->device_);
   } catch (const Error&) {

@@ -3,14 +3,9 @@
 
 #include <dyseg/framework/random.h>
 #include <dyseg/framework/replay/recording.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
-namespace {
-
-thread_local LayerRandomness layer_randomness{RandomKey(0)};
-thread_local int64_t layer_draws = 0;
-
-}  // namespace
 
 RandomKey RandomKey::derive(std::string_view name) const {
   RandomKey key = derive(-1);
@@ -35,13 +30,13 @@ int64_t RandomStream::integer(int64_t low, int64_t high) {
 }
 
 void seed_layers(LayerRandomness randomness) {
-  layer_randomness = randomness;
-  layer_draws = 0;
+  modes().layer_randomness = randomness;
+  modes().layer_draws = 0;
 }
 
 LayerRandomness next_layer_randomness() {
   Recording::note_obstacle("takes its random key on the host");
-  return {layer_randomness.key.derive(layer_draws++), layer_randomness.first_sample};
+  return {modes().layer_randomness.key.derive(modes().layer_draws++), modes().layer_randomness.first_sample};
 }
 
 }  // namespace dyseg

@@ -2,6 +2,7 @@
 
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/graph/trace.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/replay/recording.h>
 #include <dyseg/framework/tensor.h>
@@ -30,6 +31,11 @@ void transpose(DType dtype, const void* source, void* destination, int64_t batch
 
 bool stored_in_logical_order(const Shape& shape) {
   return shape.rank() != 4 || shape[1] == 1 || shape[2] * shape[3] == 1;
+}
+
+Tensor outside_graph(Tensor copy, const Tensor& original) {
+  copy.impl().has_left_graph = original.impl().producer != nullptr && !NoGrad::active();
+  return copy;
 }
 
 }  // namespace
@@ -81,12 +87,9 @@ void Tensor::require(DType expected) const {
               name_of(expected));
 }
 
-Tensor Tensor::view(const Shape& shape) const {
-  DYSEG_CHECK(shape.count() == count(), "cannot view {} as {}", this->shape(), shape);
-  return Tensor(std::make_shared<TensorImpl>(TensorImpl{impl().storage, shape, dtype()}));
+Tensor Tensor::detach() const {
+  return Tensor(std::make_shared<TensorImpl>(TensorImpl{impl().storage, shape(), dtype()}));
 }
-
-Tensor Tensor::detach() const { return view(shape()); }
 
 Tensor Tensor::clone() const { return elements(0, shape()); }
 
@@ -96,18 +99,20 @@ Tensor Tensor::elements(int64_t first, const Shape& shape) const {
   Tensor copy = empty(shape, device(), dtype());
   backend(device()).copy(copy.mutable_raw(), static_cast<const char*>(raw()) + first * size_of(dtype()), copy.bytes(),
                          Transfer::WithinDevice);
-  return copy;
+  tracing::note_copy(copy, *this, first);
+  return outside_graph(copy, *this);
 }
 
 Tensor Tensor::to(Device device) const {
-  if (device == this->device()) return detach();
+  if (device == this->device()) return outside_graph(detach(), *this);
   Tensor moved = empty(shape(), device, dtype());
   if (device == Device::cpu()) {
     backend(this->device()).copy(moved.mutable_raw(), raw(), bytes(), Transfer::ToHost);
   } else if (device != Device::meta()) {
     backend(device).copy(moved.mutable_raw(), to(Device::cpu()).raw(), bytes(), Transfer::FromHost);
   }
-  return moved;
+  tracing::note_values(moved, [&] { return detach(); });
+  return outside_graph(moved, *this);
 }
 
 void Tensor::read_logical(void* destination) const {
@@ -117,16 +122,24 @@ void Tensor::read_logical(void* destination) const {
 
 void Tensor::write_logical(const void* source) const {
   Backend& owner = backend(device());
-  if (stored_in_logical_order(shape())) return owner.copy(mutable_raw(), source, bytes(), Transfer::FromHost);
-  const bool on_host = device() == Device::cpu();
-  const Tensor staged = on_host ? *this : empty(shape(), Device::cpu(), dtype());
-  transpose(dtype(), source, staged.mutable_raw(), size(0), size(1), size(2) * size(3));
-  if (!on_host) owner.copy(mutable_raw(), staged.raw(), bytes(), Transfer::FromHost);
+  const auto on_host = [&] {
+    Tensor staged = empty(shape(), Device::cpu(), dtype());
+    staged.write_logical(source);
+    return staged;
+  };
+  if (stored_in_logical_order(shape())) {
+    owner.copy(mutable_raw(), source, bytes(), Transfer::FromHost);
+  } else if (device() == Device::cpu()) {
+    transpose(dtype(), source, mutable_raw(), size(0), size(1), size(2) * size(3));
+  } else {
+    owner.copy(mutable_raw(), on_host().raw(), bytes(), Transfer::FromHost);
+  }
+  tracing::note_values(*this, on_host);
 }
 
 float Tensor::item() const {
   DYSEG_CHECK(count() == 1, "item() needs one element, but the tensor is {}", shape());
-  return cast(*this, DType::Float32).to_vector()[0];
+  return cast(detach(), DType::Float32).to_vector()[0];
 }
 
 }  // namespace dyseg

@@ -53,7 +53,7 @@ class Tensor {
   Tensor clone() const;
   /// The same memory, outside the graph.
   Tensor detach() const;
-  /// The same memory in storage order under another shape, outside the graph.
+  /// The same memory in storage order under another shape. The gradient passes through.
   Tensor view(const Shape& shape) const;
 
   /// A copy of the stored elements from `first` on, as many as `shape` has, outside the graph.
@@ -109,7 +109,7 @@ Tensor from_vector(const Shape& shape, const std::vector<T>& values, Device devi
   return result;
 }
 
-/// The values as another type, outside the graph. Shares memory if they have that type already.
+/// The values as another type. Shares memory if they have that type already. Between real types, the gradient passes.
 Tensor cast(const Tensor& x, DType dtype);
 /// total += addend, in place and outside the graph.
 void accumulate(const Tensor& total, const Tensor& addend);

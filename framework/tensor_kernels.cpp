@@ -1,6 +1,7 @@
 // The few kernels that tensors and autograd themselves need.
 #include <dyseg/framework/backend/launch_packets.h>
-#include <dyseg/framework/tensor.h>
+#include <dyseg/framework/graph/trace.h>
+#include <dyseg/framework/memory/tensor_impl.h>
 
 namespace dyseg {
 namespace {
@@ -61,11 +62,11 @@ Tensor full(const Shape& shape, float value, Device device, DType dtype) {
   dispatch(dtype, [&]<class T>(T) {
     for_each(device, result.count(), Fill<T>{result.mutable_data<T>(), static_cast<T>(value)});
   });
+  tracing::note_filled(result, value);
   return result;
 }
 
-Tensor cast(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return x.detach();
+Tensor converted_values(const Tensor& x, DType dtype) {
   Tensor y = empty(x.shape(), x.device(), dtype);
   dispatch(x.dtype(), [&]<class From>(From) { dispatch(dtype, [&]<class To>(To) { convert_into<From, To>(x, y); }); });
   return y;

@@ -1,1 +1,3 @@
-dyseg_add_layer(models segmenters/discriminator.cpp layers.cpp segmenters/pspnet.cpp backbones/resnet.cpp)
+# Every file here is built, so a new model needs no entry.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+dyseg_add_layer(models ${sources})

@@ -36,7 +36,7 @@ class Backbone : public Module {
   /// The output of each stage, finest first.
   virtual std::vector<Tensor> operator()(const Tensor& image) const = 0;
   virtual std::vector<int64_t> stage_channels() const = 0;
-  /// From the image to the output of `stage`. Empty if the backbone is not made of local steps.
+  /// For such a Tiling: from the image to the output of `stage`. Empty if the backbone is not made of local steps.
   virtual std::vector<LocalStep> local_steps(int64_t /*stage*/) const { return {}; }
   virtual int64_t in_channels() const = 0;
 };
@@ -53,7 +53,7 @@ class SegmentationModel : public Module {
   virtual int64_t in_channels() const = 0;
   /// The paths of the layers whose shape depends on the class count. `pretrained` weights may differ in these alone.
   virtual std::vector<std::string> classifiers() const = 0;
-  /// Without one, an image that is too large to run whole gets sliding windows.
+  /// Only for a model with an op that does not describe its reach. Otherwise dyseg finds the tiling by itself.
   virtual std::optional<Tiling> tiling() const { return std::nullopt; }
 };
 

@@ -57,12 +57,12 @@ inline Grid broadcast_grid(const Shape& shape) {
   return {shape.count() / columns, columns};
 }
 
-template <class Function>
+template <class Function, class T = float>
 struct UnaryKernel {
   Function function;
-  const float* in;
-  float* out;
-  DYSEG_HD void operator()(int64_t i) const { out[i] = function(in[i]); }
+  const T* in;
+  T* out;
+  DYSEG_HD void operator()(int64_t i) const { out[i] = static_cast<T>(function(static_cast<float>(in[i]))); }
 };
 
 template <class Function, class In, class Out>
@@ -83,10 +83,13 @@ struct BroadcastKernel {
   }
 };
 
+/// The function takes and gives float32. So does this, or bfloat16.
 template <class Function>
 Tensor elementwise(const Function& function, const Tensor& x) {
   Tensor y = empty_like(x);
-  for_each(x.device(), x.count(), UnaryKernel<Function>{function, x.data(), y.mutable_data()});
+  dispatch_real(x.dtype(), [&]<class T>(T) {
+    for_each(x.device(), x.count(), UnaryKernel<Function, T>{function, x.data<T>(), y.mutable_data<T>()});
+  });
   return y;
 }
 

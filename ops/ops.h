@@ -1,6 +1,6 @@
-// The ops. Images and feature maps are float32 [N, C, H, W]; labels are int32 [N, H, W].
-// Under Precision::Bf16 a convolution gives bfloat16. Batch norm, ReLU and max pooling keep that; the rest give
-// float32.
+// The common ops; math.h, shapes.h and nn.h have more. Images and feature maps are float32 [N, C, H, W]; labels are
+// int32 [N, H, W]. Under Precision::Bf16 a convolution gives bfloat16. Batch norm, ReLU and max pooling keep that; the
+// rest give float32.
 #pragma once
 
 #include <vector>
@@ -75,7 +75,7 @@ Tensor flip(const Tensor& x, int axis);
 /// The window of `size` whose top left pixel is `corner`.
 Tensor crop(const Tensor& x, Size2 corner, Size2 size);
 
-/// [M, K] times [K, N].
+/// [M, K] times [K, N]. Either may have a batch axis in front, which broadcasts.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
 // Arithmetic broadcasts as NumPy does, except that three axes do not mix with four: [N, H, W] against [N, C, H, W] is
@@ -114,6 +114,9 @@ Tensor mean_over_ranks(const Tensor& x);
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& class_weights = {},
                      int32_t ignore_index = 255);
 
+/// mask ? a : b. Takes real numbers or int32, and broadcasts.
+Tensor where(const Tensor& mask, const Tensor& a, const Tensor& b);
+
 // The rest have no gradient.
 
 /// The first largest channel, as labels.
@@ -122,10 +125,8 @@ Tensor argmax(const Tensor& x);
 Tensor one_hot(const Tensor& labels, int64_t classes);
 
 enum class Comparison { Less, LessEqual, Equal, NotEqual, GreaterEqual, Greater };
-/// A uint8 mask of ones and zeros. Takes float32 or int32, and broadcasts.
+/// A uint8 mask of ones and zeros. Takes real numbers or int32, and broadcasts.
 Tensor compare(const Tensor& a, Comparison comparison, const Tensor& b);
 Tensor compare(const Tensor& a, Comparison comparison, float number);
-/// mask ? a : b. Takes float32 or int32, and broadcasts.
-Tensor where(const Tensor& mask, const Tensor& a, const Tensor& b);
 
 }  // namespace dyseg

@@ -1,10 +1,22 @@
 find_package(GTest REQUIRED)
 add_compile_options(-O0)  # Tests are long to optimise, and the time goes into the library.
 
+# libdyseg once more, with every symbol exported. Parts and plugins take it for the real one, whose name it has.
+add_library(dyseg_open SHARED)
+get_target_property(layers dyseg LINK_LIBRARIES)
+target_link_libraries(dyseg_open PRIVATE ${layers} PUBLIC dyseg_headers)
+target_link_options(dyseg_open PRIVATE $<$<BOOL:${DYSEG_STAND_INS}>:-Wl,--no-as-needed>)
+set_target_properties(dyseg_open PROPERTIES OUTPUT_NAME dyseg SOVERSION ${PROJECT_VERSION}
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+foreach(part IN ITEMS fetch mpi onnx)
+  file(CREATE_LINK ../../lib/libdyseg_${part}.so ${CMAKE_CURRENT_BINARY_DIR}/lib/libdyseg_${part}.so SYMBOLIC)
+endforeach()
+
 add_library(dyseg_test_support STATIC support/image_writers.cpp support/support.cpp)
 target_include_directories(dyseg_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(dyseg_test_support PRIVATE DYSEG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(dyseg_test_support PUBLIC dyseg GTest::gmock GTest::gtest_main third_party::opencv_core
+target_link_libraries(dyseg_test_support PUBLIC dyseg_open GTest::gmock GTest::gtest_main third_party::opencv_core
   third_party::opencv_imgproc nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG TIFF::TIFF)
 
 # dyseg_add_test(<name> <label> <source>...): one program, with one ctest entry per test in it.
@@ -17,20 +29,16 @@ function(dyseg_add_test name label)
 endfunction()
 
 dyseg_add_test(framework core
-  framework/memory/allocator_test.cpp framework/graph/autograd_test.cpp framework/support/card_notes_test.cpp framework/gradcheck_test.cpp
+  framework/memory/allocator_test.cpp framework/graph/autograd_test.cpp framework/graph/trace_test.cpp framework/support/card_notes_test.cpp framework/gradcheck_test.cpp
   framework/launch_test.cpp framework/ranks/machine_test.cpp framework/module_test.cpp framework/memory/pool_layout_test.cpp
   framework/registry_test.cpp framework/tensor_test.cpp framework/weights/weight_files_test.cpp)
 dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
-add_library(dyseg_op_table STATIC ops/op_cases.cpp ops/reference.cpp ops/reference_losses.cpp)
-target_link_libraries(dyseg_op_table PRIVATE dyseg_test_support)
-set_source_files_properties(ops/reference.cpp ops/reference_losses.cpp PROPERTIES COMPILE_OPTIONS -O1)
-target_link_libraries(ops_test PRIVATE dyseg_op_table)
 dyseg_add_test(data core data/datasets/dataset_test.cpp data/images/image_file_test.cpp data/transforms/transform_test.cpp)
 dyseg_add_test(models job models/segmenters/pspnet_test.cpp)
 dyseg_add_test(engine core
   engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/method_test.cpp
-  engine/predictor_test.cpp engine/weights/pretrained_test.cpp engine/infer/tiling_test.cpp support/web_server.cpp)
+  engine/jobs_test.cpp engine/predictor_test.cpp engine/weights/pretrained_test.cpp engine/infer/tiling_test.cpp support/web_server.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
 add_dependencies(engine_test dyseg_parts)
 
@@ -48,25 +56,30 @@ target_link_libraries(program_test PRIVATE dyseg_program_support)
 set(examples ${PROJECT_SOURCE_DIR}/examples)
 dyseg_add_plugin(smooth_abs ${examples}/custom_op/smooth_abs.cpp)
 target_sources(smooth_abs PRIVATE ${examples}/custom_op/loss.cpp ${examples}/custom_op/model.cpp)
-add_library(example_programs OBJECT ${examples}/custom_op/check.cpp ${examples}/segment.cpp ${examples}/train_by_hand.cpp)
+dyseg_add_plugin(small_unet ${examples}/small_unet/small_unet.cpp)
+add_library(example_programs OBJECT ${examples}/train_job.cpp ${examples}/custom_op/check.cpp ${examples}/segment.cpp ${examples}/train_by_hand.cpp)
 target_link_libraries(example_programs PRIVATE dyseg::predictor)
-add_dependencies(program_test smooth_abs)
+add_dependencies(program_test small_unet smooth_abs)
+set_source_files_properties(tools/memory_test.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_UNET="$<TARGET_FILE:small_unet>")
 set_source_files_properties(tools/plugin_test.cpp framework/cuda/replay_test.cpp
   PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
 if(TARGET dyseg_onnx)
   target_sources(engine_test PRIVATE engine/onnx/export_test.cpp)
+  add_executable(op_forms parity/op_forms.cpp)
+  target_link_libraries(op_forms PRIVATE dyseg_test_support)
+  set_target_properties(op_forms PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 if(TARGET dyseg_mpi)
   target_sources(program_test PRIVATE tools/ranks_test.cpp)
   add_executable(background_sums framework/ranks/background_sums.cpp)
-  target_link_libraries(background_sums PRIVATE dyseg)
+  target_link_libraries(background_sums PRIVATE dyseg_open)
   add_dependencies(program_test background_sums)
   set_source_files_properties(tools/ranks_test.cpp
     PROPERTIES COMPILE_DEFINITIONS DYSEG_BACKGROUND_SUMS="$<TARGET_FILE:background_sums>")
 endif()
 
 add_executable(backbone_features parity/backbone_features.cpp)
-target_link_libraries(backbone_features PRIVATE dyseg third_party::opencv_core)
+target_link_libraries(backbone_features PRIVATE dyseg_open third_party::opencv_core)
 
 # Compiled in every build, so that it cannot rot. tests/fuzz/run.sh links and runs it.
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)
@@ -81,7 +94,7 @@ if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
   dyseg_add_test(stand_in cuda-host
     framework/cuda/backend_test.cpp framework/cuda/capture_test.cpp framework/cuda/job_test.cpp framework/cuda/kernel_test.cpp framework/cuda/machine_test.cpp
     framework/cuda/replay_test.cpp framework/cuda/step_test.cpp)
-  target_link_libraries(stand_in_test PRIVATE dyseg_program_support dyseg_op_table stand_in_runtime)
+  target_link_libraries(stand_in_test PRIVATE dyseg_program_support stand_in_runtime)
   add_dependencies(stand_in_test smooth_abs)
   add_dependencies(sanitized_tests stand_in_test)
   gtest_discover_tests(ops_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 TEST_FILTER *OnCuda TEST_PREFIX StandIn.

@@ -1,10 +1,13 @@
-add_executable(dyseg_program
-  dyseg/bench.cpp dyseg/check.cpp dyseg/command_line.cpp dyseg/demo.cpp dyseg/eval.cpp dyseg/export.cpp dyseg/import.cpp
+dyseg_add_importer(dyseg_commands
+  dyseg/bench.cpp dyseg/check.cpp dyseg/command_line.cpp dyseg/console.cpp dyseg/demo.cpp dyseg/eval.cpp
+  dyseg/export.cpp dyseg/import.cpp
   dyseg/infer.cpp dyseg/init.cpp dyseg/list.cpp dyseg/main.cpp dyseg/selfcheck.cpp dyseg/shared_flags.cpp
-  dyseg/startup.cpp dyseg/train.cpp)
+  dyseg/signals.cpp dyseg/startup.cpp dyseg/train.cpp)
+target_link_libraries(dyseg_commands PRIVATE CLI11::CLI11 spdlog::spdlog third_party::opencv_core)
+add_executable(dyseg_program)
 add_dependencies(dyseg_program dyseg_parts)
 set_target_properties(dyseg_program PROPERTIES OUTPUT_NAME dyseg)
-target_link_libraries(dyseg_program PRIVATE dyseg CLI11::CLI11 third_party::opencv_core)
+target_link_libraries(dyseg_program PRIVATE dyseg_commands dyseg)
 # CLI11 is slow to optimise, and parsing a command line needs no speed.
 set_source_files_properties(dyseg/command_line.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 

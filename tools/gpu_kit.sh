@@ -24,6 +24,7 @@ fi
 ldd build/bin/dyseg build/tests/ops_test | awk '$2 == "=>" {print $3}' | sort -u |
   grep -vE '/(libc|libm|libmvec|libdl|librt|libpthread|libstdc\+\+|libgcc_s)\.so' |
   while read -r library; do cp -Lf "$library" "$kit/lib/"; done
+cp -Lf build/tests/lib/libdyseg.so.* "$kit/lib/" # It also exports what the tests use.
 strip --strip-unneeded "$kit"/bin/* "$kit"/lib/libdyseg.so.*
 
 tar -C build -cf - gpu_kit | xz -3 --threads=0 > build/gpu_kit.tar.xz

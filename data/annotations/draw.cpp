@@ -4,6 +4,7 @@
 
 #include <dyseg/data/annotations/annotation.h>
 #include <dyseg/data/images/label_file.h>
+#include <dyseg/framework/support/at_scope_end.h>
 
 namespace dyseg {
 namespace {
@@ -15,7 +16,7 @@ constexpr int kPointRadius = 5;
 /// Decoders read files, so the bytes go into one that has no place on a disk.
 cv::Mat decode_mask(const std::string& bytes, cv::Size most) {
   const int descriptor = memfd_create("mask", MFD_CLOEXEC);
-  const std::shared_ptr<void> until_done(nullptr, [descriptor](void* /*nothing*/) { close(descriptor); });
+  const AtScopeEnd until_done([descriptor] { close(descriptor); });
   DYSEG_CHECK(write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes), "cannot hold a mask in memory");
   try {
     const LabelCoding as_stored;

@@ -4,6 +4,7 @@
 
 #include <dyseg/data/check/contact_sheet.h>
 #include <dyseg/data/images/image_file.h>
+#include <dyseg/data/planes/preview.h>
 #include <dyseg/framework/backend/memory_limit.h>
 
 namespace dyseg {
@@ -25,7 +26,7 @@ cv::Mat thumbnail(const Dataset& dataset, int64_t index) {
     const cv::Mat pixels = image.next(1);
     const cv::Mat ids = label.next(1);
     for (; done < small.rows && int64_t{done} * whole.height / small.rows == y; ++done) {
-      cv::resize(overlay(pixels, ids, palette), small.row(done), {small.cols, 1}, 0, 0, cv::INTER_AREA);
+      shrink_row(overlay(pixels, ids, palette), small.row(done));
     }
   }
   label.require_valid();

@@ -16,7 +16,7 @@ std::vector<Box> tiles_of(const Box& whole, Size2 most) {
 }
 
 Tensor cut(const Tensor& x, const Box& held, const Box& wanted) {
-  return held == wanted ? x : crop(x, wanted.relative_to(held).corner(), wanted.size());
+  return held == wanted ? x : keeping_type::crop(x, wanted.relative_to(held).corner(), wanted.size());
 }
 
 Field resized(const Field& field, Size2 size, bool align_corners) {
@@ -37,7 +37,11 @@ Field resized(const Field& field, Size2 size, bool align_corners) {
 
 Field flipped(const Field& field, int axis) {
   const auto read = [=](Box box) {
-    axis == 2 ? box.top = field.size.height - box.bottom() : box.left = field.size.width - box.right();
+    if (axis == 2) {
+      box.top = field.size.height - box.bottom();
+    } else {
+      box.left = field.size.width - box.right();
+    }
     return flip(field.read(box), axis);
   };
   return {field.size, read};

@@ -6,11 +6,12 @@
 #include <dyseg/data/images/color.h>
 #include <dyseg/data/images/sample.h>
 #include <dyseg/data/planes/preview.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
 
-constexpr int64_t kLongestSide = 480;
+constexpr int64_t kLongestSide = Preview::kLongestSide;
 
 cv::Size reduced(Size2 whole) {
   const int64_t longest = std::max({whole.height, whole.width, kLongestSide});
@@ -37,39 +38,42 @@ cv::Mat thinned(const cv::Mat& row) {
 
 }  // namespace
 
-Preview::Preview(Size2 whole)
+void shrink_row(const cv::Mat& row, const cv::Mat& small) {
+  if (row.cols == small.cols) return row.copyTo(small);
+  cv::resize(thinned(row), small, small.size(), 0, 0, cv::INTER_AREA);
+}
+
+Preview::Preview(Size2 whole, Device device)
     : whole_(whole),
       image_(reduced(whole), CV_8UC3),
-      label_(image_.size(), CV_16U),
-      prediction_(image_.size(), CV_16U) {}
+      label_(empty({1, image_.rows, image_.cols}, device, DType::Int32)),
+      prediction_(empty_like(label_)) {}
 
-void Preview::add(const Box& band, PixelSource& pixels, const cv::Mat& label, const cv::Mat& prediction) {
-  const cv::Size one_row(image_.cols, 1);
+void Preview::add_labels(const Box& box, const Tensor& label, const Tensor& prediction) const {
+  sample_labels(label_, label, {box, whole_});
+  sample_labels(prediction_, prediction, {box, whole_});
+}
+
+void Preview::add_pixels(const Box& band, PixelSource& pixels) {
   for (; rows_done_ < image_.rows; ++rows_done_) {
     const int64_t row = rows_done_ * whole_.height / image_.rows;
     if (row >= band.bottom()) return;
-    const auto in_band = static_cast<int>(row - band.top);
-    cv::resize(as_rgb(thinned(pixels.read({row, 0, 1, whole_.width}))), image_.row(rows_done_), one_row, 0, 0,
-               cv::INTER_AREA);
-    cv::resize(label.row(in_band), label_.row(rows_done_), one_row, 0, 0, cv::INTER_NEAREST);
-    cv::resize(prediction.row(in_band), prediction_.row(rows_done_), one_row, 0, 0, cv::INTER_NEAREST);
+    shrink_row(as_rgb(thinned(pixels.read({row, 0, 1, whole_.width}))), image_.row(rows_done_));
   }
 }
 
-std::string Preview::image() const { return to_jpeg(image_); }
-
-std::string Preview::label(const Palette& palette, int64_t ignore_index) const {
-  return to_png(colors_of(label_, palette).setTo(cv::Scalar::all(255), label_ == static_cast<double>(ignore_index)));
-}
-
-std::string Preview::prediction(const Palette& palette) const { return to_png(colors_of(prediction_, palette)); }
-
-std::string Preview::errors(int64_t ignore_index) const {
+Preview::Pictures Preview::pictures(const Palette& palette, int64_t ignore_index) const {
+  const cv::Mat label(image_.size(), CV_16U);
+  const cv::Mat prediction(image_.size(), CV_16U);
+  copy_labels(label_, label);
+  copy_labels(prediction_, prediction);
+  const cv::Mat ignored = label == static_cast<double>(ignore_index);
   cv::Mat grey;
   cv::cvtColor(image_, grey, cv::COLOR_RGB2GRAY);
   grey.convertTo(grey, CV_8U, 0.45, 140);
-  return to_jpeg(as_rgb(grey).setTo(cv::Scalar(214, 40, 57),
-                                    (label_ != prediction_) & (label_ != static_cast<double>(ignore_index))));
+  return {to_jpeg(image_), to_png(colors_of(label, palette).setTo(cv::Scalar::all(255), ignored)),
+          to_png(colors_of(prediction, palette)),
+          to_jpeg(as_rgb(grey).setTo(cv::Scalar(214, 40, 57), (label != prediction) & ~ignored))};
 }
 
 }  // namespace dyseg

@@ -1,16 +1,9 @@
-#include <mutex>
-
-#include <opencv2/core/utility.hpp>
-
 #include <dyseg/data/transforms/transform.h>
 #include <dyseg/framework/registry.h>
 
 namespace dyseg {
 
 Transforms::Transforms(const Value& list, int64_t ignore_index) : config_(list) {
-  // Samples are the unit of parallel work. A pool inside OpenCV would only compete with the model's threads.
-  static std::once_flag once;
-  std::call_once(once, [] { cv::setNumThreads(0); });
   Value implied = Value::map();
   implied.set("ignore_index", Value::integer(ignore_index));
   if (ignore_index >= 0 && ignore_index <= UINT16_MAX) implied.set("label_padding_value", Value::integer(ignore_index));

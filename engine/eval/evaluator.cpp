@@ -2,6 +2,7 @@
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/at_scope_end.h>
 #include <dyseg/framework/support/log.h>
 
 namespace dyseg {
@@ -23,6 +24,11 @@ class EvaluationMode {
 
 bool is_small(const ImageFacts& image) { return image.size.area() * CV_ELEM_SIZE(image.type) <= 8 << 20; }
 
+MemoryNeed need_of_scoring(const Dataset& dataset) {
+  const MemoryNeed counting = ConfusionMatrix::need(dataset.facts().num_classes);
+  return {counting.tensors + Preview::kMostTensorBytes, counting.host};
+}
+
 /// Counts on the device, and keeps a preview for the report.
 class Scorer : public Receiver {
  public:
@@ -32,23 +38,23 @@ class Scorer : public Receiver {
         index_(index),
         whole_label_(std::move(whole_label)),
         counts_(dataset.facts().num_classes, dataset.facts().ignore_index, device),
-        preview_(size),
+        preview_(size, device),
         share_(share) {
     if (whole_label_.empty()) reader_.emplace(dataset.open_label(index, size));
   }
 
   void start_band(const Box& band) override {
     label_ = reader_ ? reader_->next(band.height) : whole_label_(to_cv(band));
-    prediction_.create(label_.size(), CV_16U);
   }
 
   void take(const Box& box, const Tensor& labels, const Tensor& /*logits*/) override {
     const cv::Rect in_band = to_cv({0, box.left, box.height, box.width});
-    counts_.add(stack_labels({label_(in_band)}).to(labels.device()), labels);
-    copy_labels(labels, prediction_(in_band));
+    const Tensor truth = stack_labels({label_(in_band)}).to(labels.device());
+    counts_.add(truth, labels);
+    preview_.add_labels(box, truth, labels);
   }
 
-  void finish_band(const Box& band, PixelSource& pixels) override { preview_.add(band, pixels, label_, prediction_); }
+  void finish_band(const Box& band, PixelSource& pixels) override { preview_.add_pixels(band, pixels); }
 
   void finish() override {
     if (reader_) reader_->require_valid();
@@ -58,7 +64,7 @@ class Scorer : public Receiver {
  private:
   const Dataset& dataset_;
   int64_t index_;
-  cv::Mat whole_label_, label_, prediction_;
+  cv::Mat whole_label_, label_;
   std::optional<LabelReader> reader_;
   PixelCounts counts_;
   Preview preview_;
@@ -88,7 +94,7 @@ size_t Evaluator::prefetch_bytes(MemoryNeed held) const {
 }
 
 void Evaluator::announce(MemoryNeed held) {
-  const MemoryNeed counting = ConfusionMatrix::need(dataset_->facts().num_classes);
+  const MemoryNeed counting = need_of_scoring(*dataset_);
   held = {held.tensors + counting.tensors, held.host + counting.host};
   segmenter_.announce(images_, {held.tensors, held.host + prefetch_bytes(held)});
 }
@@ -98,8 +104,8 @@ EvaluationShare Evaluator::count_own_share() {
   const auto index_of = [](int64_t i) { return i * rank_count() + rank(); };
   log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
   const EvaluationMode mode(*model_.network);
-  const std::shared_ptr<void> rests(nullptr, [&](void* /*nothing*/) { segmenter_.rest(); });
-  const MemoryNeed counting = ConfusionMatrix::need(dataset_->facts().num_classes);
+  const AtScopeEnd rests([&] { segmenter_.rest(); });
+  const MemoryNeed counting = need_of_scoring(*dataset_);
   const size_t ahead_bytes = prefetch_bytes(counting);
   const HostReservation reservation(ahead_bytes + counting.host);
   Prefetcher<Sample> decoded(0, share, workers_, [&](int64_t i) -> Sample {

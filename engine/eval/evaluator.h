@@ -1,16 +1,10 @@
 #pragma once
 
 #include <dyseg/data/datasets/dataset.h>
-#include <dyseg/engine/eval/metrics.h>
-#include <dyseg/engine/eval/worst_images.h>
+#include <dyseg/engine/eval/evaluation.h>
 #include <dyseg/engine/infer/segmenter.h>
 
 namespace dyseg {
-
-struct Evaluation {
-  Metrics metrics;
-  WorstImages worst;
-};
 
 /// What one rank has seen of its images.
 struct EvaluationShare {

@@ -4,17 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include <dyseg/engine/eval/worst_images.h>
-#include <dyseg/engine/report/html.h>
 #include <dyseg/framework/ranks/ranks.h>
 
 namespace dyseg {
 namespace {
 
 constexpr ptrdiff_t kCount = 6;
-
-std::string panel(const char* title, const char* media_type, const std::string& bytes) {
-  return fmt::format(R"(<div><img alt="{0}" src="{1}">{0}</div>)", title, data_url(media_type, bytes));
-}
 
 }  // namespace
 
@@ -30,30 +25,22 @@ WorstImages::Entry* WorstImages::insert(const Entry& entry) {
 void WorstImages::offer(const Dataset& dataset, int64_t index, double wrong_share, const Preview& preview) {
   Entry* entry = insert({wrong_share, index});
   if (entry == nullptr) return;
-  const Palette palette = class_palette(dataset.facts().num_classes);
-  const int64_t ignored = dataset.facts().ignore_index;
   const std::filesystem::path file = dataset.files(index).image;
-  entry->html = fmt::format(
-      R"(<figure class="case"><figcaption><b>{}</b> {:.1f}% of the pixels are wrong</figcaption>{}{}{}{}</figure>)",
-      html_escaped((file.parent_path().filename() / file.filename()).string()), 100 * wrong_share,
-      panel("image", "image/jpeg", preview.image()), panel("label", "image/png", preview.label(palette, ignored)),
-      panel("prediction", "image/png", preview.prediction(palette)),
-      panel("error", "image/jpeg", preview.errors(ignored)));
+  entry->name = file.parent_path().filename() / file.filename();
+  entry->pictures = preview.pictures(class_palette(dataset.facts().num_classes), dataset.facts().ignore_index);
 }
 
 void WorstImages::merge_ranks() {
   if (rank_count() == 1) return;
   nlohmann::json own = nlohmann::json::array();
-  for (const Entry& entry : std::exchange(entries_, {})) own.push_back({entry.wrong_share, entry.index, entry.html});
-  for (const std::string& text : from_all_ranks(own.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace))) {
-    for (const auto& entry : nlohmann::json::parse(text)) insert({entry[0], entry[1], entry[2]});
+  for (const auto& [wrong_share, index, name, pictures] : std::exchange(entries_, {}))
+    own.push_back({wrong_share, index, name, pictures.image, pictures.label, pictures.prediction, pictures.errors});
+  std::string packed;
+  nlohmann::json::to_msgpack(own, packed);  // Unlike JSON, it takes any bytes.
+  for (const std::string& bytes : from_all_ranks(packed)) {
+    for (const auto& entry : nlohmann::json::from_msgpack(bytes))
+      insert({entry[0], entry[1], entry[2], {entry[3], entry[4], entry[5], entry[6]}});
   }
-}
-
-std::string WorstImages::html() const {
-  std::string figures;
-  for (const Entry& entry : entries_) figures += entry.html + "\n";
-  return figures;
 }
 
 }  // namespace dyseg

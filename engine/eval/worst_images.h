@@ -8,22 +8,23 @@
 
 namespace dyseg {
 
-/// The few validation images with the largest share of wrong pixels, as HTML figures.
+/// The few validation images with the largest share of wrong pixels.
 class WorstImages {
  public:
+  struct Entry {
+    double wrong_share;
+    int64_t index;
+    std::string name = {};
+    Preview::Pictures pictures = {};
+  };
+
   void offer(const Dataset& dataset, int64_t index, double wrong_share, const Preview& preview);
   /// Every rank must call it.
   void merge_ranks();
   /// The worst first.
-  std::string html() const;
+  const std::vector<Entry>& entries() const { return entries_; }
 
  private:
-  struct Entry {
-    double wrong_share;
-    int64_t index;
-    std::string html = {};
-  };
-
   /// Null if it is not among the worst.
   Entry* insert(const Entry& entry);
 

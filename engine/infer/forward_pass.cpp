@@ -5,12 +5,17 @@ namespace dyseg {
 
 Logits ForwardPass::logits(const Tensor& image) {
   const Tensor coarse = run(image, kLogits);
-  return {coarse, image, align_corners_};
+  return {coarse, image, pass_->align_corners};
 }
 
 Tensor ForwardPass::labels(const Tensor& image) { return run(image, kLabels); }
 
 void ForwardPass::rest() {
+  free_kept();
+  pass_.reset();
+}
+
+void ForwardPass::free_kept() {
   replay_.release();
   folded_ = {};
   runs_ = 0;
@@ -18,14 +23,15 @@ void ForwardPass::rest() {
 
 Tensor ForwardPass::run(const Tensor& image, Output output) {
   const NoGrad no_grad;
+  if (!pass_ || pass_->trace.shapes[Trace::kInput] != image.shape()) {
+    rest();
+    pass_ = std::make_unique<TracedPass>(model_, image.shape(), false);
+  }
   const auto work = [&](const Replay::Tensors& given) {
-    const Logits logits = network_(given[0]).front();
-    align_corners_ = logits.align_corners;
+    const Logits logits = (*pass_)(given[0]);
     return Replay::Tensors{output == kLabels ? argmax(logits) : logits.coarse};
   };
-  if (std::exchange(shape_, image.shape()) != image.shape() || !may_keep_ ||
-      options_of(image.device()).path == GpuPath::Plain)
-    rest();
+  if (!may_keep_ || options_of(image.device()).path == GpuPath::Plain) free_kept();
   if (++runs_ <= kFirstRuns) return work({image})[0];
   const FoldedWeights::Use kept(folded_);
   return replay_.run({image}, output, work)[0];

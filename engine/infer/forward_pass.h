@@ -1,7 +1,7 @@
 #pragma once
 
+#include <dyseg/engine/infer/traced_pass.h>
 #include <dyseg/framework/replay/replay.h>
-#include <dyseg/models/model.h>
 #include <dyseg/ops/nn/folded_norm.h>
 
 namespace dyseg {
@@ -14,7 +14,7 @@ class ForwardPass {
   static constexpr int kFirstRuns = 2;
   static constexpr int kRunsToSettle = kFirstRuns + Replay::kRunsToSettle;
 
-  ForwardPass(const SegmentationModel& network, Device device) : network_(network), replay_(device, "Inference") {}
+  explicit ForwardPass(const Model& model) : model_(model), replay_(model.device, "Inference") {}
 
   /// The main output.
   Logits logits(const Tensor& image);
@@ -29,12 +29,12 @@ class ForwardPass {
   enum Output { kLogits, kLabels };
 
   Tensor run(const Tensor& image, Output output);
+  void free_kept();
 
-  const SegmentationModel& network_;
+  const Model& model_;
   bool may_keep_ = true;
-  Shape shape_;
+  std::unique_ptr<TracedPass> pass_;
   int64_t runs_ = 0;  // At that shape.
-  bool align_corners_ = false;
   FoldedWeights folded_;
   Replay replay_;
 };

@@ -4,7 +4,7 @@
 #include <dyseg/data/transforms/transform.h>
 #include <dyseg/engine/infer/inference.h>
 #include <dyseg/engine/infer/sliding.h>
-#include <dyseg/engine/infer/tiling.h>
+#include <dyseg/engine/infer/tiles/tiling.h>
 #include <dyseg/engine/weights/model_file.h>
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/support/lru_cache.h>
@@ -26,10 +26,13 @@ struct ImagePlan {
   enum class Method { Whole, Sliding, Tiles, SlidingInstead };
 
   std::string describe() const;
+  /// For memory that is not in tensors.
+  void reserve(size_t bytes);
 
   Method method = Method::Whole;
   Windows windows = {};
   Tiles tiles = {};
+  std::string obstacle = {};    ///< To tiles, if it has windows instead.
   bool labels_at_once = false;  ///< There is room to find the whole image's classes in one kernel.
   size_t spilt_bytes = 0;
   Size2 box;                  ///< Logits are finished in boxes of this size, a band at a time.
@@ -43,7 +46,17 @@ std::vector<Field> scaled_views(const Field& image, const InferenceOptions& opti
 /// The axes to mirror, for each view of a scale.
 std::vector<std::vector<int>> flips_of(const InferenceOptions& options);
 
-/// Plans from shapes alone, by running a twin of the model on the meta device.
+Shape image_shape(const Model& model, Size2 size);
+
+/// Of running the model on one window.
+struct WindowCost {
+  size_t peak_bytes, coarse_bytes;
+  size_t labels_bytes;  ///< The peak, if the classes are found at once.
+};
+/// By the image's size and the window's.
+using WindowCosts = LruCache<std::pair<Size2, Size2>, WindowCost>;
+
+/// Plans from shapes alone, by running the model's twin on the meta device.
 class ImagePlanner {
  public:
   ImagePlanner(const Model& model, InferenceOptions options);
@@ -52,17 +65,10 @@ class ImagePlanner {
   ImagePlan plan(const ImageFacts& image, MemoryNeed held = {}, size_t most_tensor_bytes = SIZE_MAX);
 
  private:
-  class Draft;
-  struct Cost {
-    size_t peak_bytes, coarse_bytes;
-    size_t labels_bytes = 0;  // The peak, if the classes are found at once.
-  };
-
-  Device device_;
-  Model twin_;
+  const Model& model_;
   InferenceOptions options_;
   Transforms transforms_;
-  LruCache<std::pair<Size2, Size2>, Cost> window_costs_{256};
+  WindowCosts window_costs_{256};
 };
 
 }  // namespace dyseg

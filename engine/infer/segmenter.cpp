@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <dyseg/engine/infer/segmenter.h>
-#include <dyseg/engine/support/interrupt.h>
+#include <dyseg/engine/support/progress.h>
 #include <dyseg/framework/support/log.h>
 
 namespace dyseg {
@@ -25,11 +25,7 @@ Field mirrored(Field field, const std::vector<int>& axes) {
 }  // namespace
 
 Segmenter::Segmenter(const Model& model, const InferenceOptions& options)
-    : model_(model),
-      options_(options),
-      transforms_(model.card.transforms),
-      planner_(model, options),
-      forward_(*model.network, model.device) {}
+    : model_(model), options_(options), transforms_(model.card.transforms), planner_(model, options), forward_(model) {}
 
 ImagePlan Segmenter::plan(const ImageJob& image, MemoryNeed held, size_t most_tensor_bytes) {
   try {
@@ -63,8 +59,8 @@ void Segmenter::announce(const std::vector<ImageJob>& images, MemoryNeed held) {
     const MemoryOutlook outlook(model_.device, {held.tensors + chosen.need.tensors, held.host + chosen.need.host});
     if (outlook.peak() <= peak) continue;
     peak = outlook.peak();
-    report = fmt::format("{}. {} ({} x {}) {}", outlook.describe(), image->path, own.size.width, own.size.height,
-                         chosen.describe());
+    report = fmt::format("{}. {} ({} x {}) {}", outlook.describe(chosen.method == ImagePlan::Method::Tiles),
+                         image->path, own.size.width, own.size.height, chosen.describe());
   }
   if (!report.empty()) log_info("Planned peak memory of inference: {}.", report);
 }
@@ -88,6 +84,7 @@ ImagePlan Segmenter::first_plan(const ImageJob& image, MemoryNeed held) {
 void Segmenter::segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver,
                         MemoryNeed held) {
   DYSEG_CHECK(!model_.network->training(), "segmenting needs the network in evaluation mode");
+  twin_is_faithful(model_);  // The plan must know.
   for (ImagePlan chosen = first_plan(image, held);;) {
     try {
       const HostReservation reservation(chosen.reserved_bytes + held.host);
@@ -108,13 +105,13 @@ void Segmenter::segment(const ImageJob& image, const std::function<std::unique_p
 }
 
 Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& changes, const ImagePlan& plan) {
-  const auto tiling = plan.method == ImagePlan::Method::Tiles ? model_.network->tiling() : std::nullopt;
   std::vector<Field> results;
   for (const Field& scaled : scaled_views(image, options_)) {
     for (const auto& axes : flips_of(options_)) {
       const Field view = mirrored(scaled, axes);
-      const Field logits =
-          tiling ? tiled_logits(*tiling, view, plan.tiles) : sliding_logits(forward_, view, plan.windows);
+      const Field logits = plan.method == ImagePlan::Method::Tiles
+                               ? tiled_logits({model_, image_shape(model_, view.size), false}, view, plan.tiles)
+                               : sliding_logits(forward_, view, plan.windows);
       results.push_back(resized(mirrored(logits, axes), image.size));
     }
   }
@@ -152,7 +149,7 @@ void Segmenter::run(const ImageJob& image, const ImagePlan& plan, Receiver& rece
       const Tensor values = at_once ? Tensor() : logits.read(box);
       receiver.take(box, at_once ? labels.elements(box.top * box.width, {1, box.height, box.width}) : argmax(values),
                     values);
-      throw_if_interrupted();
+      throw_if_cancelled();
     }
     receiver.finish_band(band, pixels);
   }

@@ -100,9 +100,10 @@ double count_multiply_adds(const ModelCard& card, const Shape& images, bool trai
   double total = 0;
   const PlainOps plain;
   const OpObserver observer([&](const Op& op, const Tensor& output) {
-    if (std::string_view(op.name()) != "conv2d") return;
+    const OpCall call = op.call(output);
+    if (call.op == nullptr || call.op->cost == nullptr) return;
     const int passes = !training ? 1 : op.inputs()[0].requires_grad() ? 3 : 2;
-    total += static_cast<double>(passes * output.count() * op.inputs()[1].shape().stride(0));
+    total += static_cast<double>(passes * output.count() * call.op->cost(call));
   });
   (*model.network)(empty(images, Device::meta()));
   return total;
@@ -155,20 +156,20 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
   const Shape shape = batches.at(0).images.shape().with(0, training ? batch_size : 1);
   const auto recomputed = training
                               ? plan_training(config, model.card, check, options.device, options.workers).recomputed
-                              : std::set<std::string>();
+                              : Recompute::Choice();
   model.network->set_training(training);
   BenchmarkResult result;
   if (training) {
     TrainStep step(config, model, *dataset, data.survey.class_weights());
     step.initialize(key);
-    const Recompute recompute(recomputed);
+    step.recompute(recomputed);
     Loader loader(open_streams(step, check, batch_size, key), 0, most_repeats(options), options.workers);
     // The run's last steps, by which every loss term has started.
     const int64_t first = std::max<int64_t>(config.count("iters") - most_repeats(options), 0);
     result = measure(options, shape[0], [&](int64_t i) { step.run(loader.next(), first + i, key); });
   } else {
     model.network->initialize(options.device, key);
-    ForwardPass forward(*model.network, options.device);
+    ForwardPass forward(model);
     const Tensor image = full(shape, 0.5, options.device);
     result = measure(options, 1, [&](int64_t /*i*/) { forward.labels(image); });
   }

@@ -6,7 +6,6 @@
 #include <dyseg/data/datasets/list_file.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/engine/jobs/infer_inputs.h>
-#include <dyseg/engine/jobs/infer_job.h>
 #include <dyseg/framework/error.h>
 
 namespace dyseg {

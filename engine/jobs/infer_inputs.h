@@ -5,6 +5,9 @@
 
 namespace dyseg {
 
+constexpr const char* kMaskFolder = "pseudo_color_prediction";
+constexpr const char* kOverlayFolder = "added_prediction";
+
 struct InferInput {
   std::string path;
   std::string overlay_name;  ///< Relative, with an image's extension.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include <dyseg/engine/infer/npy_file.h>
 #include <dyseg/engine/infer/segmenter.h>
@@ -14,17 +13,6 @@ namespace dyseg {
 namespace {
 
 constexpr size_t kAreasPerRound = 1 << 17;
-
-/// In place, on [classes, pixels].
-void to_probabilities(std::vector<float>& values, size_t pixels) {
-  for (size_t pixel = 0; pixel < pixels; ++pixel) {
-    float largest = values[pixel];
-    float total = 0;
-    for (size_t i = pixel; i < values.size(); i += pixels) largest = std::max(largest, values[i]);
-    for (size_t i = pixel; i < values.size(); i += pixels) total += values[i] = std::exp(values[i] - largest);
-    for (size_t i = pixel; i < values.size(); i += pixels) values[i] /= total;
-  }
-}
 
 class ResultWriter : public Receiver {
  public:
@@ -57,12 +45,8 @@ class ResultWriter : public Receiver {
 
   void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
     copy_labels(labels, ids_(to_cv({0, box.left, box.height, box.width})));
-    if (!wants_logits()) return;
-    std::vector<float> values = logits.to_vector();
-    if (logits_) logits_->write(box, values);
-    if (!probabilities_) return;
-    to_probabilities(values, box.size().area());
-    probabilities_->write(box, values);
+    if (logits_) logits_->write(box, logits.to_vector());
+    if (probabilities_) probabilities_->write(box, softmax(logits).to_vector());
   }
 
   void finish_band(const Box& band, PixelSource& pixels) override {

@@ -9,9 +9,6 @@
 
 namespace dyseg {
 
-constexpr const char* kMaskFolder = "pseudo_color_prediction";
-constexpr const char* kOverlayFolder = "added_prediction";
-
 struct InferOutputs {
   std::string save_dir = "output/result";
   bool save_logits = false;

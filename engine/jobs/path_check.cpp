@@ -16,9 +16,9 @@ std::string compare_paths(Device device, const ComputeOptions& options) {
   // Rounding hides small faults in the other precisions, so fp32 is always checked.
   for (const Precision precision : std::set{Precision::Fp32, options.precision}) {
     configure(device, {.precision = precision});
-    const auto expected = results_of(job, device);
+    const auto expected = job.run(device);
     configure(device, {.precision = precision, .fused_norm = options.fused_norm, .path = options.path});
-    const double error = worst_error(results_of(job, device), expected);
+    const double error = worst_error(job.run(device), expected);
     const double allowed = job.leeway * tolerance_of(precision);
     if (error <= allowed) continue;
     return fmt::format("in {} it is off by {:.1e}, where {:.0e} is allowed", name_of(precision), error, allowed);

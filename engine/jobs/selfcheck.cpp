@@ -4,7 +4,6 @@
 #include <dyseg/framework/backend/device_state.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/support/log.h>
-#include <dyseg/ops/ops.h>
 
 namespace dyseg {
 namespace {
@@ -23,30 +22,7 @@ constexpr Mode kModes[] = {
     {"bf16 tuned",
      {.precision = Precision::Bf16, .deterministic = false, .fused_norm = true, .path = GpuPath::Graphs}}};
 
-Tensor drawn(const Shape& shape, RandomKey key, Device device) {
-  std::vector<float> values(shape.count());
-  for (int64_t i = 0; i < shape.count(); ++i) values[i] = static_cast<float>(BFloat16(key.normal(i)));
-  return from_vector(shape, values, device);
-}
-
 }  // namespace
-
-CheckResults results_of(const SelfCheck& check, Device device) {
-  const RandomKey key = RandomKey(0).derive(check.name);
-  std::vector<Tensor> inputs;
-  for (const Shape& shape : check.inputs)
-    inputs.emplace_back(drawn(shape, key.derive(std::ssize(inputs)), device)).set_stop_gradient(false);
-  std::vector<Tensor> results = check.run(inputs);
-  if (results[0].requires_grad())
-    to_float32(results[0]).backward(drawn(results[0].shape(), key.derive("seed"), device));
-  for (const Tensor& input : inputs) {
-    if (input.grad().defined()) results.push_back(input.grad());
-  }
-  CheckResults values;
-  values.reserve(results.size());
-  for (const Tensor& result : results) values.push_back(cast(result, DType::Float32).to_vector());
-  return values;
-}
 
 double worst_error(const CheckResults& found, const CheckResults& expected) {
   DYSEG_CHECK(found.size() == expected.size(), "{} results instead of {}", found.size(), expected.size());
@@ -80,14 +56,16 @@ int run_self_checks(Device device, const std::vector<SelfCheck>& checks) {
   for (const SelfCheck& check : checks) {
     const auto expected = [&] {
       const PlainOps plain;
-      return results_of(check, Device::cpu());
+      CheckResults on_cpu = check.run(Device::cpu());
+      if (check.exactly) on_cpu[0] = check.exactly();
+      return on_cpu;
     }();
     table += fmt::format("\n  {:<26}", check.name);
     for (const Mode& mode : modes) {
       double error = NAN;
       try {
         configure(device, mode.options);
-        error = worst_error(results_of(check, device), expected);
+        error = worst_error(check.run(device), expected);
       } catch (const std::exception& failure) {
         reasons += fmt::format("\n  {} in {}: {}", check.name, mode.name, failure.what());
       }

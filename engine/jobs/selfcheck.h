@@ -8,22 +8,27 @@
 
 namespace dyseg {
 
-/// A computation to compare between devices. Its inputs are normal, and exact in bfloat16.
+using CheckResults = std::vector<std::vector<float>>;
+
+/// A computation to compare between devices.
 struct SelfCheck {
   std::string name;
-  std::vector<Shape> inputs;
-  /// Returns what is compared. If the first result depends on the inputs, so are their gradients.
-  std::function<std::vector<Tensor>(const std::vector<Tensor>&)> run;
+  std::function<CheckResults(Device)> run;
   double leeway = 1;  ///< Times the precision's tolerance.
+  /// The first result in float64, if that is known.
+  std::function<std::vector<float>()> exactly = nullptr;
 };
 
-/// Every op, the optimisers, and small_job().
+/// Of work that is no single op, on normal inputs that are exact in bfloat16. If its first result depends on them,
+/// their gradients are compared too.
+SelfCheck check_of(const char* name, const std::vector<Shape>& shapes,
+                   const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& work);
+
+/// Every described op on its cases, the optimisers, and small_job().
 std::vector<SelfCheck> self_checks();
 /// Training steps of a small PSPNet and then its inference, each often enough to be replayed.
 SelfCheck small_job();
 
-using CheckResults = std::vector<std::vector<float>>;
-CheckResults results_of(const SelfCheck& check, Device device);
 /// Relative, in the L2 norm.
 double worst_error(const CheckResults& found, const CheckResults& expected);
 /// A few times the format's rounding.

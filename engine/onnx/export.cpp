@@ -1,11 +1,13 @@
-#include <map>
-
 #include <onnx/checker.h>
 #include <onnx/onnx_pb.h>
 
 #include <dyseg/data/transforms/transform.h>
+#include <dyseg/engine/infer/traced_pass.h>
 #include <dyseg/engine/onnx/export.h>
-#include <dyseg/engine/onnx/op_forms.h>
+#include <dyseg/engine/onnx/steps.h>
+#include <dyseg/framework/backend/memory_limit.h>
+#include <dyseg/framework/gradcheck.h>
+#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/ops/support/internal_ops.h>
 
@@ -28,30 +30,34 @@ Tensor transformed(const Tensor& x, const Value& config) {
       config["type"].as_text());
 }
 
-Tensor logits_of(const Model& model, const Tensor& image) {
+Tensor logits_of(const SegmentationModel& network, const ModelCard& card, const Tensor& image) {
   Tensor x = image;
   std::vector<Tensor> before_resizing;
-  for (const Value& config : model.card.transforms.as_list()) {
+  for (const Value& config : card.transforms.as_list()) {
     if (config["type"].as_text() == "Resize") before_resizing.push_back(x);
     x = transformed(x, config);
   }
-  Tensor logits = (*model.network)(x).front().full_size();
+  Tensor logits = network(x).front().full_size();
   for (size_t i = before_resizing.size(); i-- > 0;) logits = resize_like(logits, before_resizing[i]);
   return logits;
 }
 
-/// Returns the name of the trace's output.
-std::string add_steps(OnnxGraph& graph, const Trace& trace) {
-  std::map<int, std::string> names{{Trace::kAbsent, ""}, {Trace::kInput, "image"}};
-  for (const Trace::Step& step : trace.steps) {
-    std::vector<std::string> inputs;
-    for (const int input : step.inputs) {
-      if (!names.contains(input)) names[input] = graph.constant(trace.values[input]);
-      inputs.push_back(names[input]);
-    }
-    names[step.output] = add_onnx_form(graph, step, inputs);
-  }
-  return names.at(trace.output);
+/// In float32, and in elementary ops.
+Probes probe(const Model& model) {
+  const PlainOps plain;
+  const auto weights = paired_weights(*model.twin, *model.network);
+  const auto on_shapes = [&](const Shape& image) {
+    Trace trace;
+    const auto run = [&](const Tensor& input) { return logits_of(*model.twin, model.card, input); };
+    dry_run_peak(Device::cpu(), [&] { trace = trace_of(run, empty(image, Device::meta()), weights); });
+    return trace;
+  };
+  const int64_t channels = model.network->in_channels();
+  if (twin_is_faithful(model)) return {on_shapes, channels, true};
+  // What the model reads or makes outside any op may still be constant, but only values can tell.
+  const auto run = [&](const Tensor& input) { return logits_of(*model.network, model.card, input); };
+  return {[&](const Shape& image) { return trace_of(run, random_input(image, image.count(), model.device).detach()); },
+          channels, false};
 }
 
 /// As [batch, channels, height, width], or without that axis.
@@ -64,38 +70,57 @@ void declare(onnx::ValueInfoProto& value, const char* name, int type, std::optio
   for (const char* axis : {"height", "width"}) tensor.mutable_shape()->add_dim()->set_dim_param(axis);
 }
 
-void describe(onnx::ModelProto& file, const ModelCard& card) {
+onnx::ModelProto start_file(const std::string& name) {
+  constexpr int64_t kOpset = 13;
   constexpr int64_t kIrVersionOfOpset = 7;
+  onnx::ModelProto file;
   file.set_ir_version(kIrVersionOfOpset);
-  file.add_opset_import()->set_version(kOnnxOpset);
+  file.add_opset_import()->set_version(kOpset);
   file.set_producer_name("dyseg");
   file.set_producer_version(DYSEG_VERSION);
-  file.mutable_graph()->set_name(card.model["type"].as_text());
-  onnx::StringStringEntryProto& names = *file.add_metadata_props();
-  names.set_key("class_names");
-  names.set_value(card.to_metadata().at("class_names"));
+  file.mutable_graph()->set_name(name);
+  return file;
+}
+
+void save(const onnx::ModelProto& file, const std::string& path) {
+  onnx::checker::check_model(file);
+  std::string bytes;
+  if (!file.SerializeToString(&bytes)) throw InputError("cannot export the model: an ONNX file holds at most 2 GiB");
+  write_file(path, bytes);
 }
 
 }  // namespace
-}  // namespace dyseg
 
-void dyseg_export_onnx(const dyseg::Model& model, const std::string& path) {
-  const int64_t channels = model.network->in_channels();
-  const auto run = [&](const dyseg::Tensor& image) { return dyseg::logits_of(model, image); };
-  onnx::ModelProto file;
-  dyseg::describe(file, model.card);
+void dyseg_export_onnx(const Model& model, const std::string& path) {
+  onnx::ModelProto file = start_file(model.card.model["type"].as_text());
+  onnx::StringStringEntryProto& names = *file.add_metadata_props();
+  names.set_key("class_names");
+  names.set_value(model.card.to_metadata().at("class_names"));
   onnx::GraphProto& content = *file.mutable_graph();
-  dyseg::OnnxGraph graph(content);
-  const std::string logits = dyseg::add_steps(graph, dyseg::trace_for_any_size(run, channels, model.device));
+  OnnxGraph graph(content);
+  const std::string logits = write_steps(graph, probe(model), "image");
   graph.publish(logits, "logits");
   graph.publish(graph.node("ArgMax", {logits}, {{"axis", 1L}, {"keepdims", 0L}}), "labels");
-  dyseg::declare(*content.add_input(), "image", onnx::TensorProto::FLOAT, channels);
-  dyseg::declare(*content.add_output(), "logits", onnx::TensorProto::FLOAT, model.network->num_classes());
-  dyseg::declare(*content.add_output(), "labels", onnx::TensorProto::INT64, std::nullopt);
-  onnx::checker::check_model(file);
-
-  std::string bytes;
-  if (!file.SerializeToString(&bytes))
-    throw dyseg::InputError("cannot export the model: an ONNX file holds at most 2 GiB");
-  dyseg::write_file(path, bytes);
+  declare(*content.add_input(), "image", onnx::TensorProto::FLOAT, model.network->in_channels());
+  declare(*content.add_output(), "logits", onnx::TensorProto::FLOAT, model.network->num_classes());
+  declare(*content.add_output(), "labels", onnx::TensorProto::INT64, std::nullopt);
+  save(file, path);
 }
+
+void dyseg_export_trace(const Trace& trace, const std::string& path) {
+  onnx::ModelProto file = start_file("trace");
+  onnx::GraphProto& content = *file.mutable_graph();
+  OnnxGraph graph(content);
+  graph.publish(write_steps(graph, Probes(trace), "x"), "y");
+  for (const auto& [value, name, index] :
+       {std::tuple(content.add_input(), "x", Trace::kInput), {content.add_output(), "y", trace.output}}) {
+    value->set_name(name);
+    auto& tensor = *value->mutable_type()->mutable_tensor_type();
+    tensor.set_elem_type(onnx::TensorProto::FLOAT);
+    auto& shape = *tensor.mutable_shape();
+    for (const int64_t extent : trace.shapes[index]) shape.add_dim()->set_dim_value(extent);
+  }
+  save(file, path);
+}
+
+}  // namespace dyseg

@@ -1,7 +1,14 @@
-// The function of libdyseg_onnx.so. See framework/support/on_demand.h.
+// The functions of libdyseg_onnx.so. See framework/support/on_demand.h.
 #pragma once
 
 #include <dyseg/engine/weights/model_file.h>
+#include <dyseg/framework/graph/trace.h>
+
+namespace dyseg {
 
 /// Throws InputError, and writes nothing, if a transform or an op of the model has no ONNX form.
-extern "C" void dyseg_export_onnx(const dyseg::Model& model, const std::string& path);
+extern "C" void dyseg_export_onnx(const Model& model, const std::string& path);
+/// From x to y, at the trace's own size. The op table checks each form so.
+extern "C" void dyseg_export_trace(const Trace& trace, const std::string& path);
+
+}  // namespace dyseg

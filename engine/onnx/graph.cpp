@@ -5,12 +5,12 @@
 
 namespace dyseg {
 
-std::string OnnxGraph::node(const char* type, std::vector<std::string> inputs, const std::vector<Setting>& settings) {
+std::string OnnxGraph::node(const char* type, std::vector<std::string> from, const std::vector<Setting>& settings) {
   onnx::NodeProto& added = *graph_.add_node();
   added.set_op_type(type);
   added.set_name(fmt::format("{}_{}", type, graph_.node_size()));
-  while (inputs.back().empty()) inputs.pop_back();
-  for (const std::string& input : inputs) added.add_input(input);
+  while (!from.empty() && from.back().empty()) from.pop_back();
+  for (const std::string& input : from) added.add_input(input);
   added.add_output(added.name());
   for (const Setting& setting : settings) {
     *added.add_attribute() =
@@ -21,7 +21,7 @@ std::string OnnxGraph::node(const char* type, std::vector<std::string> inputs, c
 
 std::string OnnxGraph::constant(const Tensor& tensor) {
   const bool whole = tensor.dtype() == DType::Int64;
-  const Tensor values = whole ? tensor : cast(tensor, DType::Float32);
+  const Tensor values = whole ? tensor : cast(tensor.detach(), DType::Float32);
   onnx::TensorProto& added = *graph_.add_initializer();
   added.set_name(fmt::format("constant_{}", graph_.initializer_size()));
   added.set_data_type(whole ? onnx::TensorProto::INT64 : onnx::TensorProto::FLOAT);

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <string>
-#include <variant>
-#include <vector>
-
-#include <dyseg/framework/tensor.h>
+#include <dyseg/framework/op_description.h>
 
 namespace onnx {
 class GraphProto;
@@ -12,24 +8,19 @@ class GraphProto;
 
 namespace dyseg {
 
-using Integers = std::vector<int64_t>;
-
-/// Adds to an ONNX graph. Each call returns the name of the value that it made.
-class OnnxGraph {
+class OnnxGraph : public OnnxWriter {
  public:
-  using Setting = std::pair<const char*, std::variant<int64_t, float, std::string, Integers>>;
-
   explicit OnnxGraph(onnx::GraphProto& graph) : graph_(graph) {}
 
-  /// An empty name among the inputs stands for one that is left out.
-  std::string node(const char* type, std::vector<std::string> inputs, const std::vector<Setting>& settings = {});
-  std::string constant(const Tensor& tensor);
-  std::string number(double value) { return constant(full({}, static_cast<float>(value), Device::cpu())); }
-  std::string integers(const Shape& shape, const Integers& values) { return constant(from_vector(shape, values)); }
-  std::string integers(const Integers& values) { return integers({std::ssize(values)}, values); }
-  std::string integer(int64_t value) { return integers({}, {value}); }
+  using OnnxWriter::node;
+  std::string node(const char* type, std::vector<std::string> from, const std::vector<Setting>& settings) override;
+  std::string constant(const Tensor& tensor) override;
+  std::string sizes(std::string_view attribute) override { return sizes_of(attribute); }
   /// Gives `value` a name of the caller's choice.
   void publish(const std::string& value, const std::string& name);
+
+  /// For the step that is being written.
+  std::function<std::string(std::string_view attribute)> sizes_of;
 
  private:
   onnx::GraphProto& graph_;

@@ -122,6 +122,22 @@ std::string section(const char* title, const char* note, const char* kind, const
                      content);
 }
 
+std::string figures_of(const WorstImages& worst) {
+  const auto panel = [](const char* title, const char* media_type, const std::string& bytes) {
+    return fmt::format(R"(<div><img alt="{0}" src="{1}">{0}</div>)", title, data_url(media_type, bytes));
+  };
+  std::string html;
+  for (const auto& [wrong_share, index, name, pictures] : worst.entries()) {
+    html += fmt::format(
+        R"(<figure class="case"><figcaption><b>{}</b> {:.1f}% of the pixels are wrong</figcaption>{}{}{}{}</figure>)"
+        "\n",
+        html_escaped(name), 100 * wrong_share, panel("image", "image/jpeg", pictures.image),
+        panel("label", "image/png", pictures.label), panel("prediction", "image/png", pictures.prediction),
+        panel("error", "image/jpeg", pictures.errors));
+  }
+  return html;
+}
+
 std::string title_of(const ModelCard& card) {
   const Value& backbone = card.model["backbone"]["type"];
   return card.model["type"].as_text() + (backbone.is_null() ? "" : " on " + backbone.as_text());
@@ -139,7 +155,7 @@ void write_report(const Report& report, const std::string& path) {
                     section("Confusion", "What each row's labels were predicted as, in percent.", "card",
                             confusion_table(metrics)));
     body += section("Worst images", "By their share of wrong pixels. White labels are ignored.", "cases",
-                    report.evaluation->worst.html());
+                    figures_of(report.evaluation->worst));
   }
   write_file(path, fmt::format(R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">

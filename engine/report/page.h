@@ -3,7 +3,8 @@
 #include <optional>
 #include <string>
 
-#include <dyseg/engine/eval/evaluator.h>
+#include <dyseg/engine/config/model_card.h>
+#include <dyseg/engine/eval/evaluation.h>
 
 namespace dyseg {
 

@@ -54,7 +54,11 @@ std::string RunFolder::best_folder() const { return fs::path(path_) / kBestModel
 void RunFolder::claim(const std::string& resumed, bool overwrite) {
   bool goes_on = false;
   for (const auto& [iteration, folder] : checkpoints_in(path_)) {
-    goes_on ? to_set_aside_.push_back(folder) : own_.push_back(folder);
+    if (goes_on) {
+      to_set_aside_.push_back(folder);
+    } else {
+      own_.push_back(folder);
+    }
     std::error_code ignored;
     goes_on = goes_on || fs::equivalent(folder, resumed, ignored);
   }

@@ -17,25 +17,22 @@ class Stopwatch {
 /// HH:MM:SS; the hours may pass 24.
 std::string format_duration(double seconds);
 
-/// A bar on a terminal. Elsewhere, a plain line now and then.
+/// Whether this thread's job has been asked to stop.
+bool is_cancelled();
+void throw_if_cancelled();
+
+/// Tells this thread's job, if there is one, how far a task is.
 class Progress {
  public:
-  enum class Elsewhere { Lines, Silent };
+  Progress(std::string task, int64_t total, int64_t already_done = 0);
 
-  Progress(std::string label, int64_t total, Elsewhere elsewhere = Elsewhere::Lines, int64_t already_done = 0);
-  ~Progress();
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-
-  void update(int64_t done);
+  void report(int64_t done) const;
+  /// The same, and stops the job here if it has been cancelled.
+  void update(int64_t done) const;
 
  private:
-  std::string label_;
-  int64_t total_, already_done_;
-  Elsewhere elsewhere_;
-  bool on_terminal_;
-  Stopwatch clock_;
-  double last_shown_ = 0;
+  std::string task_;
+  int64_t total_;
 };
 
 }  // namespace dyseg

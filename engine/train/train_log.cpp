@@ -1,6 +1,8 @@
 #include <cmath>
 #include <filesystem>
 
+#include <nlohmann/json.hpp>
+
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/train/train_log.h>
@@ -13,16 +15,15 @@
 namespace dyseg {
 namespace {
 
-constexpr std::string_view kRecordStart = R"({"iter":)";
+using Json = nlohmann::ordered_json;
 
 /// A record that a crash cut short is dropped too.
 std::string records_up_to(const std::string& path, int64_t iteration) {
   std::string kept;
   if (iteration == 0 || !std::filesystem::exists(path)) return kept;
   for (const std::string& line : split(read_file(path), "\n")) {
-    if (!line.starts_with(kRecordStart) || !line.ends_with('}')) continue;
-    const auto recorded = parse_integer(line.substr(kRecordStart.size(), line.find(',') - kRecordStart.size()));
-    if (recorded && *recorded <= iteration) kept += line + "\n";
+    const Json record = Json::parse(line, nullptr, false);
+    if (record.contains("iter") && record["iter"].is_number() && record["iter"] <= iteration) kept += line + "\n";
   }
   return kept;
 }
@@ -42,7 +43,8 @@ void TrainLog::add_step(const StepResult& result, double seconds, double reader_
   interval_.loss.add(result.loss);
   for (const auto& [name, figure] : result.figures) {
     const auto found = std::ranges::find(interval_.figures, name, &Sum::name);
-    (found != interval_.figures.end() ? *found : interval_.figures.emplace_back(Sum{name})).add(figure);
+    Sum& sum = found != interval_.figures.end() ? *found : interval_.figures.emplace_back(Sum{name});
+    sum.add(figure);
   }
   interval_.seconds += seconds;
   interval_.reader_seconds += reader_seconds;
@@ -65,12 +67,14 @@ void TrainLog::report_steps(int64_t iteration) {
   const EventFile::Scalars figures = report_figures(iteration, done.figures);
   const size_t tensor_bytes = memory_stats(done.loss.total.device()).peak_allocated;
   const size_t process_bytes = resident_bytes();
-  std::string members;
-  for (const auto& [name, mean] : figures) members += fmt::format(R"(,"{}":{})", name, mean);
-  append(fmt::format(
-      R"({}{},"kind":"train","epoch":{},"loss":{}{},"lr":{},"batch_cost":{:.6f},"reader_cost":{:.6f},"peak_tensor_bytes":{},"resident_bytes":{}}})",
-      kRecordStart, iteration, epoch, loss, members, done.learning_rate, batch_cost, reader_cost, tensor_bytes,
-      process_bytes));
+  Json record{{"iter", iteration}, {"kind", "train"}, {"epoch", epoch}, {"loss", loss}};
+  for (const auto& [name, mean] : figures) record[name] = mean;
+  record.update({{"lr", done.learning_rate},
+                 {"batch_cost", batch_cost},
+                 {"reader_cost", reader_cost},
+                 {"peak_tensor_bytes", tensor_bytes},
+                 {"resident_bytes", process_bytes}});
+  append(record.dump());
   if (!events_) return;
   EventFile::Scalars scalars{{"Train/loss", loss},
                              {"Train/lr", done.learning_rate},
@@ -109,7 +113,9 @@ void TrainLog::watch(const Sum& figure, double mean) {
 
 void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) const {
   metrics.log();
-  append(fmt::format(R"({}{},"kind":"eval",{})", kRecordStart, iteration, metrics.to_json(-1).substr(1)));
+  Json record{{"iter", iteration}, {"kind", "eval"}};
+  record.update(Json::parse(metrics.to_json(-1)));
+  append(record.dump());
   if (!events_) return;
   EventFile::Scalars scalars{{"Evaluate/mIoU", metrics.miou}, {"Evaluate/Acc", metrics.accuracy}};
   for (size_t id = 0; id < metrics.classes.size(); ++id) {

@@ -12,7 +12,11 @@ namespace {
 int64_t least_that(int64_t low, int64_t high, const std::function<bool(int64_t)>& holds) {
   while (low < high) {
     const int64_t middle = (low + high) / 2;
-    holds(middle) ? high = middle : low = middle + 1;
+    if (holds(middle)) {
+      high = middle;
+    } else {
+      low = middle + 1;
+    }
   }
   return high;
 }
@@ -27,23 +31,14 @@ class TrainPlanner {
   }
 
   TrainPlan best() {
-    std::vector<std::pair<int64_t, std::string>> by_cost;
-    TrainPlan plan = [&] {
-      // A convolution's result costs as many multiply-adds for each value as one filter has weights.
-      const OpObserver observer([&](const Op& op, const Tensor& /*output*/) {
-        if (std::string_view(op.name()) == "conv2d")
-          by_cost.emplace_back(op.inputs()[1].shape().stride(0), Context::current().layer);
-      });
-      return rehearse(batch_, crop_, 0);
-    }();
-    std::sort(by_cost.begin(), by_cost.end());
-    by_cost.erase(std::unique(by_cost.begin(), by_cost.end()), by_cost.end());
-    for (const auto& [cost, layer] : by_cost) cheapest_first_.push_back(layer);
-    if (!fits(plan)) plan = with_recomputing();
+    TrainPlan plan = rehearse(batch_, crop_, 0, &costs_);
+    std::ranges::sort(costs_);
+    const int64_t recomputed = fits(plan) ? 0 : least_to_recompute();
+    if (recomputed > 0) plan = rehearse(batch_, crop_, recomputed);
     log_info("Planned peak memory of training: {}.{}", MemoryOutlook(device_, plan.need).describe(),
-             plan.recomputed.empty() ? ""
-                                     : fmt::format(" To fit, backward computes {} of {} convolutions again.",
-                                                   plan.recomputed.size(), by_cost.size()));
+             recomputed == 0
+                 ? ""
+                 : fmt::format(" To fit, backward computes {} of {} ops again.", recomputed, costs_.size()));
     return plan;
   }
 
@@ -74,15 +69,20 @@ class TrainPlanner {
 
   bool fits(const TrainPlan& plan) const { return MemoryOutlook(device_, plan.need).fits(); }
 
-  TrainPlan rehearse(int64_t batch, Size2 crop, int64_t recomputed) const {
-    TrainPlan plan{{cheapest_first_.begin(), cheapest_first_.begin() + recomputed}, {}, {}, 0};
+  Recompute::Choice cheapest(int64_t count) const {
+    if (count == 0) return {};
+    return {costs_[count - 1], count - (std::ranges::lower_bound(costs_, costs_[count - 1]) - costs_.begin())};
+  }
+
+  TrainPlan rehearse(int64_t batch, Size2 crop, int64_t recomputed, std::vector<int64_t>* costs = nullptr) const {
+    TrainPlan plan{cheapest(recomputed), {}, {}, 0};
     size_t largest_tensor = 0;
     size_t copies = 0;
     const auto crop_of = [&](const Feed& feed) { return crop == crop_ ? feed.crop : crop; };
     plan.need.tensors = dry_run_peak(device_, [&] {
       const Model twin(card_, Device::meta());
       TrainStep step = step_of(twin);
-      const Recompute recompute(plan.recomputed);
+      step.recompute(plan.recomputed);
       const auto run_last_step = [&] {  // By then every loss term has started.
         std::vector<Batch> batches;
         for (const Feed& feed : feeds_) {
@@ -94,6 +94,7 @@ class TrainPlanner {
       };
       run_last_step();
       run_last_step();  // Now the optimiser's state is there too.
+      if (costs != nullptr) *costs = step.op_costs();
       for (const NamedTensors& tensors : {twin.network->state(), step.state()}) {
         for (const auto& [name, tensor] : tensors) {
           plan.between_steps.tensors += tensor.bytes();
@@ -116,8 +117,8 @@ class TrainPlanner {
     return plan;
   }
 
-  TrainPlan with_recomputing() const {
-    const int64_t all = std::ssize(cheapest_first_);
+  int64_t least_to_recompute() const {
+    const int64_t all = std::ssize(costs_);
     // Recomputing more does not always take less: what is remade in a row is held together.
     int64_t leanest = 0;
     MemoryNeed least = rehearse(batch_, crop_, 0).need;
@@ -125,9 +126,7 @@ class TrainPlanner {
       const int64_t count = all * eighths / 8;
       const TrainPlan plan = rehearse(batch_, crop_, count);
       if (fits(plan))
-        return rehearse(batch_, crop_, least_that(all * (eighths - 1) / 8, count, [&](int64_t n) {
-                          return fits(rehearse(batch_, crop_, n));
-                        }));
+        return least_that(all * (eighths - 1) / 8, count, [&](int64_t n) { return fits(rehearse(batch_, crop_, n)); });
       if (plan.need.tensors >= least.tensors) continue;
       least = plan.need;
       leanest = count;
@@ -163,7 +162,7 @@ class TrainPlanner {
   int64_t batch_;
   Size2 crop_;  // Of the labelled images.
   std::vector<Feed> feeds_;
-  std::vector<std::string> cheapest_first_;
+  std::vector<int64_t> costs_;  // Of the ops that can run again, the cheapest first.
 };
 
 }  // namespace

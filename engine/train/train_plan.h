@@ -1,7 +1,5 @@
 #pragma once
 
-#include <set>
-
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/engine/weights/model_file.h>
 #include <dyseg/framework/backend/memory_limit.h>
@@ -11,7 +9,7 @@ namespace dyseg {
 
 /// How a training step fits the memory limit.
 struct TrainPlan {
-  std::set<std::string> recomputed;  ///< For Recompute.
+  Recompute::Choice recomputed;
   MemoryNeed need;
   MemoryNeed between_steps;  ///< Weights, the optimiser's state, and the loader.
   size_t reserved_bytes;     ///< The part of need.host that is not in tensors.

@@ -2,6 +2,7 @@
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/at_scope_end.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 #include <dyseg/models/segmenters/discriminator.h>
@@ -138,7 +139,7 @@ Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
   std::vector<Trainee*> trainees{&segmenter_};
   if (method_->adversary() != nullptr) trainees.push_back(method_->adversary());
   // Also after a failure, so that there is room to save a checkpoint.
-  const std::shared_ptr<void> clears_gradients(nullptr, [&](void* /*nothing*/) {
+  const AtScopeEnd clears_gradients([&] {
     for (const Trainee* trainee : trainees) trainee->clear_gradients();
   });
   const auto fed = [&](const Tensor& pixels) { return pixels.defined() ? feed_(pixels) : pixels; };
@@ -148,6 +149,7 @@ Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
   for (size_t i = 3; i < batches.size(); i += 3) more.push_back(batch_at(i));
 
   const GlobalBatch global_batch;
+  Recompute recomputing(recomputed_);
   const StepContext context{method_->phase_of(step_),
                             [this] { return step_; },
                             [this] { return key_; },
@@ -159,6 +161,7 @@ Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
                             more};
   Figures figures;
   Replay::Tensors outputs{method_->find_gradients(context, figures).detach()};
+  op_costs_ = recomputing.costs();
   figure_names_.clear();
   for (const auto& [name, figure] : figures) {
     figure_names_.push_back(name);

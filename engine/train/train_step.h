@@ -4,6 +4,7 @@
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/engine/train/method.h>
 #include <dyseg/engine/weights/model_file.h>
+#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/replay/replay.h>
 #include <dyseg/ops/optim/divergence_guard.h>
 
@@ -35,6 +36,10 @@ class TrainStep {
   NamedTensors state() const;
   void load_state(NamedTensors state);
 
+  void recompute(Recompute::Choice choice) { recomputed_ = choice; }
+  /// Of the latest step's ops that could run again in backward.
+  const std::vector<int64_t>& op_costs() const { return op_costs_; }
+
   /// Takes a batch of each stream. `step` counts from 0.
   StepResult run(const std::vector<Batch>& batches, int64_t step, RandomKey key);
   /// Frees what a GPU holds for replaying the step, to make room for other work.
@@ -53,6 +58,8 @@ class TrainStep {
   int64_t step_ = 0;  // Of the latest run(), for live values.
   RandomKey key_{0};
   std::vector<std::string> figure_names_;
+  Recompute::Choice recomputed_;
+  std::vector<int64_t> op_costs_;
   Replay replay_;
 };
 

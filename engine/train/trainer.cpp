@@ -1,7 +1,6 @@
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/runs/run_folder.h>
-#include <dyseg/engine/support/interrupt.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/train/train_log.h>
 #include <dyseg/engine/train/train_plan.h>
@@ -27,23 +26,28 @@ DataCheck checked_data(const Config& config, const TrainOptions& options) {
 
 class Trainer {
  public:
-  Trainer(const Config& config, const TrainOptions& options)
+  Trainer(const Config& config, const TrainOptions& options, const Resources& resources)
       : options_(options),
+        workers_(resources.workers),
         iterations_(config.count("iters")),
-        model_(ModelCard::from_config(config), options.device),
+        model_(ModelCard::from_config(config), resources.device),
         resumed_(take_folder()),
         pretrained_(resumed_.empty() ? config["model"] : Value()),
         data_(checked_data(config, options)),
         train_(data_[kTrainSet]),
-        plan_(plan_training(config, model_.card, data_, options.device, options.workers)),
+        plan_(plan_training(config, model_.card, data_, resources.device, resources.workers)),
         step_(config, model_, *train_.dataset, train_.survey.class_weights()),
         batch_size_(batch_size_of(config)) {
     if (options.do_eval) {
       InferenceOptions inference(config["test_config"]);
-      inference.spill_dir = options.spill_dir;
-      evaluator_.emplace(model_, data_[kValSet].dataset, inference, options.workers).announce(plan_.between_steps);
+      inference.spill_dir = resources.spill_dir;
+      evaluator_.emplace(model_, data_[kValSet].dataset, inference, resources.workers).announce(plan_.between_steps);
     }
-    resumed_.empty() ? start_afresh() : resume();
+    if (resumed_.empty()) {
+      start_afresh();
+    } else {
+      resume();
+    }
   }
 
   void run() {
@@ -54,17 +58,16 @@ class Trainer {
     TrainLog log(options_.save_dir,
                  {iterations_, streams_[0].per_epoch(), batch_size_, step_.symptoms(), options_.use_tensorboard},
                  state_.iteration);
-    const InterruptScope interrupts;
+    const Progress progress("train", iterations_, state_.iteration);
     const HostReservation reservation(plan_.reserved_bytes);
-    const Recompute recompute(plan_.recomputed);
-    Loader loader(streams_, state_.iteration, iterations_, options_.workers);
-    Progress progress("train", iterations_, Progress::Elsewhere::Silent, state_.iteration);
+    step_.recompute(plan_.recomputed);
+    Loader loader(streams_, state_.iteration, iterations_, workers_);
     if (state_.evaluation_pending) evaluate_and_save(log);
     while (state_.iteration < iterations_ && !stops_early()) {
       take_step(loader, log);
       if (is_due(options_.log_iters)) log.report_steps(state_.iteration);
       if (is_due(options_.save_interval)) evaluate_and_save(log);
-      progress.update(state_.iteration);
+      progress.report(state_.iteration);
     }
   }
 
@@ -137,7 +140,7 @@ class Trainer {
       const std::vector<Batch> batches = loader.next();
       reader_seconds = clock.seconds();
       // After loading, so that a rank that hangs on a file is the one that the time-out names.
-      stopping = on_any_rank(interrupted());
+      stopping = on_any_rank(is_cancelled());
       if (!stopping) result = step_.run(batches, state_.iteration, RandomKey(state_.seed));
     } catch (const Error&) {
       rescue();
@@ -154,7 +157,7 @@ class Trainer {
 
   [[noreturn]] static void stop() {
     wait_for_ranks();  // The first is still saving, and a rank that fails ends them all.
-    throw Error("interrupted");
+    throw Cancelled();
   }
 
   /// Saves the finished steps of a run that has to end.
@@ -190,7 +193,7 @@ class Trainer {
       require_same_weights_on_all_ranks(*network);
     }
     const auto evaluation = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
-    state_.evaluation_pending = evaluator_ && !evaluation && on_any_rank(interrupted());
+    state_.evaluation_pending = evaluator_ && !evaluation && on_any_rank(is_cancelled());
     if (evaluation) keep_if_best(evaluation->metrics, log);
     if (rank() == 0) save();
     if (state_.evaluation_pending) stop();
@@ -206,7 +209,7 @@ class Trainer {
     try {
       share = evaluator.count_own_share();
     } catch (const std::exception& error) {
-      if (!interrupted())
+      if (!is_cancelled())
         log_line(LogLevel::OwnWarning, fmt::format("The evaluation failed, and training goes on: {}", error.what()));
     }
     if (on_any_rank(!share) || !share) return std::nullopt;
@@ -230,6 +233,7 @@ class Trainer {
   }
 
   const TrainOptions& options_;
+  int workers_;
   int64_t iterations_;
   Model model_;
   std::optional<RunFolder> folder_;  // The first rank's.
@@ -248,10 +252,10 @@ class Trainer {
 
 }  // namespace
 
-void train(const Config& config, const TrainOptions& options) {
+void run_training(const Config& config, const TrainOptions& options, const Resources& resources) {
   DYSEG_CHECK(options.log_iters > 0 && options.save_interval > 0, "log_iters and save_interval must be at least 1");
   if (options.early_stop_intervals && !options.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
-  Trainer(config, options).run();
+  Trainer(config, options, resources).run();
 }
 
 }  // namespace dyseg

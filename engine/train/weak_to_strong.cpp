@@ -5,6 +5,7 @@
 #include <dyseg/engine/train/method.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/at_scope_end.h>
 #include <dyseg/ops/labels/counted_pixels.h>
 #include <dyseg/ops/support/internal_ops.h>
 
@@ -27,7 +28,7 @@ Box random_window(Size2 plane, RandomStream& random) {
 /// Without dropout, and without a trace in the batch norms.
 Logits predict(SegmentationModel& model, const Tensor& images) {
   const NoGrad no_grad;
-  const std::shared_ptr<void> trains_again(nullptr, [&](void* /*nothing*/) { model.set_training(true); });
+  const AtScopeEnd trains_again([&] { model.set_training(true); });
   model.set_training(false);
   return model(images).front();
 }

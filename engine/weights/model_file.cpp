@@ -54,7 +54,18 @@ void load_file_content(Model& model, WeightFile file, const std::string& path) {
 }  // namespace
 
 Model::Model(ModelCard description, Device where)
-    : card(std::move(description)), network(build<SegmentationModel>(card.model)), device(where) {}
+    : card(std::move(description)), network(build<SegmentationModel>(card.model)), twin(network), device(where) {
+  if (device == Device::meta()) return;
+  twin = build<SegmentationModel>(card.model);
+  twin->set_training(false);
+}
+
+std::vector<std::pair<Tensor, Tensor>> paired_weights(const Module& twin, const Module& network) {
+  const NamedTensors values = network.state();
+  std::vector<std::pair<Tensor, Tensor>> pairs;
+  for (const auto& [name, stand_in] : twin.state()) pairs.emplace_back(stand_in, values.at(name));
+  return pairs;
+}
 
 std::string find_model_file(const std::string& given) {
   if (fs::is_regular_file(given)) return given;

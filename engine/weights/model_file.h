@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include <dyseg/engine/config/model_card.h>
@@ -18,8 +19,14 @@ struct Model {
 
   ModelCard card;
   std::shared_ptr<SegmentationModel> network;
+  /// The same without values and in evaluation mode, for traces and plans. On the meta device, the network itself.
+  std::shared_ptr<SegmentationModel> twin;
   Device device;
+  mutable std::optional<bool> is_faithful = {};  ///< Once twin_is_faithful() has found out.
 };
+
+/// Each of the twin's tensors, and the network's that it stands for.
+std::vector<std::pair<Tensor, Tensor>> paired_weights(const Module& twin, const Module& network);
 
 /// `given` is a file, a folder that holds one, or a save_dir: then its best model, else its newest. If the save_dir has
 /// neither, the save_dirs inside it are searched.

@@ -49,7 +49,7 @@ void download(const Value& location, const std::string& url, const fs::path& tar
   log_info("Downloading {} to {}.", url, target.string());
   std::optional<Progress> bar;
   const auto show = [&](int64_t done, int64_t total) {
-    if (!bar && total >= 1 << 20) bar.emplace("download, MiB", total >> 20, Progress::Elsewhere::Lines, done >> 20);
+    if (!bar && total >= 1 << 20) bar.emplace("download, MiB", total >> 20, done >> 20);
     if (bar) bar->update(done >> 20);
   };
   DownloadFailure failure;

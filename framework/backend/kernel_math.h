@@ -22,6 +22,11 @@ DYSEG_HD inline float exp_nonpositive(float x) {
   return x < kLeast ? 0.0F : series * power_of_two;
 }
 
+DYSEG_HD inline float logistic(float x) {
+  const float small = exp_nonpositive(-fabsf(x));  // Cannot overflow, on either side.
+  return (x >= 0 ? 1 : small) / (1 + small);
+}
+
 /// For counters that several calls of one launch share. Integers sum to the same in any order.
 DYSEG_HD inline void add_atomically(int64_t* counter, int64_t amount) {
 #ifdef __CUDA_ARCH__

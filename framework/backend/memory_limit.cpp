@@ -7,6 +7,7 @@
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/memory/system_memory.h>
 #include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/at_scope_end.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
@@ -77,11 +78,6 @@ void count_heap_growth() {
 }
 
 void limit_memory(Device device, const MemoryLimits& limits) {
-#ifdef __GLIBC__
-  // Fixed thresholds: a loader reuses its images' memory without page faults, and large buffers go back at once.
-  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
-  mallopt(M_TRIM_THRESHOLD, 12 * kMiB);
-#endif
   const bool separate = device != Device::cpu();
   const size_t resident = resident_bytes();
   std::optional<size_t> wanted = limits.host;
@@ -110,10 +106,10 @@ MemoryOutlook::MemoryOutlook(Device device, MemoryNeed need) : separate_(device 
 
 MemoryNeed MemoryOutlook::spare() const { return {(separate_ ? on_device_ : on_host_).spare(), on_host_.spare()}; }
 
-std::string MemoryOutlook::describe() const {
-  const auto text = [](const Use& use) {
+std::string MemoryOutlook::describe(bool has_many_shapes) const {
+  const auto text = [=](const Use& use) {
     constexpr size_t kMargin = 24 * kMiB;  // Of the allowances, what a job normally leaves untouched.
-    return fmt::format("{} MiB of {}", less(use.peak, use.fits() ? kMargin : 0) / kMiB,
+    return fmt::format("{} MiB of {}", less(use.peak, use.fits() && !has_many_shapes ? kMargin : 0) / kMiB,
                        use.limit >= SIZE_MAX / 2 ? "no limit" : format_bytes(use.limit));
   };
   return separate_ ? fmt::format("{} on the GPU, and {} on the host", text(on_device_), text(on_host_))
@@ -142,7 +138,7 @@ size_t dry_run_peak(Device target, const std::function<void()>& work) {
   static std::mutex mutex;  // There is one meta allocator.
   const std::lock_guard lock(mutex);
   imitate_on_meta(&backend(target));
-  const std::shared_ptr<void> until_done(nullptr, [](void* /*nothing*/) { imitate_on_meta(nullptr); });
+  const AtScopeEnd until_done([] { imitate_on_meta(nullptr); });
   reset_peak_memory(Device::meta());
   const size_t before = memory_stats(Device::meta()).allocated;
   work();

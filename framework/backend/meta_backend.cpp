@@ -1,6 +1,7 @@
 // The device that has shapes and no values.
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
@@ -17,7 +18,6 @@ class ImaginaryMemory : public RawMemory {
   uintptr_t next_ = uintptr_t{1} << 60;
 };
 
-thread_local const Backend* imitated = nullptr;
 thread_local std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> convolution_observer;
 
 class MetaBackend : public Backend {
@@ -30,7 +30,9 @@ class MetaBackend : public Backend {
     Tally::note_copy(bytes, transfer == Transfer::WithinDevice);
   }
   void configure(const ComputeOptions& options) override { options_ = options; }
-  ComputeOptions options() const override { return imitated == nullptr ? options_ : imitated->options(); }
+  ComputeOptions options() const override {
+    return modes().imitated_on_meta == nullptr ? options_ : modes().imitated_on_meta->options();
+  }
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor&, const Tensor& y,
                 const Epilogue& epilogue) override {
@@ -42,10 +44,10 @@ class MetaBackend : public Backend {
     if (fusion == Fusion()) epilogue.apply(result);
   }
   bool skips_extra_channels(const Convolution& convolution) const override {
-    return imitated != nullptr && imitated->skips_extra_channels(convolution);
+    return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->skips_extra_channels(convolution);
   }
   size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const override {
-    return imitated == nullptr ? 0 : imitated->workspace_bytes(convolution, pass);
+    return modes().imitated_on_meta == nullptr ? 0 : modes().imitated_on_meta->workspace_bytes(convolution, pass);
   }
   void sum_over_ranks(float*, int64_t, bool) override {}
   void batch_norm_forward(const BatchNormTraining& norm, const Tensor&, const RunningStatistics&,
@@ -69,7 +71,9 @@ class MetaBackend : public Backend {
 
 }  // namespace
 
-void imitate_on_meta(const Backend* target) { imitated = target == &backend(Device::meta()) ? nullptr : target; }
+void imitate_on_meta(const Backend* target) {
+  modes().imitated_on_meta = target == &backend(Device::meta()) ? nullptr : target;
+}
 
 void observe_on_meta(std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> observer) {
   convolution_observer = std::move(observer);

@@ -5,11 +5,10 @@
 #include <dyseg/framework/backend/tally.h>
 #include <dyseg/framework/launch_detail.h>
 #include <dyseg/framework/memory/tensor_impl.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
-
-thread_local Tally* active = nullptr;
 
 std::string readable(const char* mangled_name) {
   const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(mangled_name, nullptr, nullptr, nullptr),
@@ -35,8 +34,8 @@ Traffic WorkCount::all_kernels() const {
   return total;
 }
 
-Tally::Tally() : outer_(std::exchange(active, this)) {}
-Tally::~Tally() { active = outer_; }
+Tally::Tally() : outer_(std::exchange(modes().tally, this)) {}
+Tally::~Tally() { modes().tally = outer_; }
 
 void Tally::charge(Traffic& traffic, size_t bytes) {
   ++traffic.launches;
@@ -50,32 +49,34 @@ void Tally::forget_addresses() {
 }
 
 void Tally::note_address(const Tensor& tensor, bool for_writing) {
-  if (active == nullptr || tensor.device() == Device::cpu()) return;
-  if (active->taken_.emplace(tensor.impl().storage.get(), for_writing).second) active->taken_bytes_ += tensor.bytes();
+  if (modes().tally == nullptr || tensor.device() == Device::cpu()) return;
+  if (modes().tally->taken_.emplace(tensor.impl().storage.get(), for_writing).second)
+    modes().tally->taken_bytes_ += tensor.bytes();
 }
 
 void Tally::note_kernel(const char* mangled_name) {
-  if (active != nullptr) active->charge(active->count_.kernels[readable(mangled_name)], active->taken_bytes_);
+  if (modes().tally != nullptr)
+    modes().tally->charge(modes().tally->count_.kernels[readable(mangled_name)], modes().tally->taken_bytes_);
 }
 
 void Tally::note_library_call(const char* name, std::initializer_list<Tensor> operands) {
-  if (active != nullptr) active->charge(active->count_.kernels[name], bytes_of(operands));
+  if (modes().tally != nullptr) modes().tally->charge(modes().tally->count_.kernels[name], bytes_of(operands));
 }
 
 void Tally::note_product() {
-  if (active == nullptr) return;
-  ++active->count_.products;
-  active->forget_addresses();
+  if (modes().tally == nullptr) return;
+  ++modes().tally->count_.products;
+  modes().tally->forget_addresses();
 }
 
 void Tally::note_copy(size_t bytes, bool within_device) {
-  if (active == nullptr) return;
-  if (within_device) active->charge(active->count_.kernels["copy"], 2 * bytes);
-  active->forget_addresses();
+  if (modes().tally == nullptr) return;
+  if (within_device) modes().tally->charge(modes().tally->count_.kernels["copy"], 2 * bytes);
+  modes().tally->forget_addresses();
 }
 
 void Tally::note_graph_launch() {
-  if (active != nullptr) ++active->count_.graph_launches;
+  if (modes().tally != nullptr) ++modes().tally->count_.graph_launches;
 }
 
 void detail::note_launch(const std::type_info& kernel) { Tally::note_kernel(kernel.name()); }

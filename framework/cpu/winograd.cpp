@@ -92,7 +92,11 @@ class MapPass {
   }
 
   void prepare_right(Span depth, Span columns, const Stack& to) const {
-    turned_ ? transform_turned_weights(depth, columns, to) : transform_weights(depth, columns, to);
+    if (turned_) {
+      transform_turned_weights(depth, columns, to);
+    } else {
+      transform_weights(depth, columns, to);
+    }
   }
 
   void finish(const Task& task, const Stack from) const {

@@ -122,16 +122,19 @@ std::function<void()> ConvolutionPlan::prepare(const Engine& engine, const Opera
   };
 }
 
-void ConvolutionPlan::run(const Operands& operands) const { prepare(engine_, operands)(); }
+void ConvolutionPlan::run(const Operands& operands) const { prepare(latest_.value_or(engine_), operands)(); }
 
 void ConvolutionPlan::run_or_give_way(const Operands& operands) {
   std::exception_ptr first_failure;
+  bool lacked_memory = false;  // That may pass, so the engine keeps its place.
   for (std::optional engine = engine_; engine; engine = find_engine(engine->rank + 1)) {
     try {
       prepare(*engine, operands)();
-      engine_ = *engine;
+      latest_ = engine;
+      if (!lacked_memory) engine_ = *engine;
       return;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      lacked_memory = lacked_memory || dynamic_cast<const OutOfMemory*>(&error) != nullptr;
       if (!first_failure) first_failure = std::current_exception();
     }
   }

@@ -23,8 +23,9 @@ class ConvolutionPlan {
   ConvolutionPlan(const ConvolutionKind& kind, const ComputeOptions& options, PlanTarget target);
 
   bool fuses() const { return engine_.rank < fusing_; }
+  /// On the engine that ran last, as a capture must.
   void run(const Operands& operands) const;
-  /// If the engine fails, or its workspace does not fit, the next one takes its place.
+  /// If the engine fails, the next one takes its place. If its workspace does not fit, that is only for this run.
   void run_or_give_way(const Operands& operands);
 
   /// Times the best-ranked engines, and keeps the fastest. Returns its rank, unless one was left out for want of
@@ -54,6 +55,7 @@ class ConvolutionPlan {
   std::vector<Descriptor> graphs_, configs_;
   size_t fusing_ = 0;  // How many of the configs.
   Engine engine_;
+  std::optional<Engine> latest_;
   bool tuned_ = false;
 };
 

@@ -50,7 +50,11 @@ float CudaBackend::milliseconds_of(const std::function<void()>& work) const {
   const Event start(cudaEventDefault);
   const Event end(cudaEventDefault);
   start.record(stream_);
-  graph ? graph->launch() : repeatedly();
+  if (graph) {
+    graph->launch();
+  } else {
+    repeatedly();
+  }
   end.record(stream_);
   return end.milliseconds_since(start) / kRuns;
 }

@@ -1,24 +1,23 @@
 #include <dyseg/framework/backend/tally.h>
 #include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/cuda/graph.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg::cuda {
 namespace {
-
-thread_local Capture* capturing = nullptr;
 
 std::shared_ptr<CUgraph_st> captured(Capture& capture, const std::function<void()>& work) {
   activate(capture.device);
   // In the global mode, a wait or an allocation on any other thread would fail, and spoil the capture.
   DYSEG_CUDA(cudaStreamBeginCapture, capture.stream, cudaStreamCaptureModeThreadLocal);
-  capturing = &capture;
+  modes().capture = &capture;
   std::exception_ptr failure;
   try {
     work();
   } catch (...) {
     failure = std::current_exception();
   }
-  capturing = nullptr;
+  modes().capture = nullptr;
   cudaGraph_t graph = nullptr;
   const cudaError_t status = cudaStreamEndCapture(capture.stream, &graph);
   auto owner = graph == nullptr ? nullptr : std::shared_ptr<CUgraph_st>(graph, cudaGraphDestroy);
@@ -30,7 +29,7 @@ std::shared_ptr<CUgraph_st> captured(Capture& capture, const std::function<void(
 
 }  // namespace
 
-Capture* Capture::current() { return capturing; }
+Capture* Capture::current() { return modes().capture; }
 
 Executable::Executable(Device device, cudaStream_t idle, const std::function<void()>& work) : capture_{device, idle} {
   cudaGraphExec_t created = nullptr;

@@ -4,12 +4,12 @@
 #include <dyseg/framework/graph/node.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/memory/tensor_impl.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
 
 std::atomic<uint64_t> next_sequence = 0;
-thread_local const GradientObserver::Callback* gradient_observer = nullptr;
 
 bool shares_memory(const Tensor& tensor) { return tensor.impl().storage.use_count() > 1; }
 
@@ -69,7 +69,7 @@ void run(Node& node, Frontier& frontier) {
   for (Edge& edge : node.edges) {
     edge.leaf_in_graph = nullptr;
     const bool done = edge.leaf.defined() && edge.leaf.impl().in_graph.expired() && edge.leaf.impl().grad.defined();
-    if (done && gradient_observer != nullptr) (*gradient_observer)(edge.leaf);
+    if (done && modes().gradient_observer != nullptr) (*modes().gradient_observer)(edge.leaf);
   }
   node.edges.clear();
 }
@@ -86,9 +86,9 @@ Edge Edge::to(const Tensor& input) {
 }
 
 GradientObserver::GradientObserver(Callback callback)
-    : callback_(std::move(callback)), outer_(std::exchange(gradient_observer, &callback_)) {}
+    : callback_(std::move(callback)), outer_(std::exchange(modes().gradient_observer, &callback_)) {}
 
-GradientObserver::~GradientObserver() { gradient_observer = outer_; }
+GradientObserver::~GradientObserver() { modes().gradient_observer = outer_; }
 
 Node::Node(const std::vector<Tensor>& inputs, Backward function)
     : context(Context::current()), sequence(next_sequence++), backward(std::move(function)) {
@@ -126,6 +126,7 @@ void Tensor::set_stop_gradient(bool stop) const {
   DYSEG_CHECK(impl().producer == nullptr, "stop_gradient is set on leaves only. Use detach() on an op's result.");
   DYSEG_CHECK(stop || dtype() == DType::Float32, "a {} tensor cannot be trained", name_of(dtype()));
   impl_->trainable = !stop;
+  impl_->has_left_graph = false;
 }
 
 const Tensor& Tensor::grad() const {

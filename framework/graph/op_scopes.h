@@ -1,9 +1,6 @@
 // Scopes by which the engine changes or watches what ops do.
 #pragma once
 
-#include <set>
-#include <string>
-
 #include <dyseg/framework/op.h>
 
 namespace dyseg {
@@ -20,18 +17,27 @@ class PlainOps {
   static bool active();
 };
 
-/// Within its scope, the convolutions of these layers do not keep their results for backward, but compute them again.
+/// Within its scope, the cheapest of the ops that have a cost do not keep their results for backward, but run again.
 class Recompute {
  public:
-  explicit Recompute(const std::set<std::string>& layers);
+  /// All that cost less than `cost` for each value, and the first `count` that cost just that.
+  struct Choice {
+    int64_t cost = 0, count = 0;
+  };
+
+  explicit Recompute(Choice choice);
   ~Recompute();
   Recompute(const Recompute&) = delete;
   Recompute& operator=(const Recompute&) = delete;
-  /// Of the layer that is running.
-  static bool wanted();
+
+  bool takes(int64_t cost);
+  /// Of each op that has asked.
+  const std::vector<int64_t>& costs() const { return costs_; }
 
  private:
-  const std::set<std::string>* outer_;
+  Choice choice_;
+  std::vector<int64_t> costs_;
+  Recompute* outer_;
 };
 
 /// Within its scope, hears of each trainable leaf as soon as a backward pass has run the last op that uses it.

@@ -9,7 +9,7 @@ Tensor rounded_weight(const Tensor& weight) {
   Storage& storage = *weight.impl().storage;
   Recording::note_address(weight, false);  // A graph that reads the copy depends on the weight.
   if (storage.rounded_is_current) return storage.rounded.view(weight.shape());
-  Tensor fresh = cast(weight, DType::BFloat16);
+  Tensor fresh = cast(weight.detach(), DType::BFloat16);
   if (!weight.requires_grad() || NoGrad::active()) return fresh;
   if (storage.rounded.defined()) {  // It stays where it is, for a graph's sake.
     backend(weight.device()).copy(storage.rounded.mutable_raw(), fresh.raw(), fresh.bytes(), Transfer::WithinDevice);

@@ -39,6 +39,10 @@ struct TensorImpl {
   Tensor grad = {};                          ///< Of a leaf. It may be bfloat16 until Tensor::grad() is called.
   std::weak_ptr<void> in_graph = {};         ///< Of a leaf: lives while an op that uses it waits for backward.
   std::shared_ptr<Recipe> recipe = nullptr;
+  bool has_left_graph = false;  ///< It is a copy of an op's result, made without the gradient.
 };
+
+/// cast(), outside the graph, to another type.
+Tensor converted_values(const Tensor& x, DType dtype);
 
 }  // namespace dyseg

@@ -9,6 +9,7 @@
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/on_demand.h>
 #include <dyseg/framework/support/text.h>
+#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
@@ -16,7 +17,6 @@ namespace {
 Transport* joined = nullptr;
 Transport::Place place;
 double timeout = 1800;
-thread_local int global_batch_depth = 0;
 
 /// As the launcher states it. Inside a Slurm allocation, only srun sets the step's count.
 int64_t launched_processes() {
@@ -56,6 +56,7 @@ void join_ranks(double timeout_seconds) {
     log_warning("Slurm started this task without PMIx. If MPI fails to start, use srun --mpi=pmix.");
   joined = load_mpi()(timeout_seconds);
   place = joined->place();
+  if (place.rank != 0) log_only_own_warnings();
   if (place.count != launched) {
     throw Error("the launcher started {} processes, but MPI joined {}. Use Open MPI's mpirun, or srun --mpi=pmix.",
                 launched, place.count);
@@ -104,8 +105,8 @@ std::vector<std::string> from_local_ranks(const std::string& text) {
   return texts;
 }
 
-GlobalBatch::GlobalBatch() { ++global_batch_depth; }
-GlobalBatch::~GlobalBatch() { --global_batch_depth; }
-bool GlobalBatch::active() { return global_batch_depth > 0 && rank_count() > 1; }
+GlobalBatch::GlobalBatch() { ++modes().global_batch; }
+GlobalBatch::~GlobalBatch() { --modes().global_batch; }
+bool GlobalBatch::active() { return modes().global_batch > 0 && rank_count() > 1; }
 
 }  // namespace dyseg

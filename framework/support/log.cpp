@@ -1,52 +1,29 @@
 #include <cstdio>
 #include <mutex>
 
-#include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
-
-#include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
 
 namespace dyseg {
 namespace {
 
-struct Console {
-  Console() { logger.set_pattern("%Y-%m-%d %H:%M:%S %v"); }
-
-  void erase_status() const {
-    if (!status.empty()) std::fputs("\r\x1b[K", stdout);
-  }
-  void draw_status() const {
-    std::fputs(status.c_str(), stdout);
-    std::fflush(stdout);
-  }
-
-  std::mutex mutex;
-  spdlog::logger logger{"dyseg", std::make_shared<spdlog::sinks::stdout_sink_st>()};
-  std::string status;
-};
-
-Console& console() {
-  static Console instance;
-  return instance;
-}
+std::mutex mutex;
+std::function<void(bool, const std::string&)> current_sink;
+bool logs_for_job = true;
 
 }  // namespace
 
 void log_line(LogLevel level, const std::string& text) {
-  if (rank() != 0 && level != LogLevel::OwnWarning) return;
-  const std::lock_guard lock(console().mutex);
-  console().erase_status();
-  console().logger.info("[{}]\t{}", level == LogLevel::Info ? "INFO" : "WARNING", text);
-  console().draw_status();
+  if (!logs_for_job && level != LogLevel::OwnWarning) return;
+  const std::lock_guard lock(mutex);
+  if (current_sink) return current_sink(level != LogLevel::Info, text);
+  if (level != LogLevel::Info) std::fprintf(stderr, "dyseg: warning: %s\n", text.c_str());
 }
 
-void set_status_line(const std::string& text) {
-  if (rank() != 0) return;
-  const std::lock_guard lock(console().mutex);
-  console().erase_status();
-  console().status = text;
-  console().draw_status();
+void set_log_sink(std::function<void(bool, const std::string&)> sink) {
+  const std::lock_guard lock(mutex);
+  current_sink = std::move(sink);
 }
+
+void log_only_own_warnings() { logs_for_job = false; }
 
 }  // namespace dyseg

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -10,7 +11,6 @@ namespace dyseg {
 /// Of a job's ranks only the first logs, but for an OwnWarning: one about work that this rank alone does.
 enum class LogLevel { Info, Warning, OwnWarning };
 
-/// Writes a line to standard output, with PaddleSeg's prefix.
 void log_line(LogLevel level, const std::string& text);
 
 template <class... Args>
@@ -23,7 +23,9 @@ void log_warning(fmt::format_string<Args...> format, Args&&... args) {
   log_line(LogLevel::Warning, fmt::format(format, std::forward<Args>(args)...));
 }
 
-/// Keeps `text` on the terminal's last line, below the log. An empty text removes it.
-void set_status_line(const std::string& text);
+/// Without one, warnings go to standard error.
+void set_log_sink(std::function<void(bool is_warning, const std::string& text)> sink);
+/// For every rank but the first.
+void log_only_own_warnings();
 
 }  // namespace dyseg

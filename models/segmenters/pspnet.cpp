@@ -1,6 +1,4 @@
 // Zhao et al., "Pyramid Scene Parsing Network" (2017), as PaddleSeg builds it.
-#include <algorithm>
-
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/layers.h>
 #include <dyseg/models/model.h>
@@ -23,23 +21,13 @@ class PyramidPooling : public Module {
     fuse_ = &add<ConvBn>("conv_bn_relu2", in + reduced * std::ssize(bins), out, Conv2dOptions{.kernel = 3});
   }
 
-  std::vector<int64_t> bins() const {
-    std::vector<int64_t> all(levels_.size());
-    std::transform(levels_.begin(), levels_.end(), all.begin(), [](const Level& level) { return level.bins; });
-    return all;
-  }
-
   Tensor operator()(const Tensor& x) const {
     const auto scope = enter();
     std::vector<Tensor> averages;
     averages.reserve(levels_.size());
     for (const Level& level : levels_) averages.push_back(keeping_type::adaptive_avg_pool2d(x, level.bins));
-    return fuse(x, averages, std::nullopt);
-  }
-
-  Tensor fuse(const Tensor& x, std::vector<Tensor> averages, const std::optional<Part>& part) const {
     for (size_t i = 0; i < levels_.size(); ++i) averages[i] = (*levels_[i].reduce)(averages[i]);
-    return fuse_->on_pyramid(x, averages, align_corners_, part);
+    return fuse_->on_pyramid(x, averages, align_corners_, std::nullopt);
   }
 
  private:
@@ -115,15 +103,6 @@ class PspNet : public SegmentationModel {
       outputs.push_back({(*auxiliary_)(features[auxiliary_stage_]), image, align_corners_});
     }
     return outputs;
-  }
-
-  std::optional<Tiling> tiling() const override {
-    const auto trunk = backbone_.local_steps(main_stage_);
-    if (trunk.empty()) return std::nullopt;
-    const auto head = [this](const Tensor& features, const Part& part, const std::vector<Tensor>& averages) {
-      return (*classifier_)(pyramid_->fuse(features, averages, part));
-    };
-    return Tiling{trunk, pyramid_->bins(), head, 1, align_corners_};
   }
 
   int64_t output_count() const override { return auxiliary_ == nullptr ? 1 : 2; }

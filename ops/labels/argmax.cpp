@@ -2,6 +2,7 @@
 #include <dyseg/ops/labels/enlarged_logits.h>
 #include <dyseg/ops/logits.h>
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
@@ -38,10 +39,52 @@ struct LargestAlongRun {
   }
 };
 
+Array exact_argmax(const Arrays& in, const Attributes& /*a*/) {
+  const Array& x = in[0];
+  return exact::generate(labels_for(x.shape).shape, [&](const Index& i) {
+    int64_t best = 0;
+    for (int64_t c = 0; c < x.shape[1]; ++c) {
+      if (x.at({i[1], c, i[2], i[3]}) > x.at({i[1], best, i[2], i[3]})) best = c;
+    }
+    return static_cast<double>(best);
+  });
+}
+
+const DescribedOp kArgmax({
+    .name = "argmax",
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return argmax(in[0]); },
+    .onnx =
+        [](const OpCall& /*call*/, OnnxWriter& out) {
+          return out.node("Cast", {out.node("ArgMax", out.inputs, {{"axis", 1L}, {"keepdims", 0L}})},
+                          {{"to", OnnxWriter::kFloat}});
+        },
+    .cases = single_inputs,
+    .reference = exact_argmax,
+    .has_gradient = false,
+});
+
+const DescribedOp kEnlargedArgmax({
+    .name = "enlarged_argmax",
+    .run =
+        [](const Tensors& in, const Attributes& a) {
+          return argmax(Logits{in[0], in[1], a.flag("align_corners")});
+        },
+    .cases =
+        [] {
+          return on_maps([](OpCases& cases, const Shape& x) {
+            for (const bool corners : {false, true})
+              cases.push_back({{{x, Drawn::Weight}, {{x[0], 19, 21}, Drawn::Fixed}}, {{"align_corners", corners}}});
+          });
+        },
+    .reference = [](const Arrays& in, const Attributes& a) { return exact_argmax({exactly("resize_like", in, a)}, a); },
+    .has_gradient = false,
+});
+
 }  // namespace
 
 Tensor argmax(const Tensor& x) {
-  const Op op("argmax", {x});
+  if (is_bfloat16(x)) return argmax(to_float32(x.detach()));
+  const Op op(kArgmax, {x});
   check_feature_map(x);
   const Tensor labels = empty({x.size(0), x.size(2), x.size(3)}, x.device(), DType::Int32);
   for_each(x.device(), labels.count(), LargestChannel{x.data(), labels.mutable_data<int32_t>(), x.size(1)});
@@ -50,7 +93,7 @@ Tensor argmax(const Tensor& x) {
 
 Tensor argmax(const Logits& logits) {
   if (PlainOps::active()) return argmax(logits.full_size());
-  const Op op("enlarged_argmax", {logits.coarse, logits.image}, {{"align_corners", logits.align_corners}});
+  const Op op(kEnlargedArgmax, {logits.coarse, logits.image}, {{"align_corners", logits.align_corners}});
   check_feature_map(logits.coarse);
   const Size2 size = logits.image.plane();
   const EnlargedLogits enlarged(logits.coarse, size, logits.align_corners);

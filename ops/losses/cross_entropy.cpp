@@ -1,5 +1,6 @@
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/ops/labels/targets.h>
+#include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
@@ -36,10 +37,41 @@ struct LogitGradient {
   }
 };
 
+Array exact_cross_entropy(const Arrays& in, const Attributes& a) {
+  const Array probabilities = exactly("label_probability", in);
+  const double ignored = a.number("ignore_index");
+  double loss = 0;
+  double counted = 0;
+  for (size_t p = 0; p < probabilities.values.size(); ++p) {
+    if (in[1].values[p] == ignored) continue;
+    const double weight = in[2].value_or(static_cast<int64_t>(in[1].values[p]), 1);
+    loss -= weight * std::log(probabilities.values[p]);
+    counted += weight;
+  }
+  return exact::scalar(counted == 0 ? 0 : loss / counted);
+}
+
+void add_cases(OpCases& cases, const Shape& x) {
+  for (const Drawn weights : {Drawn::Absent, Drawn::Fixed})
+    cases.push_back({{{x}, labels_for(x), {{x[1]}, weights}}, {{"ignore_index", 255}}});
+  cases.push_back({{{x}, {labels_for(x).shape, Drawn::Classes, x[1]}, {{}, Drawn::Absent}}, {{"ignore_index", 0}}});
+}
+
+const DescribedOp kCrossEntropy({
+    .name = "cross_entropy",
+    .run =
+        [](const Tensors& in, const Attributes& a) {
+          return cross_entropy(in[0], in[1], in[2], static_cast<int32_t>(a.integer("ignore_index")));
+        },
+    .cases = [] { return on_maps(add_cases); },
+    .reference = exact_cross_entropy,
+});
+
 }  // namespace
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& class_weights, int32_t ignore_index) {
-  const Op op("cross_entropy", {logits, labels, class_weights}, {{"ignore_index", ignore_index}});
+  if (is_bfloat16(logits)) return cross_entropy(to_float32(logits), labels, class_weights, ignore_index);
+  const Op op(kCrossEntropy, {logits, labels, class_weights}, {{"ignore_index", ignore_index}});
   check_feature_map(logits);
   const Targets targets = checked_targets(logits.shape(), labels, class_weights, ignore_index);
   const Device device = logits.device();

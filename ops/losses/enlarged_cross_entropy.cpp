@@ -3,6 +3,7 @@
 #include <dyseg/ops/labels/enlarged_logits.h>
 #include <dyseg/ops/labels/targets.h>
 #include <dyseg/ops/logits.h>
+#include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
@@ -85,11 +86,32 @@ struct RowGradient {
   }
 };
 
+void add_cases(OpCases& cases, const Shape& x) {
+  for (const bool corners : {false, true}) {
+    cases.push_back({{{x}, labels_for(with_plane(x, {19, 21})), {{x[1]}, Drawn::Fixed}},
+                     {{"ignore_index", 255}, {"align_corners", corners}}});
+  }
+}
+
+const DescribedOp kEnlargedCrossEntropy({
+    .name = "enlarged_cross_entropy",
+    .run =
+        [](const Tensors& in, const Attributes& a) {
+          return cross_entropy(Logits{to_float32(in[0]), in[1], a.flag("align_corners")}, in[1], in[2],
+                               static_cast<int32_t>(a.integer("ignore_index")));
+        },
+    .cases = [] { return on_maps(add_cases); },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          return exactly("cross_entropy", {exactly("resize_like", in, a), in[1], in[2]}, a);
+        },
+});
+
 }  // namespace
 
 Tensor cross_entropy(const Logits& logits, const Tensor& labels, const Tensor& class_weights, int32_t ignore_index) {
   if (PlainOps::active()) return cross_entropy(logits.full_size(), labels, class_weights, ignore_index);
-  const Op op("enlarged_cross_entropy", {logits.coarse, labels, class_weights},
+  const Op op(kEnlargedCrossEntropy, {logits.coarse, labels, class_weights},
               {{"ignore_index", ignore_index}, {"align_corners", logits.align_corners}});
   check_feature_map(logits.coarse);
   const Size2 size = logits.image.plane();

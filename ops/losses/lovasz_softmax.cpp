@@ -1,6 +1,7 @@
 #include <dyseg/framework/backend/order.h>
 #include <dyseg/ops/labels/targets.h>
 #include <dyseg/ops/losses/rare_class_losses.h>
+#include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
@@ -83,6 +84,58 @@ Tensor lovasz_slopes(const Tensor& probabilities, const Tensor& labels, const Te
       Slope{targets, origins.data<int32_t>(), hits.data<int32_t>(), shares.data(), scratch.mutable_data(), pixels});
   return op.record(scratch);
 }
+
+/// Of one class, by the formula of the paper.
+double exact_class_loss(std::vector<std::pair<double, double>> errors_and_truths, double all) {
+  std::ranges::sort(errors_and_truths, std::greater());
+  double loss = 0;
+  double inside = 0;
+  double outside = 0;
+  double before = 0;
+  for (const auto& [error, truth] : errors_and_truths) {
+    inside += truth;
+    outside += 1 - truth;
+    const double jaccard = 1 - (all - inside) / (all + outside);
+    loss += error * (jaccard - std::exchange(before, jaccard));
+  }
+  return loss;
+}
+
+Array exact_lovasz(const Arrays& in, const Attributes& a) {
+  const Array probabilities = exactly("softmax", {in[0]}, {{"axis", 1}});
+  double loss = 0;
+  double classes = 0;
+  for (int64_t c = 0; c < in[0].shape[1]; ++c) {
+    std::vector<std::pair<double, double>> errors_and_truths;
+    double all = 0;
+    exact::visit(in[1].shape, [&](const Index& i) {
+      if (in[1].at(i) == 255) return;
+      const double truth = in[1].at(i) == static_cast<double>(c) ? 1 : 0;
+      errors_and_truths.emplace_back(std::abs(truth - probabilities.at({i[1], c, i[2], i[3]})), truth);
+      all += truth;
+    });
+    if (all == 0 && !a.flag("all_classes")) continue;
+    loss += exact_class_loss(errors_and_truths, all);
+    ++classes;
+  }
+  return exact::scalar(classes == 0 ? 0 : loss / classes);
+}
+
+const DescribedOp kLovasz({
+    .name = "lovasz_softmax",
+    .run =
+        [](const Tensors& in, const Attributes& a) {
+          return lovasz_softmax(in[0], in[1],
+                                a.flag("all_classes") ? full({in[0].size(1)}, 1, in[0].device()) : Tensor());
+        },
+    .cases =
+        [] {
+          return on_maps([](OpCases& cases, const Shape& x) {
+            for (const bool all : {false, true}) cases.push_back({{{x}, labels_for(x)}, {{"all_classes", all}}});
+          });
+        },
+    .reference = exact_lovasz,
+});
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 #include <dyseg/ops/labels/counted_pixels.h>
 #include <dyseg/ops/labels/targets.h>
 #include <dyseg/ops/losses/rare_class_losses.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -31,6 +32,45 @@ Tensor hard_labels(const Logits& logits, const Tensor& labels, const OhemOptions
   const Tensor easy = compare(ease, Comparison::GreaterEqual, where(too_few, number(kAboveAnyProbability), bound));
   return labels_where(compare(easy, Comparison::Equal, 0), labels, ignore_index);
 }
+
+/// By the formula of PaddleSeg.
+Array exact_ohem(const Arrays& in, const Attributes& a) {
+  const std::vector<double> probabilities = exactly("label_probability", in).values;
+  const std::vector<double>& labels = in[1].values;
+  std::vector<double> ease;
+  for (size_t p = 0; p < labels.size(); ++p) {
+    if (labels[p] != 255) ease.push_back(probabilities[p]);
+  }
+  std::ranges::sort(ease);
+  const int64_t min_kept = a.integer("min_kept");
+  const double bound = min_kept < std::ssize(ease) ? std::max(a.number("threshold"), ease[min_kept - 1]) : 2;
+  double loss = 0;
+  double kept = 0;
+  for (size_t p = 0; p < labels.size(); ++p) {
+    if (labels[p] == 255 || probabilities[p] >= bound) continue;
+    loss -= in[2].values[static_cast<size_t>(labels[p])] * std::log(probabilities[p]);
+    ++kept;
+  }
+  return exact::scalar(loss / (kept + 1e-5 * static_cast<double>(labels.size())));
+}
+
+/// By the threshold, by the count, and with too few pixels for either.
+void add_cases(OpCases& cases, const Shape& x) {
+  const int64_t pixels = x.count() / x[1];
+  for (const auto& [threshold, min_kept] : {std::pair<float, int64_t>(0.3F, 1), {0, pixels / 3}, {0, pixels - 1}})
+    cases.push_back({{{x}, labels_for(x), {{x[1]}, Drawn::Fixed}}, {{"threshold", threshold}, {"min_kept", min_kept}}});
+}
+
+const DescribedOp kOhem({
+    .name = "ohem_cross_entropy",
+    .run =
+        [](const Tensors& in, const Attributes& a) {
+          return ohem_cross_entropy({to_float32(in[0]), in[0]}, in[1], {a.real("threshold"), a.integer("min_kept")},
+                                    in[2]);
+        },
+    .cases = [] { return on_maps(add_cases); },
+    .reference = exact_ohem,
+});
 
 }  // namespace
 

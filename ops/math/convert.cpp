@@ -2,11 +2,6 @@
 
 namespace dyseg {
 
-Tensor convert(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
-  const Op op("convert", {x});
-  return op.record(cast(x, dtype),
-                   [from = x.dtype()](const Tensor& dy, Grads& grads) { grads.add(0, cast(dy, from)); });
-}
+Tensor convert(const Tensor& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, dtype); }
 
 }  // namespace dyseg

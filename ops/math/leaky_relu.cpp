@@ -1,5 +1,5 @@
-#include <dyseg/ops/elementwise.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/support/describing.h>
+#include <dyseg/ops/support/real_pairs.h>
 
 namespace dyseg {
 namespace {
@@ -14,15 +14,33 @@ struct LeakGradient {
   DYSEG_HD float operator()(float y, float dy) const { return y > 0 ? dy : dy * slope; }
 };
 
+const DescribedOp kLeakyRelu({
+    .name = "leaky_relu",
+    .run = [](const Tensors& in, const Attributes& a) { return leaky_relu(in[0], a.real("slope")); },
+    .reach = Reach::of_pixel,
+    .onnx =
+        [](const OpCall& call, OnnxWriter& out) {
+          return out.node("LeakyRelu", out.inputs, {{"alpha", call.attributes.real("slope")}});
+        },
+    .cases =
+        [] { return on_maps([](OpCases& cases, const Shape& x) {
+               cases.push_back({{{x}}, {{"slope", 0.2F}}});
+             }); },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          return exact::map(in[0], [&](double v) { return std::max(v, a.number("slope") * v); });
+        },
+});
+
 }  // namespace
 
 Tensor leaky_relu(const Tensor& x, float slope) {
   if (is_bfloat16(x)) return leaky_relu(to_float32(x), slope);
-  const Op op("leaky_relu", {x}, {{"slope", slope}});
+  const Op op(kLeakyRelu, {x}, {{"slope", slope}});
   DYSEG_CHECK(slope >= 0, "the slope must not be negative, got {}", slope);
   const Tensor y = elementwise(Leak{slope}, x);
   return op.record(y, [y = save(y), slope](const Tensor& dy, Grads& grads) {
-    grads.add(0, elementwise(LeakGradient{slope}, y.get(), dy));
+    grads.add(0, map_gradient(LeakGradient{slope}, y.get(), dy));
   });
 }
 

@@ -1,29 +1,47 @@
 #include <dyseg/framework/backend/kernel_math.h>
-#include <dyseg/ops/elementwise.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/support/describing.h>
+#include <dyseg/ops/support/internal_ops.h>
+#include <dyseg/ops/support/real_pairs.h>
 
 namespace dyseg {
 namespace {
 
 struct Logistic {
-  DYSEG_HD float operator()(float x) const {
-    const float small = exp_nonpositive(-fabsf(x));  // Cannot overflow, on either side.
-    return (x >= 0 ? 1 : small) / (1 + small);
-  }
+  DYSEG_HD float operator()(float x) const { return logistic(x); }
 };
 
 struct LogisticGradient {
   DYSEG_HD float operator()(float y, float dy) const { return dy * y * (1 - y); }
 };
 
+/// A rounded y leaves nothing of 1 - y.
+struct GradientFromInput {
+  DYSEG_HD float operator()(float x, float dy) const { return dy * logistic(x) * logistic(-x); }
+};
+
+const DescribedOp kSigmoid({
+    .name = "sigmoid",
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return keeping_type::sigmoid(in[0]); },
+    .reach = Reach::of_pixel,
+    .onnx = [](const OpCall& /*call*/, OnnxWriter& out) { return out.node("Sigmoid", out.inputs); },
+    .cases = single_inputs,
+    .reference =
+        [](const Arrays& in, const Attributes& /*a*/) {
+          return exact::map(in[0], [](double v) { return 1 / (1 + std::exp(-v)); });
+        },
+});
+
 }  // namespace
 
-Tensor sigmoid(const Tensor& x) {
-  if (is_bfloat16(x)) return sigmoid(to_float32(x));
-  const Op op("sigmoid", {x});
+Tensor sigmoid(const Tensor& x) { return keeping_type::sigmoid(to_float32(x)); }
+
+Tensor keeping_type::sigmoid(const Tensor& x) {
+  const Op op(kSigmoid, {x});
   const Tensor y = elementwise(Logistic{}, x);
-  return op.record(
-      y, [y = save(y)](const Tensor& dy, Grads& grads) { grads.add(0, elementwise(LogisticGradient{}, y.get(), dy)); });
+  return op.record(y, [kept = save(is_bfloat16(x) ? x : y)](const Tensor& dy, Grads& grads) {
+    grads.add(0, is_bfloat16(dy) ? map_gradient(GradientFromInput{}, kept.get(), dy)
+                                 : map_gradient(LogisticGradient{}, kept.get(), dy));
+  });
 }
 
 }  // namespace dyseg

@@ -1,6 +1,7 @@
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/framework/launch.h>
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
@@ -40,11 +41,33 @@ struct Gradient {
   }
 };
 
+Array exact_softmax(const Arrays& in, const Attributes& a) {
+  const Array powers = exact::map(in[0], [](double v) { return std::exp(v); });
+  return exact::zip(powers, exactly("sum", {powers}, a), std::divides());
+}
+
+const DescribedOp kSoftmax({
+    .name = "softmax",
+    .run = [](const Tensors& in, const Attributes& a) { return softmax(in[0], a.axis()); },
+    .reach = axis_reach,
+    .onnx =
+        [](const OpCall& call, OnnxWriter& out) {
+          return out.node("Softmax", out.inputs, {{"axis", call.attributes.integer("axis")}});
+        },
+    .cases =
+        [] {
+          return on_any_shape([](OpCases& cases, const Shape& x) {
+            for (int axis = 0; axis < x.rank(); ++axis) cases.push_back({{{x}}, {{"axis", axis}}});
+          });
+        },
+    .reference = exact_softmax,
+});
+
 }  // namespace
 
 Tensor softmax(const Tensor& x, int axis) {
   if (is_bfloat16(x)) return softmax(to_float32(x), axis);
-  const Op op("softmax", {x}, {{"axis", axis}});
+  const Op op(kSoftmax, {x}, {{"axis", axis}});
   check_axis(x, axis);
   const Runs runs{x.size(axis), x.shape().stride(axis)};
   const Tensor y = empty_like(x);

@@ -1,6 +1,7 @@
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/ops/elementwise.h>
 #include <dyseg/ops/ops.h>
+#include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
@@ -9,11 +10,23 @@ struct Softplus {
   DYSEG_HD float operator()(float x) const { return (x < 0 ? 0 : x) + log1pf(exp_nonpositive(-fabsf(x))); }
 };
 
+const DescribedOp kSoftplus({
+    .name = "softplus",
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return softplus(in[0]); },
+    .reach = Reach::of_pixel,
+    .onnx = [](const OpCall& /*call*/, OnnxWriter& out) { return out.node("Softplus", out.inputs); },
+    .cases = single_inputs,
+    .reference =
+        [](const Arrays& in, const Attributes& /*a*/) {
+          return exact::map(in[0], [](double v) { return std::log1p(std::exp(v)); });
+        },
+});
+
 }  // namespace
 
 Tensor softplus(const Tensor& x) {
   if (is_bfloat16(x)) return softplus(to_float32(x));
-  const Op op("softplus", {x});
+  const Op op(kSoftplus, {x});
   return op.record(elementwise(Softplus{}, x),
                    [x = save(x)](const Tensor& dy, Grads& grads) { grads.add(0, dy * sigmoid(x.get())); });
 }

@@ -1,6 +1,9 @@
+#include <numeric>
+
 #include <dyseg/ops/elementwise.h>
 #include <dyseg/ops/support/axis_map.h>
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -53,34 +56,122 @@ Tensor summed(const Tensor& x, const std::vector<int>& axes) {
   return y.raw() == x.raw() ? x.clone() : y;
 }
 
-Backward spread_over(const Shape& shape) {
-  return [shape](const Tensor& dy, Grads& grads) {
-    Tensor dx = empty(shape, dy.device());
-    for_each(dy.device(), broadcast_grid(shape), Spread{{dy, shape}, dx.mutable_data()});
-    grads.add(0, std::move(dx));
-  };
+float share_of(const Shape& total, const Shape& x) {
+  return static_cast<float>(static_cast<double>(total.count()) / static_cast<double>(x.count()));
 }
 
-Tensor to_mean(const Tensor& total, const Tensor& x) {
-  return total * static_cast<float>(static_cast<double>(total.count()) / static_cast<double>(x.count()));
+Tensor record_total(const Op& op, const Tensor& total, bool averages) {
+  const Shape shape = op.inputs()[0].shape();
+  const float share = averages ? share_of(total.shape(), shape) : 1;
+  return op.record(averages ? total * share : total, [=](const Tensor& dy, Grads& grads) {
+    const Tensor shared = averages ? dy * share : dy;
+    Tensor dx = empty(shape, dy.device());
+    for_each(dy.device(), broadcast_grid(shape), Spread{{shared, shape}, dx.mutable_data()});
+    grads.add(0, std::move(dx));
+  });
 }
+
+Tensor summed(const Tensor& x) {
+  return sum_rows(x.device(), {x.count(), 1}, detail::ReadElement{x.data(), 1}).view({});
+}
+
+/// A box's mean counts by its share of the plane.
+Reach mean_reach(const OpCall& call) {
+  Reach reach = reduction_reach(call);
+  if (reach.kind != Reach::Kind::Pooled) return reach;
+  reach.compute = [own = reach.compute, whole = plane_of(call.inputs[0])](const Tensors& sources, const Box& box) {
+    return own(sources, box) * share_of({box.size().area()}, {whole.area()});
+  };
+  return reach;
+}
+
+Array exact_sum(const Arrays& in, const Attributes& a) {
+  return exact_reduction(in[0], axes_of(a), 0, [](double total, double v) { return total + v; });
+}
+
+Array exact_sum_all(const Arrays& in, const Attributes& /*a*/) {
+  return exact::scalar(std::accumulate(in[0].values.begin(), in[0].values.end(), 0.0));
+}
+
+Array exact_mean(const Array& totals, const Array& x) {
+  const double share = static_cast<double>(totals.shape.count()) / static_cast<double>(x.shape.count());
+  return exact::map(totals, [&](double total) { return total * share; });
+}
+
+OpCases whole_tensors() {
+  return on_any_shape([](OpCases& cases, const Shape& x) { cases.push_back({{{x, Drawn::Positive}}}); });
+}
+
+const DescribedOp kSum({
+    .name = "sum",
+    .run = [](const Tensors& in, const Attributes& a) { return sum(in[0], axes_of(a)); },
+    .reach = reduction_reach,
+    .onnx =
+        [](const OpCall& call, OnnxWriter& out) {
+          const Integers axes = call.attributes.list("axis");
+          return axes.empty() ? out.inputs[0] : out.node("ReduceSum", {out.inputs[0], out.integers(axes)});
+        },
+    .cases = reduction_cases,
+    .reference = exact_sum,
+});
+
+const DescribedOp kMean({
+    .name = "mean",
+    .run = [](const Tensors& in, const Attributes& a) { return mean(in[0], axes_of(a)); },
+    .reach = mean_reach,
+    .onnx =
+        [](const OpCall& call, OnnxWriter& out) {
+          const Integers axes = call.attributes.list("axis");
+          return axes.empty() ? out.inputs[0] : out.node("ReduceMean", out.inputs, {{"axes", axes}});
+        },
+    .cases = reduction_cases,
+    .reference = [](const Arrays& in, const Attributes& a) { return exact_mean(exact_sum(in, a), in[0]); },
+});
+
+const DescribedOp kSumAll({
+    .name = "sum_all",
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return sum(in[0]); },
+    .reach = reduction_reach,
+    .onnx =
+        [](const OpCall& /*call*/, OnnxWriter& out) {
+          return out.node("ReduceSum", out.inputs, {{"keepdims", 0L}});
+        },
+    .cases = whole_tensors,
+    .reference = exact_sum_all,
+});
+
+const DescribedOp kMeanAll({
+    .name = "mean_all",
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return mean(in[0]); },
+    .reach = mean_reach,
+    .onnx =
+        [](const OpCall& /*call*/, OnnxWriter& out) {
+          return out.node("ReduceMean", out.inputs, {{"keepdims", 0L}});
+        },
+    .cases = whole_tensors,
+    .reference = [](const Arrays& in, const Attributes& a) { return exact_mean(exact_sum_all(in, a), in[0]); },
+});
 
 }  // namespace
 
 Tensor sum(const Tensor& x, const std::vector<int>& axes) {
-  if (is_bfloat16(x)) return sum(to_float32(x), axes);
-  std::vector<Attribute> attributes;
-  attributes.reserve(axes.size());
-  for (const int axis : axes) attributes.emplace_back("axis", axis);
-  const Op op("sum", {x}, attributes);
-  return op.record(summed(x, axes), spread_over(x.shape()));
+  const Op op(kSum, {to_float32(x)}, axes_attributes(axes));
+  return record_total(op, summed(op.inputs()[0].detach(), axes), false);
+}
+
+Tensor mean(const Tensor& x, const std::vector<int>& axes) {
+  const Op op(kMean, {to_float32(x)}, axes_attributes(axes));
+  return record_total(op, summed(op.inputs()[0].detach(), axes), true);
 }
 
 Tensor sum(const Tensor& x) {
-  if (is_bfloat16(x)) return sum(to_float32(x));
-  const Op op("sum_all", {x});
-  return op.record(sum_rows(x.device(), {x.count(), 1}, detail::ReadElement{x.data(), 1}).view({}),
-                   spread_over(x.shape()));
+  const Op op(kSumAll, {to_float32(x)});
+  return record_total(op, summed(op.inputs()[0]), false);
+}
+
+Tensor mean(const Tensor& x) {
+  const Op op(kMeanAll, {to_float32(x)});
+  return record_total(op, summed(op.inputs()[0]), true);
 }
 
 Tensor sum_pixels(const Tensor& x) {
@@ -91,8 +182,5 @@ Tensor sum_pixels(const Tensor& x) {
   });
   return sums;
 }
-
-Tensor mean(const Tensor& x, const std::vector<int>& axes) { return to_mean(sum(x, axes), x); }
-Tensor mean(const Tensor& x) { return to_mean(sum(x), x); }
 
 }  // namespace dyseg

@@ -3,6 +3,7 @@
 #include <dyseg/framework/graph/rounded_weights.h>
 #include <dyseg/ops/nn/folded_norm.h>
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/precision.h>
 
@@ -34,16 +35,6 @@ Convolution describe(const Tensor& x, const Tensor& w, const Tensor& bias, const
   return {x.shape(), w.shape(), y, options.stride, options.padding, options.dilation, options.groups};
 }
 
-std::vector<Attribute> attributes_of(const ConvOptions& options) {
-  return {{"stride_h", options.stride.height},
-          {"stride_w", options.stride.width},
-          {"padding_h", options.padding.height},
-          {"padding_w", options.padding.width},
-          {"dilation_h", options.dilation.height},
-          {"dilation_w", options.dilation.width},
-          {"groups", options.groups}};
-}
-
 Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& weight, const Epilogue& epilogue) {
   Tensor y = empty(convolution.y, x.device(), x.dtype());
   backend(x.device()).convolve(convolution, Pass::Forward, x, weight, y, epilogue);
@@ -58,17 +49,137 @@ Tensor data_gradient(const Convolution& convolution, const Tensor& weight, const
   return dx;
 }
 
+Array exact_conv2d(const Arrays& in, const Attributes& a) {
+  const Array& x = in[0];
+  const Array& w = in[1];
+  const ConvOptions o = conv_options(a);
+  const int64_t height =
+      (x.shape[2] + 2 * o.padding.height - o.dilation.height * (w.shape[2] - 1) - 1) / o.stride.height + 1;
+  const int64_t width =
+      (x.shape[3] + 2 * o.padding.width - o.dilation.width * (w.shape[3] - 1) - 1) / o.stride.width + 1;
+  return exact::generate({x.shape[0], w.shape[0], height, width}, [&](const Index& i) {
+    const int64_t channels = w.shape[1];
+    const int64_t first_channel = i[1] / (w.shape[0] / o.groups) * channels;
+    double total = in[2].value_or(i[1], 0);
+    for (int64_t r = 0; r < w.shape[2]; ++r) {
+      for (int64_t s = 0; s < w.shape[3]; ++s) {
+        const int64_t y = i[2] * o.stride.height - o.padding.height + r * o.dilation.height;
+        const int64_t z = i[3] * o.stride.width - o.padding.width + s * o.dilation.width;
+        if (y < 0 || y >= x.shape[2] || z < 0 || z >= x.shape[3]) continue;
+        for (int64_t c = 0; c < channels; ++c) total += x.at({i[0], first_channel + c, y, z}) * w.at({i[1], c, r, s});
+      }
+    }
+    return total;
+  });
+}
+
+OpCases conv2d_cases() {
+  OpCases cases;
+  const auto add = [&](const Shape& x, const Shape& w, Drawn bias, const ConvOptions& options) {
+    cases.push_back({{{x}, {w, Drawn::Weight}, {{w[0]}, bias}}, conv_attributes(options)});
+  };
+  using enum Drawn;
+  add({2, 19, 5, 7}, {11, 19, 1, 1}, Weight, {});
+  add({2, 32, 1, 1}, {16, 32, 1, 1}, Weight, {});
+  add({1, 16, 7, 5}, {32, 16, 1, 1}, Absent, {.stride = 2});
+  add({2, 16, 7, 9}, {16, 16, 3, 3}, Absent, {.padding = 1});
+  add({2, 3, 13, 11}, {32, 3, 3, 3}, Absent, {.stride = 2, .padding = 1});
+  add({1, 1, 7, 9}, {1, 1, 3, 3}, Weight, {.padding = 1});
+  add({2, 5, 9, 11}, {7, 5, 3, 3}, Weight, {.padding = 2, .dilation = 2});
+  add({2, 16, 3, 5}, {16, 16, 3, 3}, Absent, {.padding = 4, .dilation = 4});
+  add({2, 6, 5, 7}, {9, 2, 3, 3}, Weight, {.padding = 1, .groups = 3});
+  add({1, 16, 7, 5}, {16, 1, 3, 3}, Weight, {.stride = 2, .padding = 1, .groups = 16});
+  add({2, 11, 9, 10}, {8, 11, 4, 4}, Weight, {.stride = 2, .padding = 1});
+  add({1, 3, 11, 8}, {4, 3, 3, 2}, Absent, {.stride = {2, 1}, .padding = {0, 2}, .dilation = {1, 3}});
+  return cases;
+}
+
+/// conv2d_and_norm's inputs are conv2d's, the norm's four, and from this one on places for a shortcut.
+constexpr size_t kFirstShortcut = 7;
+
+Reach conv2d_reach(const OpCall& call) {
+  const ConvOptions o = conv_options(call.attributes);
+  const Size2 extent(o.dilation.height * (call.inputs[1][2] - 1) + 1, o.dilation.width * (call.inputs[1][3] - 1) + 1);
+  Reach reach = Reach::of_window(call, extent, o.stride, o.padding);
+  // A shortcut must match all that the op makes of its source.
+  reach.source = [=, own = reach](size_t input, const Box& box) {
+    const std::optional<Box> held = own.source(input < kFirstShortcut ? input : 0, box);
+    if (input < kFirstShortcut || !held) return held;
+    const Size2 corner = own.corner(box);
+    return std::optional(Box{corner.height, corner.width,
+                             (held->height + 2 * o.padding.height - extent.height) / o.stride.height + 1,
+                             (held->width + 2 * o.padding.width - extent.width) / o.stride.width + 1});
+  };
+  return reach;
+}
+
+/// Absorbing a conversion leaves it for the end.
+Tensor widened_if_asked(const Tensor& y, const Attributes& a) { return a.flag("to_float32") ? to_float32(y) : y; }
+
+std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t position);
+
+const DescribedOp kConv2d({
+    .name = "conv2d",
+    .run = [](const Tensors& in,
+              const Attributes& a) { return widened_if_asked(conv2d(in[0], in[1], in[2], conv_options(a)), a); },
+    .reach = conv2d_reach,
+    .onnx = [](const OpCall& call,
+               OnnxWriter& out) { return out.node("Conv", out.inputs, conv_settings(call.attributes)); },
+    .cost = [](const OpCall& call) { return call.inputs[1].stride(0); },
+    .absorb = absorb,
+    .cases = conv2d_cases,
+    .reference = exact_conv2d,
+});
+
+const DescribedOp kConv2dAndNorm({
+    .name = "conv2d_and_norm",
+    .run =
+        [](const Tensors& in, const Attributes& a) {
+          const NoGrad no_grad;
+          return widened_if_asked(conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
+                                                  a.real("epsilon"), {in.back(), a.flag("relu")}),
+                                  a);
+        },
+    .reach = conv2d_reach,
+    .absorb = absorb,
+    .cases =
+        [] {
+          const Shape x{2, 16, 7, 9};
+          const OpCase::Input each{{16}, Drawn::Fixed};
+          Attributes attributes = conv_attributes({.padding = 1});
+          attributes.insert(attributes.end(), {{"epsilon", 1e-5F}, {"relu", true}});
+          return OpCases{{{{x}, {{16, 16, 3, 3}, Drawn::Weight}, each, each, each, each, each, {x}}, attributes}};
+        },
+    .reference = [](const Arrays& in, const Attributes& a) { return exact_norm_of(exact_conv2d(in, a), in, 3, a); },
+    .has_gradient = false,
+});
+
+/// In the order of the epilogue: batch norm, a shortcut, ReLU.
+std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t position) {
+  Attributes attributes = call.attributes;
+  if (next.op == &described_op("convert") && next.attributes.integer("to") == static_cast<int>(DType::Float32)) {
+    attributes.emplace_back("to_float32", true);
+    return Fold{call.op, attributes};
+  }
+  if (call.op == &kConv2d) {
+    if (next.op != &described_op("batch_norm") || position != 0 || next.attributes.flag("use_batch_statistics"))
+      return std::nullopt;
+    attributes.insert(attributes.end(),
+                      {{"epsilon", next.attributes.number("epsilon")}, {"relu", next.attributes.flag("relu")}});
+    return Fold{&kConv2dAndNorm, attributes};
+  }
+  const bool adds =
+      next.op == &described_op("add") && next.inputs[0] == next.inputs[1] && !call.has(call.inputs.size() - 1);
+  if (attributes.flag("relu") || (!adds && next.op != &described_op("relu"))) return std::nullopt;
+  attributes.emplace_back("relu", !adds);
+  return Fold{call.op, attributes};
+}
+
 /// The weight is of x's type, or a leaf that has a rounded copy.
 Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  const Op op("conv2d", {x, weight, bias}, attributes_of(options));
+  const Op op(kConv2d, {x, weight, bias}, conv_attributes(options));
   const Convolution convolution = describe(x, weight, bias, options);
   const Tensor filters = is_bfloat16(x) && !is_bfloat16(weight) ? rounded_weight(weight) : weight;
-  Remake remake;
-  if (Recompute::wanted()) {
-    remake = [convolution, x = save(x), weight = save(filters), bias] {
-      return convolved(convolution, x.get(), weight.get(), {.shift = bias});
-    };
-  }
   // Each gradient reads only the other input, so a frozen weight keeps no activation alive.
   const auto backward = [convolution, x = save_if(weight.requires_grad(), x),
                          weight = save_if(x.requires_grad(), filters)](const Tensor& dy, Grads& grads) {
@@ -80,7 +191,7 @@ Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, 
     }
     if (grads.needs(0)) grads.add(0, data_gradient(convolution, weight.get(), dy, grads.take(0)));
   };
-  return op.record(convolved(convolution, x, filters, {.shift = bias}), backward, remake);
+  return op.record(convolved(convolution, x, filters, {.shift = bias}), backward);
 }
 
 }  // namespace
@@ -98,9 +209,11 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
     return batch_norm(conv2d(x, weight, bias, options), tensors, {.use_batch_statistics = false, .epsilon = epsilon},
                       tail);
   }
-  const Op op("conv2d_and_norm",
+  Attributes attributes = conv_attributes(options);
+  attributes.insert(attributes.end(), {{"epsilon", epsilon}, {"relu", tail.relu}});
+  const Op op(kConv2dAndNorm,
               {x, weight, bias, tensors.scale, tensors.bias, tensors.mean, tensors.variance, tail.shortcut},
-              attributes_of(options));
+              attributes);
   const Convolution convolution = describe(x, weight, bias, options);
   check_norm(convolution.y, tensors, tail);
   const Tensor input = for_convolution(x);

@@ -1,5 +1,6 @@
 #include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/replay/live_values.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -42,6 +43,30 @@ Tensor record_dropout(const Tensor& x, float probability, const std::function<La
     grads.add(0, masked(dy, probability, randomness));
   });
 }
+
+constexpr LayerRandomness kDrawToTest{RandomKey(5), 3};
+
+/// The mask is defined by position in channels-last order.
+Array exact_dropout(const Arrays& in, const Attributes& a) {
+  const Shape& x = in[0].shape;
+  const double probability = a.number("probability");
+  return exact::generate(x, [&](const Index& i) {
+    const int64_t position = (((i[0] + kDrawToTest.first_sample) * x[2] + i[2]) * x[3] + i[3]) * x[1] + i[1];
+    return kDrawToTest.key.uniform(position) < probability ? 0 : in[0].at(i) / (1 - probability);
+  });
+}
+
+// Only for tests: a call's key is no attribute.
+const DescribedOp kDropout({
+    .name = "dropout",
+    .run = [](const Tensors& in,
+              const Attributes& a) { return record_dropout(in[0], a.real("probability"), [] { return kDrawToTest; }); },
+    .cases =
+        [] {
+          return on_maps([](OpCases& cases, const Shape& x) { cases.push_back({{{x}}, {{"probability", 0.25}}}); });
+        },
+    .reference = exact_dropout,
+});
 
 }  // namespace
 

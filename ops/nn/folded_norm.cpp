@@ -1,12 +1,11 @@
 #include <cmath>
 
 #include <dyseg/framework/backend/launch_packets.h>
+#include <dyseg/framework/support/thread_modes.h>
 #include <dyseg/ops/nn/folded_norm.h>
 
 namespace dyseg {
 namespace {
-
-thread_local FoldedWeights* in_use = nullptr;
 
 struct FoldNorm {
   const float *conv_bias, *scale, *bias, *mean, *variance;
@@ -52,7 +51,8 @@ FoldedNorm fold_norm(const Tensor& bias, const BatchNormTensors& tensors, float 
 FoldedNorm fold_into_weight(const Tensor& weight, int64_t channels, const Tensor& bias, const BatchNormTensors& tensors,
                             float epsilon, DType dtype) {
   const std::pair layer(&weight.impl(), &tensors.scale.impl());
-  if (in_use != nullptr && in_use->by_layer.contains(layer)) return in_use->by_layer.at(layer);
+  if (modes().folded_weights != nullptr && modes().folded_weights->by_layer.contains(layer))
+    return modes().folded_weights->by_layer.at(layer);
   FoldedNorm norm = folded(bias, tensors, epsilon, dtype);
   norm.weight = empty(weight.shape().with(1, channels), weight.device(), dtype);
   const int64_t taps = weight.plane().area();
@@ -60,11 +60,11 @@ FoldedNorm fold_into_weight(const Tensor& weight, int64_t channels, const Tensor
       weight.device(), pixels_and_channels(norm.weight),
       ScaleFilters{RealsIn(weight), norm.gain.data(), RealsOut(norm.weight), taps, weight.size(1), channels},
       weight.size(1));
-  if (in_use != nullptr) in_use->by_layer.emplace(layer, norm);
+  if (modes().folded_weights != nullptr) modes().folded_weights->by_layer.emplace(layer, norm);
   return norm;
 }
 
-FoldedWeights::Use::Use(FoldedWeights& kept) : outer_(std::exchange(in_use, &kept)) {}
-FoldedWeights::Use::~Use() { in_use = outer_; }
+FoldedWeights::Use::Use(FoldedWeights& kept) : outer_(std::exchange(modes().folded_weights, &kept)) {}
+FoldedWeights::Use::~Use() { modes().folded_weights = outer_; }
 
 }  // namespace dyseg

@@ -146,8 +146,11 @@ struct NormBackward {
           device, grid, GradientTerms<T, Gate>{Coefficients(table), input.data<T>(), chosen},
           StoreGradients{{sums.mutable_data(), grid.columns}, dbias.mutable_data(), dscale.mutable_data()});
     };
-    relu&& adds ? sum_through(GateByOutput<T>{dy.data<T>(), y.get().data<T>(), gated.mutable_data<T>()})
-                : sum_through(gate());
+    if (relu && adds) {
+      sum_through(GateByOutput<T>{dy.data<T>(), y.get().data<T>(), gated.mutable_data<T>()});
+    } else {
+      sum_through(gate());
+    }
     grads.add(1, dscale);
     grads.add(2, dbias);
     if (grads.needs(0)) {

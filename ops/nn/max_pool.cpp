@@ -2,6 +2,7 @@
 
 #include <dyseg/ops/support/axis_map.h>
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
@@ -91,10 +92,22 @@ struct RouteGradient {
 
 constexpr int kWidestOnHost = 64;
 
+const DescribedOp kMaxPool({
+    .name = "max_pool2d",
+    .run = [](const Tensors& in, const Attributes& a) { return max_pool2d(in[0], pool_options(a)); },
+    .reach = pool_reach,
+    .onnx = [](const OpCall& call, OnnxWriter& out) { return pool_form("MaxPool", call, out); },
+    .cases = pool_cases,
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          return exact_pool(in[0], a, [](const std::vector<double>& cells) { return std::ranges::max(cells); });
+        },
+});
+
 }  // namespace
 
 Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
-  const Op op("max_pool2d", {x}, pool_attributes(options));
+  const Op op(kMaxPool, {x}, pool_attributes(options));
   const Size2 plane = pooled_plane(x, options);
   DYSEG_CHECK(options.kernel.height * options.kernel.width <= 256, "the kernel may have at most 256 cells, got {} x {}",
               options.kernel.height, options.kernel.width);

@@ -7,6 +7,7 @@
 #include <dyseg/ops/nn/folded_norm.h>
 #include <dyseg/ops/support/axis_map.h>
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/precision.h>
 
@@ -249,11 +250,75 @@ std::vector<Tensor> as_float32(std::vector<Tensor> levels) {
   return levels;
 }
 
+/// The inputs are x, the weight, the bias, in the second form the norm's four, and then the levels.
+Tensor run_pyramid(const Tensors& in, const Attributes& a, const std::optional<Part>& part) {
+  const bool corners = a.flag("align_corners");
+  if (!a.flag("norm")) return pyramid_conv2d(in[0], {in.begin() + 3, in.end()}, in[1], in[2], corners, part);
+  const NoGrad no_grad;
+  return pyramid_conv2d_and_norm(in[0], {in.begin() + 7, in.end()}, in[1], in[2], corners, part,
+                                 {in[3], in[4], in[5], in[6]}, a.real("epsilon"), a.flag("relu"));
+}
+
+Reach pyramid_reach(const OpCall& call) {
+  Reach reach = Reach::of_window(call, kSide, 1, 1);
+  reach.compute = [call](const Tensors& sources, const Box& box) {
+    const Size2 whole = plane_of(call.output);
+    return run_pyramid(sources, call.attributes, Part{box.grown(1) & Box::of(whole), whole});
+  };
+  return reach;
+}
+
+Array exact_pyramid(const Arrays& in, const Attributes& a) {
+  Arrays parts{in[0]};
+  for (size_t level = a.flag("norm") ? 7 : 3; level < in.size(); ++level)
+    parts.push_back(exactly("resize_like", {in[level], in[0]}, a));
+  const Array y =
+      exactly("conv2d", {exactly("concat", parts, {{"axis", 1}}), in[1], in[2]}, conv_attributes({.padding = 1}));
+  return a.flag("norm") ? exact_norm_of(y, in, 3, a) : y;
+}
+
+void add_cases(OpCases& cases, const Shape& x) {
+  for (const bool corners : {false, true}) {
+    cases.push_back(
+        {{{x}, {{4, x[1] + 5, 3, 3}, Drawn::Weight}, {{4}, Drawn::Weight}, {{x[0], 2, 2, 3}}, {{x[0], 3, 1, 1}}},
+         {{"align_corners", corners}}});
+  }
+}
+
+const DescribedOp kPyramid({
+    .name = "pyramid_conv2d",
+    .run = [](const Tensors& in, const Attributes& a) { return run_pyramid(in, a, std::nullopt); },
+    .reach = pyramid_reach,
+    .cases = [] { return on_maps(add_cases); },
+    .reference = exact_pyramid,
+});
+
+const DescribedOp kPyramidAndNorm({
+    .name = "pyramid_conv2d_and_norm",
+    .run = kPyramid.run,
+    .reach = pyramid_reach,
+    .cases =
+        [] {
+          const OpCase::Input each{{16}, Drawn::Fixed};
+          return OpCases{
+              {{{{2, 16, 7, 9}}, {{16, 24, 3, 3}, Drawn::Weight}, each, each, each, each, each, {{2, 8, 3, 3}}},
+               {{"norm", true}, {"epsilon", 1e-5F}, {"relu", true}}}};
+        },
+    .reference = exact_pyramid,
+    .has_gradient = false,
+});
+
+/// A part is no attribute, so a call with one has no description.
+Op start(const OpDescription& description, const Tensors& inputs, const Attributes& attributes, const Part& part) {
+  if (part.box == Box::of(part.whole)) return {description, inputs, attributes};
+  return {description.name, inputs, attributes};
+}
+
 Tensor record_folded(const Tensor& x, const std::vector<Tensor>& levels, const Tensor& weight, const Tensor& bias,
                      bool align_corners, const Part& part) {
   std::vector<Tensor> inputs{x, weight, bias};
   inputs.insert(inputs.end(), levels.begin(), levels.end());
-  const Op op("pyramid_conv2d", inputs, {{"align_corners", align_corners}});
+  const Op op = start(kPyramid, inputs, {{"align_corners", align_corners}}, part);
   check_pyramid(x, levels, weight, bias, part);
   const Pyramid pyramid(x, levels, weight, align_corners, part);
   std::vector<Saved> saved;
@@ -286,8 +351,10 @@ Tensor pyramid_conv2d_and_norm(const Tensor& x, const std::vector<Tensor>& level
   const Tensor input = for_convolution(x);
   const std::vector<Tensor> wide = as_float32(levels);
   const Part where = part ? *part : Part::all_of(x.plane());
-  const Op op("pyramid_conv2d_and_norm",
-              {x, weight, bias, tensors.scale, tensors.bias, tensors.mean, tensors.variance});
+  Tensors inputs{input, weight, bias, tensors.scale, tensors.bias, tensors.mean, tensors.variance};
+  inputs.insert(inputs.end(), wide.begin(), wide.end());
+  const Op op = start(kPyramidAndNorm, inputs,
+                      {{"norm", true}, {"align_corners", align_corners}, {"epsilon", epsilon}, {"relu", relu}}, where);
   check_pyramid(x, levels, weight, bias, where);
   check_norm(x.shape().with(1, weight.size(0)), tensors, {});
   const FoldedNorm norm = fold_into_weight(weight, x.size(1), bias, tensors, epsilon, input.dtype());

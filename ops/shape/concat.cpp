@@ -1,58 +1,75 @@
-#include <dyseg/framework/launch.h>
+#include <algorithm>
+
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
+#include <dyseg/ops/support/internal_ops.h>
+#include <dyseg/ops/support/strided_copy.h>
 
 namespace dyseg {
 namespace {
 
-struct CopyRows {
-  const float* from;
-  int64_t from_pitch;
-  float* to;
-  int64_t to_pitch;
-  DYSEG_HD void operator()(int64_t row, int64_t i) const { to[row * to_pitch + i] = from[row * from_pitch + i]; }
-};
+Array exact_concat(const Arrays& parts, const Attributes& a) {
+  const int axis = a.axis();
+  int64_t extent = 0;
+  for (const Array& part : parts) extent += part.shape[axis];
+  return exact::generate(parts[0].shape.with(axis, extent), [&](const Index& i) {
+    int64_t position = i[parts[0].slot(axis)];
+    auto part = parts.begin();
+    for (; position >= part->shape[axis]; ++part) position -= part->shape[axis];
+    return part->at(i, axis, position);
+  });
+}
 
-/// In storage, a part is rows of this length, and the whole is those rows side by side.
-int64_t row_length(const Shape& shape, int axis) { return shape[axis] * shape.stride(axis); }
+void add_cases(OpCases& cases, const Shape& x) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    cases.push_back({{{x}, {x.with(axis, 1), Drawn::Fixed}, {x.with(axis, 4)}}, {{"axis", axis}}});
+    cases.push_back({{{x}, {x.with(axis, 8)}}, {{"axis", axis}}});
+  }
+}
+
+const DescribedOp kConcat({
+    .name = "concat",
+    .run = [](const Tensors& in, const Attributes& a) { return keeping_type::concat(in, a.axis()); },
+    .reach = axis_reach,
+    .onnx =
+        [](const OpCall& call, OnnxWriter& out) {
+          return out.node("Concat", out.inputs, {{"axis", call.attributes.integer("axis")}});
+        },
+    .cases = [] { return on_any_shape(add_cases); },
+    .reference = exact_concat,
+});
 
 }  // namespace
 
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
-  if (std::any_of(parts.begin(), parts.end(), is_bfloat16)) {
-    std::vector<Tensor> widened(parts.size());
-    std::transform(parts.begin(), parts.end(), widened.begin(), to_float32);
-    return concat(widened, axis);
-  }
-  const Op op("concat", parts, {{"axis", axis}});
+  Tensors widened(parts.size());
+  std::ranges::transform(parts, widened.begin(), to_float32);
+  return keeping_type::concat(widened, axis);
+}
+
+Tensor keeping_type::concat(const std::vector<Tensor>& parts, int axis) {
+  if (std::ranges::any_of(parts, is_bfloat16) && !std::ranges::all_of(parts, is_bfloat16))
+    return dyseg::concat(parts, axis);
+  const Op op(kConcat, parts, {{"axis", axis}});
   std::vector<Shape> shapes;
-  int64_t extent = 0;
+  std::vector<int64_t> starts{0};
   for (const Tensor& part : parts) {
     check_axis(part, axis);
     DYSEG_CHECK(part.shape().with(axis, 1) == parts[0].shape().with(axis, 1), "{} and {} differ off axis {}",
                 parts[0].shape(), part.shape(), axis);
     shapes.push_back(part.shape());
-    extent += part.size(axis);
+    starts.push_back(starts.back() + part.size(axis));
   }
+  const Tensor y = empty(shapes[0].with(axis, starts.back()), parts[0].device(), parts[0].dtype());
+  for (size_t i = 0; i < parts.size(); ++i)
+    copy_block(shapes[i], Strided::within(parts[i]), Strided::within(y, axis, starts[i]));
 
-  const Tensor y = empty(shapes[0].with(axis, extent), parts[0].device());
-  const int64_t pitch = row_length(y.shape(), axis);
-  float* to = y.mutable_data();
-  for (const Tensor& part : parts) {
-    const int64_t length = row_length(part.shape(), axis);
-    for_each(y.device(), {y.count() / pitch, length}, CopyRows{part.data(), length, to, pitch});
-    to += length;
-  }
-
-  return op.record(y, [shapes, axis, pitch](const Tensor& dy, Grads& grads) {
-    const float* from = dy.data();
+  return op.record(y, [shapes, starts, axis](const Tensor& dy, Grads& grads) {
     for (size_t i = 0; i < shapes.size(); ++i) {
-      const int64_t length = row_length(shapes[i], axis);
-      if (grads.needs(i)) {
-        Tensor dx = empty(shapes[i], dy.device());
-        for_each(dy.device(), {dy.count() / pitch, length}, CopyRows{from, pitch, dx.mutable_data(), length});
-        grads.add(i, std::move(dx));
-      }
-      from += length;
+      if (!grads.needs(i)) continue;
+      Tensor dx = empty(shapes[i], dy.device(), dy.dtype());
+      copy_block(shapes[i], Strided::within(dy, axis, starts[i]), Strided::within(dx));
+      grads.add(i, std::move(dx));
     }
   });
 }

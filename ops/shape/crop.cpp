@@ -1,6 +1,8 @@
 #include <dyseg/framework/launch.h>
 #include <dyseg/ops/support/checks.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
+#include <dyseg/ops/support/strided_copy.h>
 
 namespace dyseg {
 namespace {
@@ -25,15 +27,6 @@ struct Window {
   Grid grid;
 };
 
-struct Cut {
-  Window window;
-  const float* whole;
-  float* patch;
-  DYSEG_HD void operator()(int64_t row, int64_t i) const {
-    patch[row * window.length + i] = whole[window.start(row) + i];
-  }
-};
-
 struct AddBack {
   Window window;
   float* whole;
@@ -43,19 +36,60 @@ struct AddBack {
   }
 };
 
+Box window_of(const Attributes& a) {
+  return {a.integer("top"), a.integer("left"), a.integer("height"), a.integer("width")};
+}
+
+Reach crop_reach(const OpCall& call) {
+  const auto source = [window = window_of(call.attributes)](size_t /*input*/, const Box& box) {
+    return std::optional(Box{window.top + box.top, window.left + box.left, box.height, box.width});
+  };
+  return {Reach::Kind::Local, source, [](const Tensors& sources, const Box& /*box*/) { return sources[0]; }};
+}
+
+std::string crop_form(const OpCall& /*call*/, OnnxWriter& out) {
+  const std::string starts = out.node("Concat", {out.sizes("top"), out.sizes("left")}, {{"axis", 0L}});
+  const std::string counts = out.node("Concat", {out.sizes("height"), out.sizes("width")}, {{"axis", 0L}});
+  return out.node("Slice", {out.inputs[0], starts, out.node("Add", {starts, counts}), out.integers({2, 3})});
+}
+
+const DescribedOp kCrop({
+    .name = "crop",
+    .run = [](const Tensors& in,
+              const Attributes& a) { return keeping_type::crop(in[0], window_of(a).corner(), window_of(a).size()); },
+    .reach = crop_reach,
+    .onnx = crop_form,
+    .cases =
+        [] {
+          return on_maps([](OpCases& cases, const Shape& x) {
+            cases.push_back({{{x}}, {{"top", 1}, {"left", 2}, {"height", 2}, {"width", 1}}});
+          });
+        },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          const Box window = window_of(a);
+          return exact::generate(with_plane(in[0].shape, window.size()), [&](const Index& i) {
+            return in[0].at({i[0], i[1], i[2] + window.top, i[3] + window.left});
+          });
+        },
+});
+
 }  // namespace
 
-Tensor crop(const Tensor& x, Size2 corner, Size2 size) {
-  if (is_bfloat16(x)) return crop(to_float32(x), corner, size);
-  const Op op("crop", {x},
+Tensor crop(const Tensor& x, Size2 corner, Size2 size) { return keeping_type::crop(to_float32(x), corner, size); }
+
+Tensor keeping_type::crop(const Tensor& x, Size2 corner, Size2 size) {
+  const Op op(kCrop, {x},
               {{"top", corner.height}, {"left", corner.width}, {"height", size.height}, {"width", size.width}});
   check_feature_map(x);
-  const Window window(x.shape(), corner, size);
-  const Tensor y = empty(with_plane(x.shape(), size), x.device());
-  for_each(x.device(), window.grid, Cut{window, x.data(), y.mutable_data()});
-  return op.record(y, [shape = x.shape(), corner](const Tensor& dy, Grads& grads) {
-    Tensor dx = zeros(shape, dy.device());
-    add_patch(dx, dy, corner);
+  const auto window_in = [first = Window(x.shape(), corner, size).first](const Tensor& whole) {
+    return Strided{whole, first, Strided::within(whole).strides};
+  };
+  const Tensor y = empty(with_plane(x.shape(), size), x.device(), x.dtype());
+  copy_block(y.shape(), window_in(x), Strided::within(y));
+  return op.record(y, [shape = x.shape(), window_in](const Tensor& dy, Grads& grads) {
+    Tensor dx = zeros(shape, dy.device(), dy.dtype());
+    copy_block(dy.shape(), Strided::within(dy), window_in(dx));
     grads.add(0, std::move(dx));
   });
 }

@@ -1,5 +1,6 @@
 #include <dyseg/framework/launch.h>
 #include <dyseg/framework/replay/live_values.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -30,6 +31,29 @@ Tensor pasted(const Tensor& x, const Tensor& patches) {
            Paste<T>{x.data<T>(), values_in<Patch>(patches), y.mutable_data<T>(), height, width, channels});
   return y;
 }
+
+std::vector<Patch> patches_to_test() { return {{2, {1, 2, 3, 4}}, {0, {}}, {1, {0, 0, 5, 1}}}; }
+
+Array exact_cut_mix(const Arrays& in, const Attributes& /*a*/) {
+  const std::vector<Patch> patches = patches_to_test();
+  return exact::generate(in[0].shape, [&](const Index& i) {
+    const Patch& patch = patches[i[in[0].slot(0)]];
+    return (patch.window & Box{i[2], i[3], 1, 1}).empty() ? in[0].at(i) : in[0].at(i, 0, patch.source);
+  });
+}
+
+// Only for tests: a call's patches are no attributes.
+const DescribedOp kCutMix({
+    .name = "cut_mix",
+    .run = [](const Tensors& in,
+              const Attributes& /*a*/) { return cut_mix(to_float32(in[0].detach()), patches_to_test); },
+    .cases =
+        [] {
+          return OpCases{{{{{3, 2, 5, 7}}}}, {{{{3, 5, 7}, Drawn::Classes, 9}}}};
+        },
+    .reference = exact_cut_mix,
+    .has_gradient = false,
+});
 
 }  // namespace
 

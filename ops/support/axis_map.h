@@ -13,6 +13,21 @@
 
 namespace dyseg {
 
+/// The first position below `count` at which `holds`, as it then does at all later ones; else `count`.
+template <class Predicate>
+DYSEG_HD int64_t first_where(int64_t count, const Predicate& holds) {
+  int64_t low = 0;
+  while (low < count) {
+    const int64_t middle = (low + count) / 2;
+    if (holds(middle)) {
+      count = middle;
+    } else {
+      low = middle + 1;
+    }
+  }
+  return low;
+}
+
 /// The windows of a pooling op along one axis.
 struct SlidingWindows {
   int64_t in, out, kernel, stride, padding;

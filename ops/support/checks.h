@@ -17,6 +17,11 @@ inline void check_part(const Tensor& x, const Part& part) {
               part.box.left, part.whole.height, part.whole.width);
 }
 
+inline void check_resize(const Tensor& x, Size2 size) {
+  check_feature_map(x);
+  DYSEG_CHECK(size.height > 0 && size.width > 0, "the size must be positive, got {} x {}", size.height, size.width);
+}
+
 inline void check_axis(const Tensor& x, int axis) {
   DYSEG_CHECK(axis >= 0 && axis < x.rank(), "input {} has no axis {}", x.shape(), axis);
   DYSEG_CHECK(x.count() > 0, "input {} is empty", x.shape());
@@ -35,6 +40,9 @@ inline void check_norm(const Shape& x, const BatchNormTensors& tensors, const No
               "the shortcut is {}, but what it is added to is {}", tail.shortcut.shape(), x);
 }
 
+/// It is the innermost in memory.
+inline int channel_axis(const Shape& shape) { return shape.rank() == 4 ? 1 : shape.rank() - 1; }
+
 inline Shape with_plane(const Shape& shape, Size2 plane) { return {shape[0], shape[1], plane.height, plane.width}; }
 
 /// The plane that pooling `x` gives.
@@ -51,13 +59,6 @@ inline Size2 pooled_plane(const Tensor& x, const PoolOptions& options) {
   };
   return {along(x.size(2), options.kernel.height, options.stride.height, options.padding.height),
           along(x.size(3), options.kernel.width, options.stride.width, options.padding.width)};
-}
-
-inline std::vector<Attribute> pool_attributes(const PoolOptions& options) {
-  return {{"kernel_h", options.kernel.height},   {"kernel_w", options.kernel.width},
-          {"stride_h", options.stride.height},   {"stride_w", options.stride.width},
-          {"padding_h", options.padding.height}, {"padding_w", options.padding.width},
-          {"ceil_mode", options.ceil_mode}};
 }
 
 }  // namespace dyseg

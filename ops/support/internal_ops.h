@@ -25,6 +25,16 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
 /// The ops of ops.h promise float32. These give the type that they get, so that a model stays in bfloat16.
 namespace keeping_type {
 
+/// Operands of two types give float32.
+Tensor add(const Tensor& a, const Tensor& b);
+Tensor subtract(const Tensor& a, const Tensor& b);
+Tensor multiply(const Tensor& a, const Tensor& b);
+Tensor divide(const Tensor& a, const Tensor& b);
+Tensor concat(const std::vector<Tensor>& parts, int axis = 1);
+Tensor affine(const Tensor& x, float scale, float shift);
+Tensor sigmoid(const Tensor& x);
+Tensor resize_like(const Tensor& x, const Tensor& reference, bool align_corners = false);
+Tensor crop(const Tensor& x, Size2 corner, Size2 size);
 Tensor avg_pool2d(const Tensor& x, const PoolOptions& options);
 Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins);
 /// With next_layer_randomness(), drawn anew for each launch of a graph.
@@ -32,8 +42,9 @@ Tensor dropout(const Tensor& x, float probability);
 
 }  // namespace keeping_type
 
-/// What x, a part of a plane, adds to the plane's averages.
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins, const Part& part);
+/// The gradient of an operand of `shape` that was broadcast: the sum of its copies' gradients, in their type.
+Tensor sum_to(const Shape& shape, const Tensor& gradient);
+
 /// The box of a plane of size `from` that resizing reads in order to give the part `to`.
 Box resize_source(Size2 from, const Part& to, bool align_corners = false);
 /// The part `to` of a resized plane. x is the part `from` of the original, and covers resize_source().
@@ -49,6 +60,9 @@ void add_patch(const Tensor& canvas, const Tensor& patch, Size2 corner);
 Tensor normalize_pixels(const Tensor& pixels, const Tensor& mean, const Tensor& deviation);
 /// softmax(logits)[label] as [N, H, W], and 0 where a label is out of range.
 Tensor label_probability(const Tensor& logits, const Tensor& labels);
+
+/// Writes the pixels of `small`, a nearest-pixel copy of a plane of labels, that come from `part` of it.
+void sample_labels(const Tensor& small, const Tensor& labels, const Part& part);
 
 /// A window of another sample of the batch.
 struct Patch {

@@ -1,9 +1,11 @@
 #include <array>
+#include <future>
 #include <thread>
 
 #include <opencv2/imgproc.hpp>
 
 #include <dyseg/data/images/image_file.h>
+#include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/predictor.h>
 
 #include "support/support.h"
@@ -46,6 +48,18 @@ TEST_F(Predicting, NamesBadInput) {
   EXPECT_THAT(input_error([&] { predictor(cv::Mat()); }), HasSubstr("empty"));
   EXPECT_THAT(input_error([&] { predictor(cv::Mat(8, 8, CV_8UC2)); }), HasSubstr("2 channels, but the model takes 3"));
   EXPECT_THAT(input_error([&] { predictor(cv::Mat(8, 8, CV_64FC3)); }), HasSubstr("CV_64FC3"));
+}
+
+TEST_F(Predicting, WaitsForOtherJobsAndRefusesAPrecisionThatItsDeviceLacks) {
+  auto turn = take_turn();
+  auto mask = std::async(std::launch::async, predictor, bgr);
+  EXPECT_EQ(mask.wait_for(std::chrono::milliseconds(500)), std::future_status::timeout);
+  turn.unlock();
+  EXPECT_EQ(mask.get().size(), bgr.size());
+  EXPECT_THAT(input_error([] {
+                Predictor(source_path("tests/fixtures/format_1/checkpoint"), {.device = "cpu", .precision = "bf16"});
+              }),
+              HasSubstr("needs a GPU"));
 }
 
 TEST_F(Predicting, GivesEachThreadItsOwnAnswer) {

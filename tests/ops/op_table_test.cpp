@@ -1,43 +1,35 @@
-// Runs the op table on each device.
+// Runs every described op on its cases, against its definition in float64, on each device.
 #include <cmath>
 #include <numeric>
 
+#include <dyseg/data/planes/field.h>
 #include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/graph/op_trial.h>
+#include <dyseg/ops/ops.h>
 
-#include "ops/op_cases.h"
 #include "support/support.h"
 
 namespace dyseg::test {
 namespace {
 
-using reference::Array;
-using enum Input::Kind;
+using exact::Array;
+using exact::Arrays;
 
-constexpr double kTolerance = 1e-5;  // Of the largest expected magnitude.
 constexpr int64_t kElementsChecked = 12;
 
-bool has_gradient(const Input& input) { return input.kind == Normal || input.kind == Positive; }
+struct Row {
+  bool is_rounded() const { return dtype == DType::BFloat16; }
+  /// Of the largest expected magnitude. bfloat16 rounds by 1 / 256 at most, and an op may round a few times.
+  double tolerance() const { return is_rounded() ? 3.0 / 256 : 1e-5; }
 
-/// Every value is a float, so that the op and the reference see the same input.
-Array draw(const Input& input, RandomKey key) {
-  Array array(input.shape);
-  for (int64_t i = 0; i < input.shape.count(); ++i) {
-    if (input.classes == 0) {
-      array.values[i] = input.kind == Normal ? key.normal(i) : 0.5F + key.uniform(i);
-    } else {
-      array.values[i] =
-          input.kind == Labels && key.uniform(i) < 0.25 ? 255 : static_cast<double>(key.bits(i) % input.classes);
-    }
-  }
-  return array;
-}
-
-Tensor to_tensor(const Array& array, Device device) {
-  return from_vector(array.shape, std::vector<float>(array.values.begin(), array.values.end()), device);
-}
+  const OpDescription& op;
+  const OpCase& test_case;
+  Device device;
+  DType dtype;
+};
 
 std::vector<double> values_of(const Tensor& tensor) {
-  const auto values = cast(tensor, DType::Float32).to_vector();
+  const auto values = cast(tensor.detach(), DType::Float32).to_vector();
   return {values.begin(), values.end()};
 }
 
@@ -50,120 +42,185 @@ double largest_magnitude(const std::vector<double>& values) {
                          [](double most, double value) { return std::max(most, std::abs(value)); });
 }
 
-struct Trial {
-  Trial(const OpCase& row, Device device) : key(RandomKey(1).derive(row.name)) {
-    for (const Input& input : row.inputs) {
-      arrays.push_back(draw(input, key.derive(std::ssize(arrays))));
-      tensors.push_back(cast(to_tensor(arrays.back(), device), input.classes == 0 ? DType::Float32 : DType::Int32));
-      tensors.back().set_stop_gradient(!has_gradient(input));
-    }
-    expected = row.reference(arrays);
-    output = row.op(tensors);
-  }
-
-  RandomKey key;
-  Arrays arrays;
-  Tensors tensors;
-  Array expected;
-  Tensor output;
-};
+/// Far below the spacing of rounded values, this moves each down, and lets the first of equal ones be the largest.
+Array without_ties(Array array) {
+  for (size_t i = 0; i < array.values.size(); ++i)
+    array.values[i] -=
+        std::abs(array.values[i]) * static_cast<double>(i + 1) / static_cast<double>(1024 * array.values.size());
+  return array;
+}
 
 /// d(seed . output) along `direction` of one input.
-double central_difference(const OpCase& row, const Arrays& arrays, size_t input, const Array& direction,
+double central_difference(const Row& row, const OpTrial& trial, size_t input, const Array& direction,
                           const Array& seed) {
-  constexpr double kStep = 1e-7;
-  const auto moved_by = [&](double step) {
-    Arrays moved = arrays;
-    for (size_t i = 0; i < direction.values.size(); ++i) moved[input].values[i] += step * direction.values[i];
-    return row.reference(moved).values;
+  Arrays moved = trial.arrays;
+  const auto at = [&](const Array& centre, double distance) {
+    for (size_t i = 0; i < direction.values.size(); ++i)
+      moved[input].values[i] = centre.values[i] + distance * direction.values[i];
+    return row.op.reference(moved, row.test_case.attributes).values;
   };
-  std::vector<double> change = moved_by(kStep);
-  const std::vector<double> behind = moved_by(-kStep);
-  for (size_t i = 0; i < change.size(); ++i) change[i] -= behind[i];
-  return dot(change, seed.values) / (2 * kStep);
+  const auto slope = [&](const Array& centre, double from, double to) {
+    std::vector<double> change = at(centre, to);
+    const std::vector<double> behind = at(centre, from);
+    for (size_t i = 0; i < change.size(); ++i) change[i] -= behind[i];
+    return dot(change, seed.values) / (to - from);
+  };
+  const double central = slope(trial.arrays[input], -1e-7, 1e-7);
+  // Rounded values may tie, or lie right on a bend, and then the slopes on the two sides differ.
+  if (!row.is_rounded() || std::abs(slope(trial.arrays[input], 0, 1e-7) - central) < 1e-4) return central;
+  return slope(without_ties(trial.arrays[input]), -1e-10, 1e-10);
 }
 
 /// Single elements, the first and last among them, catch a local fault; a random direction covers all the rest.
-void check_gradient(const OpCase& row, const Trial& trial, size_t input, const Array& seed) {
+void check_gradient(const Row& row, const OpTrial& trial, size_t input, const Array& seed) {
   SCOPED_TRACE(fmt::format("input {}", input));
-  const Shape& shape = row.inputs[input].shape;
-  ASSERT_TRUE(trial.tensors[input].grad().defined());
-  const std::vector<double> gradient = values_of(trial.tensors[input].grad());
-  const double tolerance = kTolerance * largest_magnitude(gradient) + 1e-8;
+  const Shape& shape = trial.leaves[input].shape();
+  ASSERT_TRUE(trial.leaves[input].grad().defined());
+  const std::vector<double> gradient = values_of(trial.leaves[input].grad());
+  const double noise = row.is_rounded() ? 1e-5 : 1e-8;  // Of the differences themselves.
   for (int64_t k = 0; k < kElementsChecked; ++k) {
     const int64_t element = k * (shape.count() - 1) / (kElementsChecked - 1);
     Array unit(shape);
     unit.values[element] = 1;
-    EXPECT_NEAR(gradient[element], central_difference(row, trial.arrays, input, unit, seed), tolerance)
+    EXPECT_NEAR(gradient[element], central_difference(row, trial, input, unit, seed),
+                row.tolerance() * largest_magnitude(gradient) + noise)
         << "element " << element;
   }
-  const Array direction = draw(Input(shape), trial.key.derive("direction"));
-  EXPECT_NEAR(dot(gradient, direction.values), central_difference(row, trial.arrays, input, direction, seed),
-              kTolerance * std::sqrt(dot(gradient, gradient)) + 1e-8);
+  const Array direction = draw_values({shape}, trial.key.derive("direction"));
+  EXPECT_NEAR(dot(gradient, direction.values), central_difference(row, trial, input, direction, seed),
+              row.tolerance() * std::sqrt(dot(gradient, gradient)) + noise);
 }
 
-void check_values(const OpCase& row, Device device) {
-  const Trial trial(row, device);
-  ASSERT_EQ(trial.output.shape().to_string(), trial.expected.shape.to_string());
-  const std::vector<double> found = values_of(trial.output);
-  const double tolerance = kTolerance * largest_magnitude(trial.expected.values);
-  for (size_t i = 0; i < found.size(); ++i)
-    ASSERT_NEAR(found[i], trial.expected.values[i], tolerance) << "element " << i;
+/// The gradient of a single number is one long sum, and has no relative error to speak of if that happens to cancel. So
+/// of three seeds, this takes the one with which the reference's cancels least.
+Array draw_seed(const Row& row, const OpTrial& trial, const Shape& shape) {
+  Array best;
+  double best_slope = -1;
+  for (int64_t draw = 0; draw < 3; ++draw) {
+    const Array seed = draw_values({shape}, trial.key.derive("seed").derive(draw));
+    double slope = INFINITY;
+    for (size_t input = 0; input < trial.leaves.size(); ++input) {
+      if (trial.arrays[input].values.size() == 1 && trial.leaves[input].requires_grad())
+        slope = std::min(slope, std::abs(central_difference(row, trial, input, exact::scalar(1), seed)));
+    }
+    if (slope > best_slope) std::tie(best, best_slope) = std::pair(seed, slope);
+  }
+  return best;
 }
 
-void check_gradients(const OpCase& row, Device device) {
-  const Trial trial(row, device);
-  ASSERT_EQ(trial.output.requires_grad(), row.differentiable);
-  if (!row.differentiable) return;
-  const Array seed = draw(Input(trial.expected.shape), trial.key.derive("seed"));
-  trial.output.backward(to_tensor(seed, device));
-  for (size_t input = 0; input < row.inputs.size(); ++input) {
-    if (has_gradient(row.inputs[input])) {
-      check_gradient(row, trial, input, seed);
-    } else {
-      EXPECT_FALSE(trial.tensors[input].grad().defined());
+void check_numbers(const Row& row, const OpTrial& trial) {
+  const Tensor output = trial.run(row.dtype);
+  const Array expected = trial.expected();
+  ASSERT_EQ(output.shape().to_string(), expected.shape.to_string());
+  const std::vector<double> found = values_of(output);
+  const double tolerance = (output.dtype() == DType::Int32 ? 0 : row.tolerance()) * largest_magnitude(expected.values);
+  for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(found[i], expected.values[i], tolerance) << "element " << i;
+
+  const auto is_trainable = [](const Tensor& leaf) { return leaf.defined() && leaf.requires_grad(); };
+  ASSERT_EQ(output.requires_grad(), row.op.has_gradient && std::ranges::any_of(trial.leaves, is_trainable));
+  if (!output.requires_grad()) return;
+  const Tensor seed = cast(tensor_of(draw_seed(row, trial, expected.shape), row.device), output.dtype());
+  Array exact_seed(expected.shape);
+  exact_seed.values = values_of(seed);
+  output.backward(seed);
+  for (size_t input = 0; input < trial.leaves.size(); ++input) {
+    if (is_trainable(trial.leaves[input])) check_gradient(row, trial, input, exact_seed);
+  }
+}
+
+void check_shapes(const Row& row, const OpTrial& trial) {
+  const Tensor output = trial.run(row.dtype);
+  ASSERT_EQ(output.shape().to_string(), trial.expected().shape.to_string());
+  if (!output.requires_grad()) return;
+  output.backward(empty_like(output));
+  for (const Tensor& leaf : trial.leaves) EXPECT_TRUE(!leaf.defined() || leaf.grad().defined() == leaf.requires_grad());
+}
+
+Tensor compute_box(const Reach& reach, const Tensors& inputs, const Box& box) {
+  Tensors sources(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Box> source = inputs[i].defined() ? reach.source(i, box) : std::nullopt;
+    if (!source) sources[i] = inputs[i];
+    if (source && !source->empty()) sources[i] = cut(inputs[i], Box::of(inputs[i].plane()), *source);
+  }
+  return reach.compute(sources, box);
+}
+
+int boxes_checked = 0;
+
+/// Boxes as small as a pixel give what the whole plane does, and so do the parts of a pooling together.
+void check_reach(const Row& row, const OpTrial& trial) {
+  const NoGrad no_grad;
+  std::optional<std::pair<OpCall, Tensors>> called;
+  const Tensor whole = [&] {
+    const OpObserver observer(
+        [&](const Op& op, const Tensor& output) { called.emplace(op.call(output), op.inputs()); });
+    return trial.run();
+  }();
+  if (!called || called->first.op != &row.op || row.op.reach == nullptr || whole.count() > 5000) return;
+  const auto& [call, inputs] = *called;
+  const Reach reach = row.op.reach(call);
+  if (reach.kind == Reach::Kind::Global) return;
+  for (const Size2 most : {Size2(1, 2), Size2(3, 4)}) {
+    Tensor joined;
+    for (const Box& box : tiles_of(Box::of((reach.kind == Reach::Kind::Local ? whole : inputs[0]).plane()), most)) {
+      ++boxes_checked;
+      const Tensor part = compute_box(reach, inputs, box);
+      if (reach.kind == Reach::Kind::Pooled) {
+        joined = !joined.defined() ? part : reach.join == nullptr ? joined + part : reach.join(joined, part);
+        continue;
+      }
+      const Size2 corner = reach.corner ? reach.corner(box) : box.corner();
+      const auto found = values_of(cut(part, {corner.height, corner.width, part.size(2), part.size(3)}, box));
+      ASSERT_THAT(found, testing::Pointwise(testing::DoubleNear(1e-5 * largest_magnitude(values_of(whole))),
+                                            values_of(cut(whole, Box::of(whole.plane()), box))));
+    }
+    if (joined.defined()) {
+      EXPECT_LT(relative_error(joined, whole), 1e-5);
     }
   }
 }
 
-void check_shapes(const OpCase& row, Device device) {
-  const Trial trial(row, device);
-  ASSERT_EQ(trial.output.shape().to_string(), trial.expected.shape.to_string());
-  if (!row.differentiable) return;
-  trial.output.backward(empty_like(trial.output));
-  for (const Tensor& input : trial.tensors) EXPECT_EQ(input.grad().defined(), input.requires_grad());
-}
-
-void check_table(void (*check)(const OpCase&, Device), Device device) {
+void check_table(void (*check)(const Row&, const OpTrial&), Device device, DType dtype = DType::Float32) {
   if (const std::string reason = why_unavailable(device); !reason.empty()) GTEST_SKIP() << reason;
-  for (const OpCase& row : op_cases()) {
-    SCOPED_TRACE(row.name);
-    EXPECT_NO_THROW(check(row, device));
+  for (const OpDescription* op : described_ops()) {
+    ASSERT_TRUE(op->cases != nullptr && op->reference != nullptr) << op->name << " needs cases and a reference";
+    for (const OpCase& test_case : op->cases()) {
+      const Row row{*op, test_case, device, dtype};
+      const OpTrial trial(*op, test_case, device, row.is_rounded());
+      SCOPED_TRACE(trial.name);
+      EXPECT_NO_THROW(check(row, trial));
+    }
   }
-  testing::Test::RecordProperty("cases", static_cast<int>(op_cases().size()));
 }
 
-TEST(OpTable, ValuesOnCpu) { check_table(check_values, Device::cpu()); }
-TEST(OpTable, GradientsOnCpu) { check_table(check_gradients, Device::cpu()); }
+TEST(OpTable, Float32OnCpu) { check_table(check_numbers, Device::cpu()); }
+TEST(OpTable, BFloat16OnCpu) { check_table(check_numbers, Device::cpu(), DType::BFloat16); }
 
-TEST(OpTable, ValuesAndGradientsWithoutFastPaths) {
+TEST(OpTable, WithoutFastPaths) {
   const PlainOps plain;
-  check_table(check_values, Device::cpu());
-  check_table(check_gradients, Device::cpu());
+  check_table(check_numbers, Device::cpu());
 }
 
-TEST(OpTable, ValuesOnCuda) { check_table(check_values, Device::cuda()); }
-TEST(OpTable, GradientsOnCuda) { check_table(check_gradients, Device::cuda()); }
-
-TEST(OpTable, TunedValuesAndGradientsOnCuda) {
+void check_table_on_gpu(const ComputeOptions& options) {
   if (const std::string reason = why_unavailable(Device::cuda()); !reason.empty()) GTEST_SKIP() << reason;
-  configure(Device::cuda(), {.fused_norm = true, .path = GpuPath::Eager});
-  check_table(check_values, Device::cuda());
-  check_table(check_gradients, Device::cuda());
+  configure(Device::cuda(), options);
+  check_table(check_numbers, Device::cuda(), options.precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32);
   configure(Device::cuda(), {});
 }
 
+TEST(OpTable, PlainOnCuda) { check_table_on_gpu({}); }
+TEST(OpTable, TunedOnCuda) { check_table_on_gpu({.fused_norm = true, .path = GpuPath::Eager}); }
+TEST(OpTable, BFloat16OnCuda) {
+  check_table_on_gpu({.precision = Precision::Bf16, .fused_norm = true, .path = GpuPath::Eager});
+}
+
 TEST(OpTable, ShapesOnMeta) { check_table(check_shapes, Device::meta()); }
+
+TEST(OpTable, EachReachGivesTheWholePlanesAnswer) {
+  check_table(check_reach, Device::cpu());
+  EXPECT_GT(boxes_checked, 5000);
+}
 
 }  // namespace
 }  // namespace dyseg::test

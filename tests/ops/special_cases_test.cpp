@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/math.h>
+#include <dyseg/ops/nn.h>
+#include <dyseg/ops/shapes.h>
 
 #include "support/support.h"
 
@@ -86,6 +88,36 @@ TEST(Dropout, DropsItsShareAndDoesNotDependOnHowABatchIsSplit) {
   EXPECT_NE(dropout(full(y.shape(), 1, kCpu), 0.1F, {RandomKey(2)}).to_vector(), values);
 }
 
+TEST(Arithmetic, TakesNumbersOnEitherSide) {
+  const Tensor x = from_vector({2}, {1, 4});
+  EXPECT_THAT(((1 - (2 * -x + 3) / 4) - 0.5F).to_vector(), ElementsAre(0.25, 1.75));
+  EXPECT_THAT((2 / x).to_vector(), ElementsAre(2, 0.5));
+  EXPECT_THAT(compare(from_vector<int32_t>({2}, {1, 2}), Comparison::Less, 1.5F).to_vector<uint8_t>(),
+              ElementsAre(1, 0));
+}
+
+TEST(Ops, OfOpsHPromiseFloat32AndTheOthersKeepBFloat16) {
+  const Tensor x = cast(random_tensor({1, 4, 3, 3}, 1), DType::BFloat16);
+  const Tensor ones = full({4}, 1, kCpu);
+  for (const Tensor& y :
+       {x + x, x * 2, sigmoid(x), concat({x, x}), crop(x, 0, 2), resize_like(x, x), flip(x, 2), mean(x)})
+    EXPECT_EQ(y.dtype(), DType::Float32);
+  for (const Tensor& y : {gelu(x), max(x, {1}), reshape(x, {36}), pad(x, 2, 1, 1), resize_bicubic(x, 5),
+                          layer_norm(x, ones, ones), group_norm(x, 2, ones, ones)})
+    EXPECT_EQ(y.dtype(), DType::BFloat16);
+}
+
+TEST(Shapes, TokensAreThePlanesOwnMemoryAndSplitUndoesConcat) {
+  const Tensor x = trainable(random_tensor({2, 5, 3, 4}, 1));
+  const Tensor tokens = to_tokens(x);
+  EXPECT_EQ(tokens.raw(), x.raw());
+  EXPECT_EQ(tokens.to_vector(), permute(reshape(x, {2, 5, 12}), {0, 2, 1}).to_vector());
+  const Tensor again = concat(split(to_plane(tokens, x.plane()), 1, {1, 3, 1}));
+  EXPECT_EQ(again.to_vector(), x.to_vector());
+  sum(again).backward();
+  EXPECT_THAT(x.grad().to_vector(), Each(1));
+}
+
 TEST(Sum, StaysAccurateOverMillions) {
   EXPECT_THAT(mean(full({4'000'000}, 0.1F, kCpu)).item(), FloatNear(0.1F, 1e-7F));
 }
@@ -132,6 +164,27 @@ TEST(Ops, RefusalsNameTheOpAndTheShapes) {
        },
        "does not lie inside"},
       {[&] { softmax(x, 4); }, "no axis 4"},
+      {[&] { reshape(x, {7}); }, "reshape: input [2, 3, 4, 5] has 120 elements, but [7] has 7"},
+      {[&] {
+         permute(x, {0, 1, 1, 2});
+       },
+       "axis 1 twice"},
+      {[&] { slice(x, 1, 2, 2); }, "has no 2 from 2 on"},
+      {[&] {
+         split(x, 1, {1, 1});
+       },
+       "add up to 2"},
+      {[&] { pad(x, 1, -1, 0); }, "must not be negative"},
+      {[&] { gather(x, 1, from_vector<int32_t>({1}, {3})); }, "has no position 3"},
+      {[&] {
+         linear(x, zeros({2, 5}, kCpu), {});
+       },
+       "needs a weight [K, its channels]"},
+      {[&] {
+         conv_transpose2d(x, zeros({3, 2, 2, 2}, kCpu), {}, {}, 1);
+       },
+       "below the stride"},
+      {[&] { group_norm(x, 2, x, x); }, "do not divide into 2 groups"},
       {[&] {
          resize(x, {0, 3});
        },

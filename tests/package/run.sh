@@ -34,6 +34,12 @@ ls output/report.html output/result/added_prediction/val_000.png model.onnx
 (cd "$prefix/include" && find dyseg -name '*.h' -not -path '*/cuda/*' -printf '#include <%p>\n') |
   c++ -std=c++20 -fsyntax-only -I "$prefix/include" -isystem /usr/include/opencv4 -x c++ -
 
+library=$(find "$prefix" -name libdyseg.so)
+if nm -DC --defined-only "$library" | grep -E ' dyseg::(trace_of|run_training|pyramid_conv2d|backend)\('; then
+  fail "the library exports what is not installed"
+fi
+[[ $(uname -m) != x86_64 || $(readelf -n "$library") == *x86-64-v3* ]] || fail "the library does not say that it needs AVX2"
+
 examples=$prefix/share/dyseg/examples
 cmake -S "$examples" -B built -G Ninja -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING > /dev/null
 cmake --build built --parallel "$(nproc)"
@@ -41,6 +47,11 @@ built/train_by_hand | tee log
 at_least 95 'accuracy: ' log
 built/segment output datasets/demo/images/val_000.png | tee log
 at_least 1 'sky: ' log
+built/train_job "$prefix/share/dyseg/configs/demo.yml" > log
+ls own_run/model.onnx
+dyseg train --config "$examples/small_unet/config.yml" --opts 'plugins=[built/small_unet/libsmall_unet.so]' --save_dir unet \
+  --do_eval > log
+at_least 8000 'Acc: 0\.' log
 built/custom_op/check_smooth_abs
 if [[ $(dyseg --version) == *cuDNN* ]]; then
   grep -q '\.nv_fatbin' built/custom_op/libsmooth_abs.so || fail "the plugin has no device code"

@@ -14,6 +14,7 @@ from report import Report, norm
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PROGRAM = Path(sys.argv[1]).resolve()
+BUILD = PROGRAM.parent.parent
 DEMO_CONFIG = Path("configs/demo.yml").resolve()
 # At each of them some bins overlap, and at the first there are more bins than cells.
 SIZES = [(33, 47), (181, 240), (301, 129)]
@@ -22,11 +23,13 @@ MODELS = {
     "ResNet18_vd": [],
     "ResNet50_vd": ["model.backbone={type: ResNet50_vd, output_stride: 8}", "model.pp_out_channels=1024"],
     "resized": ["model.align_corners=true", "model.backbone={type: ResNet18, base_channels: 16}", RESIZED],
+    "SmallUnet": ["model={type: SmallUnet}", "loss.coef=[1]"],
 }
 
 
 def dyseg(folder, *arguments):
-    subprocess.run([PROGRAM, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    plugin = [] if arguments[0] == "demo" else ["--plugin", BUILD / "lib/libsmall_unet.so"]
+    subprocess.run([PROGRAM, *arguments, *plugin], cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
 
 def train(folder, name, *arguments):
@@ -57,6 +60,22 @@ def check_export(report, folder, name):
     report.above(f"{name}: another image's logits", other, 1e-2)
 
 
+def check_op_forms(report, folder):
+    errors = {}
+    for line in subprocess.check_output([BUILD / "tests/op_forms", folder], text=True).splitlines():
+        stem, name, x_shape, y_shape = line.split("\t")
+        session = onnxruntime.InferenceSession(f"{stem}.onnx")
+        x = np.fromfile(f"{stem}.x").astype("float32").reshape(json.loads(x_shape))
+        expected = np.fromfile(f"{stem}.y").reshape(json.loads(y_shape))
+        found = session.run(None, {session.get_inputs()[0].name: x})[0]
+        assert found.shape == expected.shape, name
+        errors.setdefault(name.split()[0], []).append(
+            np.abs(found - expected).max() / max(np.abs(expected).max(), 1e-30)
+        )
+    for op, own in sorted(errors.items()):
+        report.at_most(f"{op}, {len(own)} cases", np.max(own), 1e-4)
+
+
 def check_events(report, folder):
     flags = ["--use_vdl", "--do_eval", "--log_iters", "1", "--save_interval", "3"]
     train(folder, "run", *flags, "--iters", "6")
@@ -76,6 +95,7 @@ def main():
         dyseg(folder, "demo")
         for name in MODELS:
             check_export(report, folder, name)
+        check_op_forms(report, folder)
         check_events(report, folder)
     return report.finish()
 

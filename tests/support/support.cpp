@@ -7,7 +7,9 @@
 #include <dyseg/engine/config/yaml.h>
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/random.h>
+#include <dyseg/framework/support/at_scope_end.h>
 #include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/log.h>
 
 namespace dyseg::test {
 
@@ -71,14 +73,13 @@ std::string why_unavailable(Device device) {
 }
 
 std::string log_of(const std::function<void()>& action) {
-  testing::internal::CaptureStdout();
-  try {
-    action();
-  } catch (...) {
-    testing::internal::GetCapturedStdout();
-    throw;
-  }
-  return testing::internal::GetCapturedStdout();
+  std::string log;
+  set_log_sink([&](bool is_warning, const std::string& text) {
+    log += fmt::format("[{}]\t{}\n", is_warning ? "WARNING" : "INFO", text);
+  });
+  const AtScopeEnd stops([] { set_log_sink(nullptr); });
+  action();
+  return log;
 }
 
 }  // namespace dyseg::test

@@ -61,6 +61,24 @@ TEST_F(Memory, TheLimitChangesNoAnswer) {
   EXPECT_LE(cv::countNonZero(mask("whole") != mask("tiled")), 50) << "only ties may fall the other way";
 }
 
+TEST_F(Memory, APluginsModelThatDescribesNothingIsPlannedAndTiledExactly) {
+  dir.write("unet.yml", "_base_: job.yml\nplugins: " DYSEG_UNET
+                        "\nmodel: {_inherited_: false, type: SmallUnet}\nloss: {coef: [1]}");
+  succeed("train --config unet.yml --iters 20 --device cpu");
+  const std::string train =
+      "train --config unet.yml --iters 2 --batch_size 4 --opts 'train_dataset.transforms.1.crop_size=[800, 800]' "
+      "--save_dir ";
+  const int64_t plenty = number_after("memory of training: ", run_within(4000, train + "plenty"));
+  EXPECT_THAT(run_within(plenty, train + "lean"), HasSubstr("ops again"));
+  EXPECT_TRUE(same_bytes("plenty/iter_2/model.safetensors", "lean/iter_2/model.safetensors"));
+
+  write_large_pair({2011, 1507});
+  const std::string infer = "infer scenes/large.jpg --config unet.yml --save_logits --save_dir ";
+  EXPECT_THAT(run_within(4000, infer + "whole"), HasSubstr("runs whole"));
+  EXPECT_THAT(run_within(160, infer + "tiled"), HasSubstr("exact tiles"));
+  EXPECT_LT(relative_error(read_npy(dir / "tiled/logits/large.npy"), read_npy(dir / "whole/logits/large.npy")), 1e-4);
+}
+
 TEST_F(Memory, TrainingRecomputesToTheSameWeightsAndNamesWhatWouldFit) {
   const std::string train =
       "train --config job.yml --iters 2 --batch_size 4 --opts model.backbone.type=ResNet50_vd "

@@ -35,7 +35,7 @@ TEST_P(SemiSupervised, AMemoryLimitChangesNoWeight) {
   const int64_t limit = planned * 9 / 10;
   const Outcome tight = run(fmt::format("{}tight --memory_limit {}MiB", large, limit));
   ASSERT_EQ(tight.status, 0) << tight.output;
-  EXPECT_THAT(tight.output, HasSubstr("convolutions again"));
+  EXPECT_THAT(tight.output, HasSubstr("ops again"));
   EXPECT_LE(tight.peak_mib, limit);
   for (const std::string file : {"model", "train_state"})
     EXPECT_TRUE(same_bytes("free/iter_2/" + file + ".safetensors", "tight/iter_2/" + file + ".safetensors"));

@@ -1,4 +1,5 @@
 #include <dyseg/engine/jobs/benchmark.h>
+#include <dyseg/engine/jobs/job.h>
 #include <dyseg/framework/support/files.h>
 
 #include "shared_flags.h"
@@ -23,9 +24,10 @@ class Bench : public Command {
   }
 
   void run() override {
-    const Config config = job_.config();
-    options_.device = job_.start_device_or_meta();
-    options_.workers = job_.workers();
+    Job job(job_.start());
+    const Config& config = job.config();
+    options_.device = job.start_device_or_meta();
+    options_.workers = job.workers();
     const BenchmarkResult result = run_benchmark(config, options_);
     result.log();
     if (!json_path_.empty()) write_file(json_path_, result.to_json() + "\n");

@@ -1,5 +1,6 @@
 #include <dyseg/data/check/contact_sheet.h>
 #include <dyseg/engine/eval/evaluator.h>
+#include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/framework/support/log.h>
 
@@ -22,8 +23,9 @@ class Check : public Command {
   }
 
   void run() override {
-    const Config config = job_.config();
-    const Model model(ModelCard::from_config(config), job_.start_device());
+    Job job(job_.start());
+    const Config& config = job.config();
+    const Model model(ModelCard::from_config(config), job.start_device());
     const DataCheck check(config, {kTrainSet, kUnlabeledSet, kValSet}, false);
     check.log_statistics();
     for (const std::string& warning : check.warnings()) log_warning("{}", warning);
@@ -37,9 +39,9 @@ class Check : public Command {
     MemoryNeed held;
     for (const CheckedSet& set : check.sets()) {
       if (set.key == kTrainSet) {
-        held = plan_training(config, model.card, check, model.device, job_.workers()).between_steps;
+        held = plan_training(config, model.card, check, model.device, job.workers()).between_steps;
       } else if (set.key == kValSet) {
-        Evaluator(model, set.dataset, InferenceOptions(config["test_config"]), job_.workers()).announce(held);
+        Evaluator(model, set.dataset, InferenceOptions(config["test_config"]), job.workers()).announce(held);
       }
     }
     log_info("No faults.");

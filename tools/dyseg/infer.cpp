@@ -1,4 +1,5 @@
 #include <dyseg/engine/jobs/infer_job.h>
+#include <dyseg/engine/jobs/job.h>
 
 #include "shared_flags.h"
 
@@ -20,22 +21,24 @@ class Infer : public Command {
         {"--save_probabilities", &outputs_.save_probabilities,
          "Also write probabilities/<name>.npy, of the same shape"},
         {"--save_areas", &outputs_.save_areas, "Also write areas.csv, with each class's pixels in each image"}};
-    inference_.declare(flags);
+    flags.push_back(model_path_flag(model_path_));
+    declare_view_flags(flags, views_);
     job_.declare(flags, false);
     return flags;
   }
 
   void run() override {
-    const auto config = job_.config_if_given();
+    Job job(job_.start());
     const auto inputs = find_infer_inputs(sources_);
-    const std::string file = inference_.model_file();
-    const Model model = load_and_report(file, config, job_.start_device());
-    infer_files(model, inputs, inference_.options(model.card.test_config, job_), outputs_);
+    const std::string file = find_model_file(model_path_);
+    const Model model = job.load(file, job.start_device());
+    infer_files(model, inputs, job.inference_options(model.card.test_config, views_), outputs_);
   }
 
  private:
   JobFlags job_;
-  InferenceFlags inference_;
+  std::string model_path_ = "output";
+  ViewOptions views_;
   std::vector<std::string> sources_;
   InferOutputs outputs_;
 };

@@ -1,3 +1,6 @@
+#include <dyseg/engine/config/config.h>
+#include <dyseg/engine/infer/inference.h>
+#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/text.h>
 
@@ -37,11 +40,11 @@ class List : public Command {
   std::vector<Flag> flags() override {
     return {{"what", &filter_, "A kind, such as loss, or a name, such as PSPNet"},
             {"--markdown", &markdown_, "Print the whole config reference instead"},
-            plugins_.declare()};
+            plugin_flag(plugins_)};
   }
 
   void run() override {
-    plugins_.load();
+    for (const std::string& path : plugins_) load_plugin(path);
     if (markdown_) return print_reference_page();
     std::vector<std::string> known;
     bool shown = false;
@@ -56,7 +59,7 @@ class List : public Command {
   }
 
  private:
-  PluginFlag plugins_;
+  std::vector<std::string> plugins_;
   std::string filter_;
   bool markdown_ = false;
 };

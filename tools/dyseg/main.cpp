@@ -2,10 +2,14 @@
 #include <cstdio>
 #include <filesystem>
 
+#include <malloc.h>
+#include <opencv2/core/utility.hpp>
+
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/ranks/ranks.h>
 
 #include "command_line.h"
+#include "console.h"
 
 namespace {
 
@@ -13,11 +17,26 @@ constexpr int kFailure = 1;
 constexpr int kBadInput = 2;
 
 int report(int status, const char* prefix, const char* message) {
-  std::fflush(stdout);
+  dyseg::cli::erase_progress();
   const std::string where = dyseg::rank_count() > 1 ? fmt::format(" on rank {}", dyseg::rank()) : "";
   std::fprintf(stderr, "dyseg: error%s: %s%s\n", where.c_str(), prefix, message);
   dyseg::abort_ranks(status);
   return status;
+}
+
+/// What the library leaves to its program.
+void set_up_process() {
+  // A closed pipe must not end a run, and a file size limit should be reported as the failed write that it is.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+#ifdef __GLIBC__
+  // Fixed thresholds: a loader reuses its images' memory without page faults, and large buffers go back at once.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 12 << 20);
+#endif
+  // Samples are the unit of parallel work. A pool inside OpenCV would only compete with the model's threads.
+  cv::setNumThreads(0);
+  dyseg::set_message_handler(dyseg::cli::show_message);
 }
 
 void run(int argc, char** argv) {
@@ -29,15 +48,14 @@ void run(int argc, char** argv) {
     commands.push_back(make());
   }
   if (Command* command = parse_command_line(argc, argv, commands, DYSEG_VERSION_TEXT)) command->run();
+  erase_progress();
   dyseg::leave_ranks();
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  // A closed pipe must not end a run, and a file size limit should be reported as the failed write that it is.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  set_up_process();
   try {
     run(argc, argv);
     return 0;

@@ -1,8 +1,9 @@
 #include <dyseg/engine/jobs/selfcheck.h>
+#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
 
-#include "command_line.h"
+#include "shared_flags.h"
 
 namespace dyseg::cli {
 namespace {
@@ -16,10 +17,12 @@ class Selfcheck : public Command {
 
   std::vector<Flag> flags() override {
     return {{"--device", &device_, "auto, cpu, cuda or cuda:N"},
-            {"--nccl", &nccl_, "Also try NCCL, which several GPUs need"}};
+            {"--nccl", &nccl_, "Also try NCCL, which several GPUs need"},
+            plugin_flag(plugins_)};
   }
 
   void run() override {
+    for (const std::string& path : plugins_) load_plugin(path);
     const auto [device, description] = choose_device(device_);
     log_info("Device: {}.", description);
     const int failures = run_self_checks(device, self_checks());
@@ -33,6 +36,7 @@ class Selfcheck : public Command {
 
  private:
   std::string device_ = "auto";
+  std::vector<std::string> plugins_;
   bool nccl_ = false;
 };
 

@@ -1,5 +1,3 @@
-#include <dyseg/engine/train/trainer.h>
-
 #include "shared_flags.h"
 
 namespace dyseg::cli {
@@ -13,9 +11,9 @@ class Train : public Command {
 
   std::vector<Flag> flags() override {
     std::vector<Flag> flags{
-        {"--iters", &iters_, "Replaces the config's iters", 1},
-        {"--batch_size", &batch_size_, "Replaces the config's batch_size", 1},
-        {"--learning_rate", &learning_rate_, "Replaces the config's lr_scheduler.learning_rate"},
+        {"--iters", &options_.iters, "Replaces the config's iters", 1},
+        {"--batch_size", &options_.batch_size, "Replaces the config's batch_size", 1},
+        {"--learning_rate", &options_.learning_rate, "Replaces the config's lr_scheduler.learning_rate"},
         {"--save_dir", &options_.save_dir, "Where checkpoints, metrics.jsonl and report.html go"},
         {"--save_interval", &options_.save_interval, "Iterations between checkpoints", 1},
         {"--log_iters", &options_.log_iters, "Iterations between log lines", 1},
@@ -33,24 +31,11 @@ class Train : public Command {
     return flags;
   }
 
-  void run() override {
-    std::vector<Override> overrides;
-    if (iters_) overrides.push_back({fmt::format("iters={}", *iters_), "--iters"});
-    if (batch_size_) overrides.push_back({fmt::format("batch_size={}", *batch_size_), "--batch_size"});
-    if (learning_rate_)
-      overrides.push_back({fmt::format("lr_scheduler.learning_rate={}", *learning_rate_), "--learning_rate"});
-    const Config config = job_.config(overrides);
-    options_.device = job_.start_device();
-    options_.workers = job_.workers();
-    options_.spill_dir = job_.spill_dir();
-    train(config, options_);
-  }
+  void run() override { train(job_.start(), options_); }
 
  private:
   JobFlags job_;
   TrainOptions options_;
-  std::optional<int64_t> iters_, batch_size_;
-  std::optional<double> learning_rate_;
 };
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/support/internal_ops.h>
 
+#include "support/function_model.h"
 #include "support/images.h"
-#include "support/support.h"
 
 namespace dyseg::test {
 namespace {
@@ -17,7 +17,7 @@ class Probe : public SegmentationModel {
   explicit Probe(const Options& /*options*/) {}
   std::vector<Logits> operator()(const Tensor& image) const override {
     if (image.device() == Device::cpu() && image.count() > most_pixels) throw OutOfMemory("another process took it");
-    return {{concat({image, image * 0 + mean(image)}), image}};
+    return {{undescribed(concat({image, image * 0 + mean(image)})), image}};
   }
   int64_t output_count() const override { return 1; }
   int64_t num_classes() const override { return 2; }
@@ -121,7 +121,7 @@ TEST(Inference, AfterRunningOutOfMemoryItTriesSmallerAndSaysThatWindowsChangeThe
   most_pixels = int64_t{1024} * 1024;
   Tensor logits;
   EXPECT_THAT(log_of([&] { logits = probe("{}", image); }),
-              AllOf(HasSubstr("Memory ran out"), HasSubstr("does not describe its tiling")));
+              AllOf(HasSubstr("Memory ran out"), HasSubstr("because mystery has no description")));
   EXPECT_LT(
       relative_error(logits.elements(0, {1, 2, 1, 1}),
                      slide_plainly(cast(stack_images({image}), DType::Float32), 1024, 682).elements(0, {1, 2, 1, 1})),

@@ -1,93 +1,197 @@
 #include <dyseg/data/images/sample.h>
 #include <dyseg/data/planes/pixel_source.h>
-#include <dyseg/engine/infer/tiling.h>
+#include <dyseg/engine/infer/tiles/tiling.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/ops/math.h>
+#include <dyseg/ops/nn.h>
+#include <dyseg/ops/shapes.h>
 
+#include "support/function_model.h"
 #include "support/images.h"
-#include "support/support.h"
 
 namespace dyseg::test {
 namespace {
 
-struct Case {
-  int output_stride;
-  bool corners;
-  Size2 size, cells;
-  const char* backbone = "ResNet18_vd";
-};
-
-class TiledModel {
- public:
-  explicit TiledModel(const Case& c)
-      : case_(c),
-        image_(random_tensor({1, 3, c.size.height, c.size.width}, 1)),
-        model_(build<SegmentationModel>(
-            yaml(fmt::format("{{type: PSPNet, num_classes: 3, pp_out_channels: 8, align_corners: {}, backbone: {{type: "
-                             "{}, output_stride: {}, base_channels: 4}}}}",
-                             c.corners, c.backbone, c.output_stride)))) {
-    // A slope across the image, so that no tile's averages are the image's.
-    accumulate(image_, resize_like(random_tensor({1, 3, 3, 3}, 2), image_));
-    model_->initialize(Device::cpu(), RandomKey(1));
-    model_->set_training(false);
-  }
-
-  Tiling tiling() const { return model_->tiling().value_or(Tiling{}); }
-
-  double error_of(const Tiling& tiling, const Stash& features = {}) {
-    const NoGrad no_grad;
-    const Field image{case_.size, [&](const Box& box) {
-                        largest_read = std::max(largest_read, box.size());
-                        ++reads;
-                        return cut(image_, Box::of(case_.size), box);
-                      }};
-    return relative_error(tiled_logits(tiling, image, {case_.cells, features}).read(Box::of(case_.size)),
-                          (*model_)(image_).front().full_size());
-  }
-
-  Size2 largest_read;
-  int reads = 0;
-
- private:
-  Case case_;
-  Tensor image_;
-  std::shared_ptr<SegmentationModel> model_;
-};
-
-TEST(ExactTiling, EqualsTheWholeImage) {
-  for (const Case& c : {Case{8, false, {907, 853}, 38, "ResNet50_vd"}, Case{8, true, {853, 907}, 38, "ResNet50_vd"},
-                        Case{16, false, {851, 909}, 19}, Case{16, true, {909, 851}, 19}}) {
-    TiledModel model(c);
-    EXPECT_LT(model.error_of(model.tiling()), 1e-4);
-    EXPECT_GE(model.reads, 9);
-    EXPECT_LT(model.largest_read.height, c.size.height);
-    EXPECT_LT(model.largest_read.width, c.size.width);
-  }
+Model pspnet(const std::string& backbone, int output_stride, bool corners) {
+  Model model(
+      {yaml(fmt::format("{{type: PSPNet, num_classes: 3, pp_out_channels: 8, align_corners: {}, backbone: {{type: {}, "
+                        "output_stride: {}, base_channels: 4}}}}",
+                        corners, backbone, output_stride)),
+       {},
+       {},
+       {}},
+      Device::cpu());
+  model.network->initialize(Device::cpu(), RandomKey(1));
+  model.network->set_training(false);
+  return model;
 }
 
-TEST(ExactTiling, AnyHaloThatIsTooSmallShows) {
-  TiledModel model({16, false, {203, 181}, 4});
-  EXPECT_LT(model.error_of(model.tiling()), 1e-5);
-  Tiling headless = model.tiling();
-  headless.head_reach = 0;
-  EXPECT_GT(model.error_of(headless), 1e-4);
-  Tiling shortened = model.tiling();
-  --shortened.trunk.back().reach;
-  EXPECT_GT(model.error_of(shortened), 1e-4);
-  for (LocalStep& step : shortened.trunk) step.reach /= 2;
-  EXPECT_GT(model.error_of(shortened), 1e-3);
+struct Tiled {
+  Tiled(const Model& model, Size2 size, Size2 tile, const Stash& features = {}) {
+    const NoGrad no_grad;
+    const Tensor pixels = random_tensor({1, 3, size.height, size.width}, 1);
+    // A slope across the image, so that no tile's averages are the image's.
+    accumulate(pixels, resize_like(random_tensor({1, 3, 3, 3}, 2), pixels));
+    const Field image{size, [&](const Box& box) {
+                        largest_read = std::max(largest_read, box.size());
+                        ++reads;
+                        return cut(pixels, Box::of(size), box);
+                      }};
+    error = relative_error(tiled_logits({model, pixels.shape(), false}, image, {tile, features}).read(Box::of(size)),
+                           (*model.network)(pixels).front().full_size());
+  }
+
+  double error;
+  Size2 largest_read;
+  int reads = 0;
+};
+
+TilePasses passes_of(const Model& model) { return TilePasses({model, {1, 3, 200, 200}, true}); }
+
+Tensor weight(const Shape& shape, const Tensor& x) { return random_tensor(shape, shape.count()).to(x.device()); }
+Tensor convolved(const Tensor& x, int64_t kernel, const ConvOptions& options) {
+  return conv2d(x, weight({3, x.size(1), kernel, kernel}, x), {}, options) / static_cast<float>(kernel);
+}
+
+TEST(ExactTiling, EqualsTheWholeImage) {
+  const Size2 size(907, 853);
+  for (const Model& model : {pspnet("ResNet50_vd", 8, false), pspnet("ResNet50", 16, true), pspnet("ResNet18", 8, true),
+                             pspnet("ResNet18_vd, multi_grid: [1, 2]", 16, false)}) {
+    const Tiled tiled(model, size, 304);
+    EXPECT_LT(tiled.error, 1e-4);
+    EXPECT_EQ(tiled.reads, 9) << "the features are kept for the second pass";
+    EXPECT_LT(tiled.largest_read.area(), size.area());
+    EXPECT_EQ(passes_of(model).count(), 2);
+  }
 }
 
 TEST(ExactTiling, HoldsForRandomSizesTilesAndStashes) {
   RandomStream random(RandomKey(5));
   for (int trial = 0; trial < 24; ++trial) {
-    const Case c{8 << trial % 3,
-                 random.chance(0.5),
-                 {random.integer(1, 150), random.integer(1, 150)},
-                 {random.integer(3, 9), random.integer(3, 9)}};
-    TiledModel model(c);
+    const Model model =
+        pspnet(trial % 2 == 0 ? "ResNet18_vd" : "ResNet18, multi_grid: [2, 1]", 8 << trial % 3, random.chance(0.5));
     const TempDir dir;
-    EXPECT_LT(model.error_of(model.tiling(), {static_cast<Stash::Kind>(trial / 3 % 3), dir.path()}), 1e-4) << trial;
+    const Tiled tiled(model, {random.integer(1, 150), random.integer(1, 150)},
+                      {random.integer(24, 90), random.integer(24, 90)},
+                      {static_cast<Stash::Kind>(trial / 3 % 3), dir.path()});
+    EXPECT_LT(tiled.error, 1e-4) << trial;
   }
+}
+
+/// Each takes and gives three channels. The second argument is an earlier result, at any size.
+const std::vector<Tensor (*)(const Tensor&, const Tensor&)> kLayers{
+    [](auto& x, auto&) { return convolved(x, 3, {.stride = 2, .padding = 1}); },
+    [](auto& x, auto&) { return tanh(convolved(x, 3, {.padding = 3, .dilation = 2})); },
+    [](auto& x, auto&) {
+      return conv_transpose2d(x, weight({3, 3, 3, 3}, x), {}, {.stride = {2, 1}, .padding = 1});
+    },
+    [](auto& x, auto&) {
+      return max_pool2d(avg_pool2d(x, {3, 1, 1}), {2, 2, 1, true});
+    },
+    [](auto& x, auto& skip) { return resize_like(x, skip, true) + skip; },
+    [](auto& x, auto& skip) {
+      return convolved(concat({resize_nearest(x, skip.plane()), skip}), 1, {});
+    },
+    [](auto& x, auto& skip) { return resize_bicubic(skip, x.plane()) - 2 * x; },
+    [](auto& x, auto&) {
+      return x * sigmoid(reshape(linear(reshape(mean(x, {2, 3}), {1, 3}), weight({3, 3}, x), {}), {1, 3, 1, 1}));
+    },
+    [](auto& x, auto& skip) {
+      return x + resize(adaptive_avg_pool2d(skip, 3), x.plane()) - max(x, {2, 3});
+    },
+    [](auto& x, auto&) { return group_norm(x, 1, weight({3}, x), weight({3}, x)); },
+    [](auto& x, auto&) { return flip(slice(pad(x, 3, 9, 2, 0.5F), 3, 1, x.size(3) + 8), 2); },
+    [](auto& x, auto&) {
+      return reshape(reshape(x, {3, 1, x.size(2), x.size(3)}) - mean(x), x.shape());
+    }};
+
+TEST(ExactTiling, HoldsForRandomNetworks) {
+  RandomStream random(RandomKey(8));
+  for (int trial = 0; trial < 90; ++trial) {
+    std::vector<std::pair<int64_t, int64_t>> layers;
+    for (int64_t depth = 0; depth < 6; ++depth)
+      layers.emplace_back(random.integer(0, std::ssize(kLayers) - 1), random.integer(0, depth));
+    const Model model = FunctionModel::of([&](const Tensor& image) {
+      Tensors results{image};
+      for (const auto& [layer, skip] : layers) results.push_back(kLayers[layer](results.back(), results[skip]));
+      return results.back();
+    });
+    const Tiled tiled(model, {random.integer(1, 90), random.integer(1, 90)},
+                      {random.integer(9, 50), random.integer(9, 50)},
+                      {trial % 2 == 0 ? Stash::Kind::Memory : Stash::Kind::Nowhere});
+    EXPECT_LT(tiled.error, 1e-4) << trial;
+  }
+}
+
+const DescribedOp kWithoutReach({.name = "without_reach",
+                                 .run = [](const Tensors& in, const Attributes&) { return in[0]; }});
+
+TEST(ExactTiling, NamesTheOpThatRulesItOut) {
+  const auto obstacle_to = [](const FunctionModel::Function& function) {
+    return passes_of(FunctionModel::of(function)).obstacle();
+  };
+  EXPECT_EQ(obstacle_to(undescribed), "mystery has no description");
+  EXPECT_EQ(obstacle_to([](auto& x) { return Op(kWithoutReach, {x}).record(x.clone()); }),
+            "without_reach does not describe its reach");
+  EXPECT_EQ(obstacle_to([](auto& x) { return softmax(x, 3); }), "softmax looks at the whole image at once");
+  EXPECT_EQ(obstacle_to([](auto& x) { return to_plane(to_tokens(x), x.plane()); }),
+            "view looks at the whole image at once");
+  EXPECT_EQ(obstacle_to([](auto& x) { return x * weight({200}, x); }), "multiply looks at the whole image at once");
+}
+
+TEST(TracedPass, LeavesAModelThatReadsItsValuesToItself) {
+  const auto scaled = [](const Tensor& x) { return x * (x.device() == Device::meta() ? 1 : mean(x).item()); };
+  const Model model = FunctionModel::of(scaled);
+  const Tensor x = random_tensor({1, 3, 9, 9}, 1);
+  EXPECT_EQ(TracedPass(model, x.shape(), false)(x).coarse.to_vector(), scaled(x).to_vector());
+  EXPECT_THAT(passes_of(model).obstacle(), HasSubstr("steers the model"));
+}
+
+/// As a plugin may have it: a backbone's own steps, and a head with an op that is not described.
+class TiledByHand : public SegmentationModel {
+ public:
+  explicit TiledByHand(const Options& options)
+      : backbone_(adopt("backbone", build<Backbone>(yaml("{type: ResNet18_vd, output_stride: 16, base_channels: 3}")))),
+        head_reach_(options.integer("head_reach")) {}
+
+  static Tensor head(const Tensor& features, const Tensor& average) {
+    return convolved(undescribed(features) - average, 3, {.padding = 1});
+  }
+
+  std::vector<Logits> operator()(const Tensor& image) const override {
+    const Tensor features = backbone_(image).back();
+    return {{head(features, adaptive_avg_pool2d(features, 1)), image}};
+  }
+  std::optional<Tiling> tiling() const override {
+    return Tiling{backbone_.local_steps(3),
+                  {1},
+                  [](auto& features, auto&, auto& averages) { return head(features, averages[0]); },
+                  head_reach_,
+                  false};
+  }
+  int64_t output_count() const override { return 1; }
+  int64_t num_classes() const override { return 3; }
+  int64_t in_channels() const override { return 3; }
+  std::vector<std::string> classifiers() const override { return {}; }
+
+ private:
+  Backbone& backbone_;
+  int64_t head_reach_;
+};
+
+const Register<SegmentationModel, TiledByHand> kTiledByHand("TiledByHand", "",
+                                                            {Option("head_reach", Option::Type::Integer, "")});
+
+TEST(ExactTiling, FollowsAModelsOwnTilingAndAHaloThatIsTooSmallShows) {
+  const auto error_with = [](int head_reach) {
+    const Model model({yaml(fmt::format("{{type: TiledByHand, head_reach: {}}}", head_reach)), {}, {}, {}},
+                      Device::cpu());
+    model.network->initialize(Device::cpu(), RandomKey(1));
+    model.network->set_training(false);
+    return Tiled(model, {203, 181}, 64).error;
+  };
+  EXPECT_LT(error_with(1), 1e-5);
+  EXPECT_GT(error_with(0), 1e-3);
 }
 
 TEST(Tiles, CoverEachPixelOnce) {

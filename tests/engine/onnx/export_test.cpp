@@ -3,53 +3,61 @@
 
 #include <dyseg/engine/onnx/export.h>
 #include <dyseg/framework/support/on_demand.h>
+#include <dyseg/ops/elementwise.h>
 
-#include "support/support.h"
+#include "support/function_model.h"
 
 namespace dyseg::test {
 namespace {
 
-using Function = std::function<Tensor(const Tensor&)>;
-
-class Plain : public SegmentationModel {
- public:
-  explicit Plain(Function function) : function_(std::move(function)) {}
-  std::vector<Logits> operator()(const Tensor& image) const override { return {{function_(image), image}}; }
-  int64_t output_count() const override { return 1; }
-  int64_t num_classes() const override { return 3; }
-  int64_t in_channels() const override { return 3; }
-  std::vector<std::string> classifiers() const override { return {}; }
-
- private:
-  Function function_;
-};
-
 /// The error, or "written".
-std::string export_of(const Function& function, const std::string& transforms = "[{type: Normalize}]") {
+std::string export_of(const FunctionModel::Function& function, const std::string& transforms = "[{type: Normalize}]") {
   const TempDir dir;
-  Model model = load_model(source_path("tests/fixtures/format_1/checkpoint/model.safetensors"), nullptr, Device::cpu());
-  model.network = std::make_shared<Plain>(function);
+  Model model = FunctionModel::of(function);
   model.card.transforms = yaml(transforms);
   const std::string error = input_error([&] { DYSEG_PART_FUNCTION("onnx", dyseg_export_onnx)(model, dir / "a.onnx"); });
   return std::filesystem::exists(dir / "a.onnx") ? "written" : error;
 }
 
 TEST(Export, RefusesAnOpWithoutAFormOnlyIfTheResultNeedsIt) {
-  EXPECT_THAT(export_of([](const Tensor& x) { return flip(x, 3); }), HasSubstr("flip: this op has no ONNX form"));
+  EXPECT_THAT(export_of(undescribed), HasSubstr("mystery: this op has no ONNX form"));
   EXPECT_EQ(export_of([](const Tensor& x) {
-              flip(x, 3);
+              undescribed(x);
               return relu(x);
             }),
             "written");
 }
 
 TEST(Export, RefusesWhatWouldHoldForOneImageOnly) {
-  EXPECT_THAT(export_of([](const Tensor& x) { return resize(x, x.plane()); }), HasSubstr("Use resize_like()"));
-  EXPECT_THAT(export_of([](const Tensor& x) { return relu(x.clone()); }),
+  EXPECT_THAT(export_of([](const Tensor& x) {
+                return x - sum(x, {2, 3}) / static_cast<float>(x.plane().area());
+              }),
+              HasSubstr("affine: one of its numbers follows the image's size"));
+  EXPECT_THAT(export_of([](const Tensor& x) { return resize(x, std::max(x.size(2), x.size(3))); }),
+              HasSubstr("resize: one of its numbers follows the image's size"));
+  EXPECT_THAT(export_of([](const Tensor& x) { return x + zeros(x.shape(), x.device()); }),
+              HasSubstr("add: an input follows the image"));
+  EXPECT_THAT(export_of([](const Tensor& x) { return relu(elementwise(std::negate<float>(), x)); }),
               HasSubstr("relu: an input follows the image"));
-  EXPECT_THAT(export_of([](const Tensor& x) { return x.size(2) < x.size(3) ? relu(x) : sigmoid(x); }),
+  EXPECT_THAT(export_of([](const Tensor& x) { return x.size(2) < 1000 ? relu(x) : sigmoid(x); }),
               HasSubstr("other steps for another image"));
   EXPECT_THAT(export_of(relu, "[{type: Resize, keep_ratio: true}]"), HasSubstr("cannot export the transform Resize"));
+}
+
+TEST(Export, TakesAConstantThatAKernelMadeOutsideAnyOp) {
+  EXPECT_EQ(export_of([](const Tensor& x) { return x * elementwise(std::negate<float>(), full({}, 2, x.device())); }),
+            "written");
+}
+
+TEST(Export, SaysSoIfTheModelTakesOnlyEvenSizes) {
+  const auto halves_and_doubles = [](const Tensor& x) {
+    return x + resize(max_pool2d(x, {2, 2}), {x.size(2) / 2 * 2, x.size(3) / 2 * 2});
+  };
+  EXPECT_THAT(log_of([&] { EXPECT_EQ(export_of(halves_and_doubles), "written"); }), HasSubstr("multiples of 32"));
+}
+
+TEST(Export, TakesASizeThatWasReadFromATensor) {
+  EXPECT_EQ(log_of([] { EXPECT_EQ(export_of([](const Tensor& x) { return resize(x, x.plane()); }), "written"); }), "");
 }
 
 }  // namespace

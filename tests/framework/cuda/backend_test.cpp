@@ -1,12 +1,9 @@
 // The CUDA back end's host code and kernels, on the stand-ins.
-#include <set>
-
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/ops/ops.h>
 
 #include "framework/cuda/fixture.h"
-#include "ops/op_cases.h"
 
 namespace dyseg::test {
 namespace {
@@ -24,25 +21,15 @@ TEST_F(StandIn, EverySelfCheckPassesInEveryPrecision) {
   EXPECT_EQ(counters().nccl_sums, 1);
 }
 
-TEST_F(StandIn, SelfChecksCoverEveryOpOfTheTable) {
-  std::set<std::string> seen;
-  const OpObserver observer([&](const Op& op, const Tensor& /*output*/) { seen.insert(op.name()); });
-  const auto inputs_of = [](const auto& shapes, const auto& make) {
-    Tensors inputs(shapes.size());
-    std::transform(shapes.begin(), shapes.end(), inputs.begin(), make);
-    return inputs;
-  };
-  for (const SelfCheck& check : self_checks()) {
-    if (check.name == small_job().name) continue;  // It reads values.
-    check.run(inputs_of(check.inputs, [](const Shape& shape) { return trainable(empty(shape, Device::meta())); }));
-  }
-  const std::set<std::string> checked = seen;
-  for (const OpCase& row : op_cases()) {
-    row.op(inputs_of(row.inputs, [](const Input& input) {
-      return empty(input.shape, Device::meta(), input.classes == 0 ? DType::Float32 : DType::Int32);
-    }));
-  }
-  EXPECT_EQ(seen, checked);
+// Tighter than selfcheck, which has to allow for cards that nobody has tried.
+TEST_F(StandIn, AJobInBFloat16StaysNearFloat32) {
+  const CheckResults expected = small_job().run(Device::cpu());
+  configure(kGpu, tuned(Precision::Bf16));
+  const CheckResults found = small_job().run(kGpu);
+  const auto error_of = [&](size_t result) { return worst_error({found[result]}, {expected[result]}); };
+  EXPECT_LT(error_of(0), 0.01) << "the last loss";
+  EXPECT_LT(error_of(1), 0.1) << "the change of the weights";
+  EXPECT_LT(error_of(2), 0.03) << "the logits afterwards";
 }
 
 TEST_F(StandIn, AHostReadOfDeviceMemoryFails) {
@@ -53,7 +40,7 @@ TEST_F(StandIn, AHostReadOfDeviceMemoryFails) {
 
 TEST_F(StandIn, ASwappedDescriptorFails) {
   faults().swaps_strides = true;
-  EXPECT_EQ(failures_of("conv2d stem"), 6);
+  EXPECT_EQ(failures_of("conv2d"), 6);
   EXPECT_EQ(failures_of("batch_norm"), 3) << "the fused kernels take no descriptor";
 }
 
@@ -82,11 +69,19 @@ TEST_F(StandIn, EnginesFollowTheOptionsAndGiveWayWhenTheyFail) {
   backend(kGpu).allocator().release_cache();
   faults().capacity = memory_stats(kGpu).reserved + (2 << 20);
   EXPECT_EQ(engine_for({Precision::Fp32}, 6), 4) << "engine 3's workspace does not fit";
+  const size_t tight = std::exchange(faults().capacity, size_t{8} << 30);
+  EXPECT_EQ(engine_for({Precision::Fp32}, 6), 3) << "it comes back when there is room again";
+  backend(kGpu).allocator().release_cache();
+  faults().capacity = tight;
   faults().failing_engine = 4;
   const ContextScope layer({nullptr, "head.conv"});
   EXPECT_THAT(message_of<OutOfMemory>([] { engine_for({Precision::Fp32}, 7); }),
               AllOf(HasSubstr("cuda:0 is out of memory in conv2d (head.conv): 3.0 MiB requested"),
                     HasSubstr("other programs")));
+  faults().capacity = size_t{8} << 30;
+  faults().failing_engine = 3;
+  EXPECT_EQ(engine_for({Precision::Fp32}, 6), 4);
+  faults().failing_engine = 4;
   EXPECT_THAT(message_of([] { engine_for({Precision::Fp32}, 6); }),
               HasSubstr("conv2d (head.conv): cudnnBackendExecute failed"));
 }
@@ -108,9 +103,9 @@ TEST_F(StandIn, CudnnAddsToAGradientAndFinishesAFoldedNorm) {
 TEST_F(StandIn, TimingTheEnginesAddsNothingToAGradient) {
   const std::vector<SelfCheck> checks = self_checks();
   const SelfCheck& shared = *std::ranges::find(checks, "conv2d, shared input", &SelfCheck::name);
-  const CheckResults expected = results_of(shared, Device::cpu());
+  const CheckResults expected = shared.run(Device::cpu());
   configure(kGpu, {.deterministic = false, .autotune = true, .path = GpuPath::Graphs});
-  EXPECT_LT(worst_error(results_of(shared, kGpu), expected), 1e-5);
+  EXPECT_LT(worst_error(shared.run(kGpu), expected), 1e-5);
   EXPECT_GT(counters().timings, 0);
 }
 

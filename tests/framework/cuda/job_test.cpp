@@ -7,6 +7,8 @@
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/engine/predictor.h>
+#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/graph/op_scopes.h>
 
 #include "framework/cuda/fixture.h"
 #include "tools/program.h"
@@ -104,6 +106,23 @@ TEST_F(StandInJob, APredictorReplaysARepeatedSize) {
     EXPECT_LE(cv::countNonZero(on_gpu(image) != on_cpu(image)), 1) << i;
   }
   EXPECT_EQ(counters().graph_launches - before, 3) << "two plain runs, a first one and a rehearsal come before";
+}
+
+TEST_F(StandInJob, EachPredictorHasItsOwnPrecision) {
+  const cv::Mat scene = read_bgr(dir / "scenes/images/val_000.png")(cv::Rect(0, 0, 64, 48));
+  const Predictor exact(dir / "first", {.device = "cuda"});
+  const Predictor rounded(dir / "first", {.device = "cuda", .precision = "bf16"});
+  const auto convolves_in_bf16 = [&](const Predictor& predictor) {
+    bool seen = false;
+    const OpObserver observer([&](const Op& /*op*/, const Tensor& output) {
+      seen |= output.device() == kGpu && output.dtype() == DType::BFloat16;
+    });
+    predictor(scene);
+    return seen;
+  };
+  EXPECT_TRUE(convolves_in_bf16(rounded));
+  EXPECT_FALSE(convolves_in_bf16(exact));
+  EXPECT_EQ(options_of(kGpu).path, GpuPath::Plain) << "the device is left as it was";
 }
 
 TEST_F(StandInJob, TwoRanksSumThroughNccl) {

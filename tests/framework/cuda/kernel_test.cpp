@@ -50,7 +50,7 @@ SelfCheck block_of(const Shape& x) {
     const Tensor thinned = keeping_type::dropout(keeping_type::avg_pool2d(y, {2, 2, 0, true}), 0.2F);
     return Tensors{keeping_type::adaptive_avg_pool2d(thinned, 2) + keeping_type::adaptive_avg_pool2d(z, 2), y, z};
   };
-  return {"block", {x, {x[1]}, {x[1]}}, run};
+  return check_of("block", {x, {x[1]}, {x[1]}}, run);
 }
 
 class Kernels : public StandIn, public testing::WithParamInterface<bool> {
@@ -78,13 +78,13 @@ TEST_P(Kernels, AMissingBarrierFails) {
 TEST_P(Kernels, NormsPoolsAndDropoutMatchTheCpuAtEveryWidthOnRaggedShapes) {
   for (const Shape& x : {Shape{2, 1, 31, 33}, Shape{3, 5, 7, 9}, Shape{2, 6, 23, 19}, Shape{1, 12, 17, 21},
                          Shape{2, 24, 13, 11}, Shape{1, 259, 5, 3}, Shape{2, 2056, 5, 5}}) {
-    const CheckResults expected = results_of(block_of(x), Device::cpu());
+    const CheckResults expected = block_of(x).run(Device::cpu());
     for (const Precision precision : {Precision::Fp32, Precision::Bf16}) {
       configure(kGpu, tuned(precision, GpuPath::Plain));
-      const CheckResults narrow = results_of(block_of(x), kGpu);
+      const CheckResults narrow = block_of(x).run(kGpu);
       configure(kGpu, tuned(precision));
       const Tally tally;
-      const CheckResults wide = results_of(block_of(x), kGpu);
+      const CheckResults wide = block_of(x).run(kGpu);
       EXPECT_LT(worst_error(wide, expected), tolerance_of(precision)) << x.to_string();
       EXPECT_LT(worst_error(wide, narrow), tolerance_of(precision) / 5) << x.to_string();
       const int64_t width = std::gcd(x[1], precision == Precision::Bf16 ? 8 : 4);

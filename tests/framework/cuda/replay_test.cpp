@@ -154,12 +154,16 @@ TEST_F(Replaying, AnotherThreadCanUseTheGpuDuringACapture) {
 }
 
 TEST_F(Replaying, InferenceAtARepeatedSizeIsOneLaunchAndGivesTheSame) {
-  const auto model =
-      build<SegmentationModel>(yaml("{type: PSPNet, num_classes: 3, pp_out_channels: 8, bin_sizes: [1, 2], backbone: "
-                                    "{type: ResNet18_vd, base_channels: 2}}"));
+  const Model whole({yaml("{type: PSPNet, num_classes: 3, pp_out_channels: 8, bin_sizes: [1, 2], backbone: "
+                          "{type: ResNet18_vd, base_channels: 2}}"),
+                     {},
+                     {},
+                     {}},
+                    kGpu);
+  const auto& model = whole.network;
   model->initialize(kGpu, RandomKey(1));
   model->set_training(false);
-  ForwardPass forward(*model, kGpu);
+  ForwardPass forward(whole);
   const NoGrad no_grad;
   for (const int64_t width : {24, 33}) {
     int64_t launches = 0;

@@ -71,11 +71,10 @@ TEST_P(Steps, NeitherWaitNorAllocateAndStopUpdatingAtABadLoss) {
 
 // The rate falls at each step, and the heads have dropout.
 TEST_P(Steps, TwentyReplayedEqualTwentyEagerWithEvaluationsAndAResumeBetween) {
-  const auto train_on = [&](GpuPath path, TrainOptions options) {
+  const auto train_on = [&](GpuPath path, const TrainOptions& options) {
     configure(kGpu, tuned(GetParam().precision, path));
-    options.workers = 0;
-    options.device = kGpu;
-    EXPECT_THAT(log_of([&] { train(config(), options); }), testing::Not(HasSubstr("without a CUDA graph")));
+    EXPECT_THAT(log_of([&] { run_training(config(), options, {kGpu}); }),
+                testing::Not(HasSubstr("without a CUDA graph")));
   };
   train_on(GpuPath::Eager, {.save_dir = dir / "eager"});
   EXPECT_EQ(counters().graph_launches, 0);

@@ -17,6 +17,7 @@ dyseg_add_stand_in(cublas ${CUDAToolkit_VERSION_MAJOR} cublas.cpp)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NCCL_INCLUDE_DIR)
   dyseg_add_stand_in(nccl 2 nccl.cpp)
+  set_property(GLOBAL APPEND PROPERTY DYSEG_IMPORTERS stand_in_nccl)  # It sums through the ranks.
 endif()
 # NCCL's header brings in cuda_runtime.h, which has to come before the macros that stand in for gridDim and its kin.
 target_compile_options(third_party::cuda INTERFACE

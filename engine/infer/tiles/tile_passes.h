@@ -1,0 +1,75 @@
+// How a model gives its whole-image answer from tiles.
+//
+// Each value of the trace is a plane, of which a tile computes a box, or is small and held whole. An op that pools a
+// plane needs every tile, so what follows it waits for a later pass over the tiles.
+#pragma once
+
+#include <dyseg/engine/infer/traced_pass.h>
+
+namespace dyseg {
+
+/// One of `count` tiles. It has the same share of every plane, whatever that plane's grid.
+struct TilePlace {
+  Box share_of(Size2 plane) const;
+
+  Size2 index, count;
+  int64_t margin = 0;  ///< For plans, as shares differ by a cell.
+};
+
+/// Where a tile gets what it does not compute, and where its results go.
+class TileStore {
+ public:
+  virtual ~TileStore() = default;
+  /// Of the image, or of a plane that an earlier pass has written.
+  virtual Tensor read(int value, const Box& box) = 0;
+  virtual void write(int value, const Box& box, const Tensor& values) = 0;
+};
+
+class TilePasses {
+ public:
+  /// From the trace or, if that cannot be tiled, from what the model's tiling() says by hand.
+  explicit TilePasses(const TracedPass& pass);
+
+  /// Why tiles cannot give the whole image's answer, or "". Only then may the rest be used.
+  const std::string& obstacle() const { return obstacle_; }
+  const Trace& trace() const { return trace_; }
+  int count() const { return stage_[trace_.output] + 1; }
+
+  /// A plane that one pass computes and later ones read.
+  struct Kept {
+    int first_pass, last_pass;
+  };
+  const std::map<int, Kept>& kept() const { return kept_; }
+  size_t bytes_of(int value) const { return trace_.shapes[value].count() * size_of(trace_.dtypes[value]); }
+
+  /// The box of each value that a tile needs in a pass. Unless planes are kept, each pass starts from the image.
+  std::vector<Box> needs(int pass, const TilePlace& place, bool keeps) const;
+  /// Adds to `whole`, which starts as the trace's constants, what the passes before `pass` have made known.
+  void prepare(int pass, Tensors& whole) const;
+  /// Joins what the tile contributes into `whole`, and writes kept planes and the output.
+  void run(int pass, const TilePlace& place, bool keeps, Tensors& whole, TileStore& store) const;
+
+ private:
+  enum class Role { Whole, Plane, Pooled };
+  class Tile;
+
+  std::string assign_roles();
+  std::string assign_role(const Trace::Step& step, const Reach& reach);
+  void find_kept();
+  /// The box that a step works on: of its result or, if it pools, of its input. It is empty if the step does not run.
+  Box work_of(const Trace::Step& step, int pass, const TilePlace& place, bool keeps,
+              const std::vector<Box>& needs) const;
+  void run_step(size_t index, const Box& work, const TilePlace& place, bool keeps, Tile& tile, Tensors& whole,
+                TileStore& store) const;
+
+  Trace trace_;
+  std::vector<Reach> reaches_;  // By step.
+  std::string obstacle_;
+  // By value.
+  std::vector<Role> roles_;
+  std::vector<int> stage_;  // The passes that must be over before it is known.
+  std::vector<int> first_pass_;
+  std::map<int, Kept> kept_;
+};
+
+}  // namespace dyseg

@@ -1,0 +1,90 @@
+// Trains, evaluates and exports from a program, as the commands of the same names do.
+//
+// Jobs and Predictors take turns, because each plans with all of the memory. None writes to the console, handles a
+// signal or ends the process. Failures are Errors.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <dyseg/framework/error.h>
+
+namespace dyseg {
+
+struct JobProgress {
+  std::string_view task;  ///< "train", "eval", "tiles" and others. One may run inside another.
+  int64_t done, total;
+};
+
+/// The fields are the flags of the same names.
+struct JobOptions {
+  std::string config = {};
+  std::vector<std::string> opts = {}, plugins = {};
+  std::string device = "auto", precision = {}, gpu_path = "tuned";
+  std::optional<int64_t> threads = {}, num_workers = {};
+  /// In bytes. They are the whole process's, and hold until the next job or Predictor sets its own.
+  std::optional<size_t> memory_limit = {}, host_memory_limit = {};
+  std::string spill_dir = {};
+  bool deterministic = false, autotune = false, cudnn_norm = false, fused_norm = false;
+
+  // Both are called on the job's own thread.
+  /// When a task starts, and after each of its steps.
+  std::function<void(const JobProgress&)> on_progress = nullptr;
+  /// Once it says true, the job throws Cancelled. Training first saves a checkpoint.
+  std::function<bool()> is_cancelled = nullptr;
+};
+
+class Cancelled : public Error {
+ public:
+  Cancelled() : Error("interrupted") {}
+};
+
+struct TrainOptions {
+  std::string save_dir = "output";
+  int64_t save_interval = 1000;
+  int64_t log_iters = 10;
+  int64_t keep_checkpoint_max = 5;
+  bool do_eval = false;
+  bool use_tensorboard = false;
+  std::string resume_model = {};  ///< A checkpoint, or "auto" for the latest in save_dir if there is one.
+  bool overwrite = false;
+  std::optional<int64_t> early_stop_intervals = {};
+  std::optional<int64_t> seed = {};  ///< By default 0, or the resumed run's.
+  /// In the place of the config's.
+  std::optional<int64_t> iters = {}, batch_size = {};
+  std::optional<double> learning_rate = {};
+};
+
+void train(const JobOptions& job, const TrainOptions& options = {});
+
+/// Laid over the config's `test_config`.
+struct ViewOptions {
+  bool is_slide = false, aug_eval = false, flip_horizontal = false, flip_vertical = false;
+  std::vector<double> crop_size = {}, stride = {}, scales = {};
+};
+
+struct EvaluateOptions {
+  std::string model_path = "output";
+  std::string json = {}, report = {};
+  ViewOptions views = {};
+};
+
+struct Scores {
+  double miou, accuracy, kappa, dice;
+  std::vector<std::string> class_names;
+  std::vector<double> class_iou;  ///< NaN for a class that is neither labelled nor predicted.
+};
+
+Scores evaluate(const JobOptions& job, const EvaluateOptions& options = {});
+
+/// It needs no config.
+void export_onnx(const JobOptions& job, const std::string& model_path, const std::string& output);
+
+/// Gets every line of the log, from any thread, one at a time. Without one, warnings go to standard error.
+void set_message_handler(std::function<void(bool is_warning, const std::string& text)> handler);
+
+}  // namespace dyseg

@@ -1,0 +1,152 @@
+#include <algorithm>
+
+#include <dyseg/data/planes/spool.h>
+#include <dyseg/engine/jobs/job.h>
+#include <dyseg/engine/jobs/path_check.h>
+#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/backend/memory_limit.h>
+#include <dyseg/framework/plugin.h>
+#include <dyseg/framework/ranks/machine_share.h>
+#include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/thread_modes.h>
+
+namespace dyseg {
+namespace {
+
+GpuPath parse_path(const std::string& text) {
+  if (text == "tuned") return GpuPath::Graphs;
+  if (text == "eager") return GpuPath::Eager;
+  if (text == "plain") return GpuPath::Plain;
+  throw InputError("--gpu_path must be tuned, eager or plain, found '{}'", text);
+}
+
+}  // namespace
+
+std::unique_lock<std::recursive_mutex> take_turn() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+Precision parse_precision(const std::string& text) {
+  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+    if (text == name_of(precision)) return precision;
+  }
+  throw InputError("--precision must be fp32, tf32 or bf16, found '{}'.{}", text,
+                   text == "fp16" ? " Use bf16, which needs no loss scaling." : "");
+}
+
+Job::Job(const JobOptions& options, std::vector<Override> earlier) : options_(options) {
+  for (const std::string& assignment : options.opts) earlier.push_back({assignment});
+  for (const std::string& path : options.plugins) load_plugin(path);
+  if (!options.config.empty()) config_.emplace(options.config, earlier);
+  outer_ = std::exchange(modes().job, &options);
+}
+
+Job::~Job() {
+  modes().job = outer_;
+  set_thread_count(threads_before_);
+  if (device_before_) configure(device_before_->first, device_before_->second);
+}
+
+const Config& Job::config() const {
+  if (!config_) throw InputError("this job needs a config");
+  return *config_;
+}
+
+void Job::check_options() const {
+  constexpr int64_t kMostThreads = 1024;
+  if (!config_ && !options_.opts.empty()) throw InputError("--opts changes a config, so it needs --config");
+  if (std::max(options_.threads, options_.num_workers) > kMostThreads)
+    throw InputError("--threads and --num_workers take at most {}", kMostThreads);
+  if (options_.threads.value_or(1) < 1 || options_.num_workers.value_or(0) < 0)
+    throw InputError("--threads takes at least 1, and --num_workers at least 0");
+  if (options_.autotune && options_.deterministic)
+    throw InputError("--autotune may choose another engine in each run, which --deterministic rules out");
+  if (!options_.spill_dir.empty() && !find_spill_folder(options_.spill_dir, 0))
+    throw InputError("--spill_dir: '{}' is not a folder on a disk that can be written", options_.spill_dir);
+}
+
+Device Job::start_device() {
+  check_options();
+  set_thread_count(static_cast<int>(options_.threads.value_or(default_thread_count())));
+  const auto [device, description] = choose_device(options_.device);
+  const int64_t on_gpus = sum_over_ranks({device == Device::cpu() ? 0 : 1})[0];
+  if (on_gpus != 0 && on_gpus != rank_count())
+    throw InputError("only {} of {} ranks have a GPU. Give each one, or use --device cpu.", on_gpus, rank_count());
+  device_before_.emplace(device, options_of(device));
+  ComputeOptions compute = compute_options(device, parse_path(options_.gpu_path));
+  configure(device, compute);
+  if (on_any_rank(!supports(device, compute.precision))) {  // Ranks on a mix of cards must still compute alike.
+    compute.precision = Precision::Fp32;
+    configure(device, compute);
+  }
+  limit_memory(device, {options_.memory_limit, options_.host_memory_limit});
+  log_info("Device: {}. Precision: {}.", description, name_of(compute.precision));
+  if (on_gpus > 0 && options_.precision.empty() && compute.precision == Precision::Tf32)
+    log_info("--precision bf16 is faster, and takes less memory.");
+  if (on_gpus > 0 && compute.path != GpuPath::Plain && on_any_rank(!passes_path_check(device, compute))) {
+    ComputeOptions plain = compute_options(device, GpuPath::Plain);
+    plain.precision = compute.precision;
+    configure(device, plain);
+  }
+  if (rank_count() > 1)
+    log_info("Processes: {}, each with {}; {} on this machine.", rank_count(),
+             on_gpus > 0 ? "a GPU of its own" : "its own CPU threads", local_rank_count());
+  return device;
+}
+
+Device Job::start_device_or_meta() {
+  if (options_.device != "meta") return start_device();
+  configure(Device::meta(), compute_options(Device::meta(), parse_path(options_.gpu_path)));
+  return Device::meta();
+}
+
+ComputeOptions Job::compute_options(Device device, GpuPath path) const {
+  if (options_.cudnn_norm && options_.fused_norm) throw InputError("--cudnn_norm and --fused_norm exclude each other");
+  const Precision usual = device == Device::cpu() ? Precision::Fp32 : Precision::Tf32;
+  return {.precision = options_.precision.empty() ? usual : parse_precision(options_.precision),
+          .deterministic = options_.deterministic,
+          .autotune = options_.autotune,
+          .fused_norm = options_.fused_norm || (path != GpuPath::Plain && !options_.cudnn_norm),
+          .path = path};
+}
+
+int Job::workers() const {
+  return static_cast<int>(options_.num_workers.value_or(std::clamp(thread_count() / 2, 1, 8)));
+}
+
+Model Job::load(const std::string& file, Device device) const {
+  Model model = load_model(file, config_ ? &*config_ : nullptr, device);
+  log_info("There are {0}/{0} variables loaded into {1}, from {2}.", model.network->state().size(),
+           model.card.model["type"].as_text(), file);
+  return model;
+}
+
+InferenceOptions Job::inference_options(Value test_config, const ViewOptions& views) const {
+  const auto lay_over = [&](const char* key, bool given, Value value, const char* its_switch) {
+    if (!given) return;
+    value.set_origin({"the command line", ""});
+    test_config.set(key, std::move(value));
+    if (test_config[its_switch].is_null() || !test_config[its_switch].as_boolean()) {
+      throw InputError("--{} has no effect without --{}. Add that too.", key, its_switch);
+    }
+  };
+  lay_over("is_slide", views.is_slide, Value::boolean(true), "is_slide");
+  if (!views.crop_size.empty()) test_config.erase("stride");  // It was chosen for another window.
+  lay_over("crop_size", !views.crop_size.empty(), Value::numbers(views.crop_size), "is_slide");
+  lay_over("stride", !views.stride.empty(), Value::numbers(views.stride), "is_slide");
+  if (views.aug_eval) {  // As in PaddleSeg, the switch puts the flags in the place of all three of the config's
+                         // settings.
+    for (const char* key : {"scales", "flip_horizontal", "flip_vertical"}) test_config.erase(key);
+  }
+  lay_over("aug_eval", views.aug_eval, Value::boolean(true), "aug_eval");
+  lay_over("scales", !views.scales.empty(), Value::numbers(views.scales), "aug_eval");
+  lay_over("flip_horizontal", views.flip_horizontal, Value::boolean(true), "aug_eval");
+  lay_over("flip_vertical", views.flip_vertical, Value::boolean(true), "aug_eval");
+  InferenceOptions options(test_config);
+  options.spill_dir = options_.spill_dir;
+  return options;
+}
+
+}  // namespace dyseg

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <mutex>
+
+#include <dyseg/engine/infer/inference.h>
+#include <dyseg/engine/jobs.h>
+#include <dyseg/engine/weights/model_file.h>
+
+namespace dyseg {
+
+/// Jobs and Predictors hold this while they work. A job's callback may use a Predictor.
+std::unique_lock<std::recursive_mutex> take_turn();
+
+/// `text` is as for --precision.
+Precision parse_precision(const std::string& text);
+
+/// What every job does first. While it lives, this thread reports to its options' callbacks. Afterwards the thread
+/// count and the device's options are as they were.
+class Job {
+ public:
+  /// Loads the plugins and any config. `earlier` overrides are applied before the options' own.
+  explicit Job(const JobOptions& options, std::vector<Override> earlier = {});
+  ~Job();
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+
+  /// Throws InputError if there is none.
+  const Config& config() const;
+  /// Applies the thread count, the precision and the memory limits, and logs the choice. A GPU that fails the check of
+  /// the tuned path gets the plain one.
+  Device start_device();
+  /// The same, but "meta" is allowed too. It stands for a GPU that the options have configured.
+  Device start_device_or_meta();
+  int workers() const;
+
+  /// load_model(), and a line in the log.
+  Model load(const std::string& file, Device device) const;
+  InferenceOptions inference_options(Value test_config, const ViewOptions& views) const;
+
+ private:
+  void check_options() const;
+  ComputeOptions compute_options(Device device, GpuPath path) const;
+
+  std::unique_lock<std::recursive_mutex> turn_ = take_turn();
+  const JobOptions& options_;
+  std::optional<Config> config_;
+  const JobOptions* outer_ = nullptr;
+  int threads_before_ = thread_count();
+  std::optional<std::pair<Device, ComputeOptions>> device_before_;
+};
+
+}  // namespace dyseg

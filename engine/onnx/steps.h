@@ -1,0 +1,11 @@
+#pragma once
+
+#include <dyseg/engine/onnx/graph.h>
+#include <dyseg/engine/onnx/probes.h>
+
+namespace dyseg {
+
+/// Writes each step in its op's form, and returns the name of the output. Throws InputError, with the op's name.
+std::string write_steps(OnnxGraph& graph, const Probes& probes, const std::string& input);
+
+}  // namespace dyseg

@@ -1,0 +1,72 @@
+// The ops that a function runs, as data. Tiling, folding and export all start from it.
+#pragma once
+
+#include <map>
+
+#include <dyseg/framework/op_description.h>
+
+namespace dyseg {
+
+/// Values are known by their index.
+struct Trace {
+  static constexpr int kAbsent = -1;
+  static constexpr int kInput = 0;
+
+  struct Step {
+    OpCall call;  ///< Its op is null if that has no description.
+    Context where;
+    std::vector<int> inputs;
+    int output;
+  };
+
+  /// What does not depend on the input.
+  struct Constant {
+    Tensor on(Device device) const;
+
+    Shape shape;
+    DType dtype;
+    Tensor values = {};  ///< If undefined, all are `fill`.
+    float fill = 0;
+  };
+
+  /// Why the steps cannot stand in for the function, or "".
+  std::string obstacle() const;
+  struct Difference {
+    Context where;
+    bool is_in_constant;
+  };
+  /// The first in their ops, in how they are joined, or in their constants. Shapes and attributes do not count.
+  std::optional<Difference> difference_from(const Trace& other) const;
+  /// Joins each op with those that it can absorb.
+  void fold();
+  /// A tensor for each value, of which only the constants are defined.
+  Tensors constants_on(Device device) const;
+  /// `values` are from constants_on(). Each result is freed after its last use.
+  Tensor run(Tensors values, const Tensor& input) const;
+
+  std::vector<Shape> shapes;
+  std::vector<DType> dtypes;
+  std::map<int, Constant> constants;
+  std::vector<Step> steps;  ///< Only those that the output needs.
+  int output = kInput;
+  std::string untraced = {};  ///< Names the first use of a value that no op has made.
+};
+
+/// Runs `function` on `input`, which is meant to be on the meta device. Each pair in `weights` is a tensor that it may
+/// use, and the one that has its values.
+Trace trace_of(const std::function<Tensor(const Tensor&)>& function, const Tensor& input,
+               const std::vector<std::pair<Tensor, Tensor>>& weights = {});
+
+/// The framework reports here. Outside trace_of(), these do nothing.
+namespace tracing {
+
+void note_start(const Op& op);
+void note_result(const Op& op, const Tensor& output);
+void note_filled(const Tensor& tensor, float fill);
+/// `values` is called only if they are needed.
+void note_values(const Tensor& tensor, const std::function<Tensor()>& values);
+/// `copy` has the stored elements of `original` from `first` on.
+void note_copy(const Tensor& copy, const Tensor& original, int64_t first);
+
+}  // namespace tracing
+}  // namespace dyseg
