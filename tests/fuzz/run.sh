@@ -8,18 +8,18 @@ parsers=("${@:2}")
 ((${#parsers[@]})) || parsers=(pickle safetensors lists annotations)
 
 tools/setup.sh build fuzz
-targets=dyseg build cpu
+targets=dyseg_open build cpu -DDYSEG_TESTS=ON
 mkdir -p build-fuzz
 cd build-fuzz
 
 # Only the parsers and what they write into are instrumented. They take the place of the library's own copies.
 clang=$(command -v clang++-22 || command -v clang++)
 sanitizers=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
-printf '../%s.cpp\n' tests/fuzz/targets data/{list_file,text_file,annotations/{parse,draw}} \
-  framework/{pickle,pdparams,safetensors,stored_array,shape,tensor,text,cpu/host_memory} |
+printf '../%s.cpp\n' tests/fuzz/targets data/{datasets/{list_file,text_file},annotations/{parse,draw}} \
+  framework/{weights/{pickle,pdparams,safetensors,stored_array},shape,tensor,support/text,cpu/host_memory} |
   xargs -n 1 -P "$(nproc)" "$clang" -std=c++20 -O1 -gline-tables-only -w -DFMT_HEADER_ONLY "${sanitizers[@]}" \
     -I../build-cpu/include -isystem /usr/include/opencv4 -c
-"$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build-cpu/lib -Wl,-rpath,"$PWD/../build-cpu/lib" \
+"$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build-cpu/tests/lib -Wl,-rpath,"$PWD/../build-cpu/tests/lib" \
   -ldyseg -lopencv_core -lopencv_imgproc
 
 mkdir -p corpus/{pickle,safetensors,lists,annotations} root

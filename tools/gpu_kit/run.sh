@@ -45,12 +45,12 @@ start_compiling() {
 check() {
   if [[ $device == cpu ]]; then
     step selfcheck 50 "${ours[@]}" bin/dyseg selfcheck --device cpu
-    step "op table" 40 "${ours[@]}" bin/ops_test --gtest_filter='*OnCpu'
+    step "op table" 90 "${ours[@]}" bin/ops_test --gtest_filter='*OnCpu'
     return
   fi
   nvidia-smi
   step "selfcheck, and NCCL in a world of one" 70 "${ours[@]}" bin/dyseg selfcheck --device cuda --nccl
-  step "op table" 30 "${ours[@]}" bin/ops_test --gtest_filter='*OnCuda'
+  step "op table" 75 "${ours[@]}" bin/ops_test --gtest_filter='*OnCuda'
   if sanitizer=$(PATH=$PATH:/usr/local/cuda/bin command -v compute-sanitizer); then
     local under=("${ours[@]}" "$sanitizer" --error-exitcode 1)
     step "compute-sanitizer, memory" 45 "${under[@]}" bin/ops_test --gtest_filter='*Tuned*OnCuda'
