@@ -35,7 +35,7 @@ ls output/report.html output/result/added_prediction/val_000.png model.onnx
   c++ -std=c++20 -fsyntax-only -I "$prefix/include" -isystem /usr/include/opencv4 -x c++ -
 
 library=$(find "$prefix" -name libdyseg.so)
-if nm -DC --defined-only "$library" | grep -E ' dyseg::(trace_of|run_training|pyramid_conv2d|backend)\('; then
+if nm -DC --defined-only "$library" | grep -E ' dyseg::(tiled_logits|run_training|pyramid_conv2d|backend)\('; then
   fail "the library exports what is not installed"
 fi
 [[ $(uname -m) != x86_64 || $(readelf -n "$library") == *x86-64-v3* ]] || fail "the library does not say that it needs AVX2"
