@@ -108,6 +108,7 @@ OpCall Op::call(const Tensor& output) const {
 }
 
 Tensor Op::record(Tensor output, Backward backward, Remake remake) const {
+  if (backward && !NoGrad::active()) warn_of_lost_gradients(inputs_);
   const auto needs_grad = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
   if (backward && !NoGrad::active() && std::any_of(inputs_.begin(), inputs_.end(), needs_grad)) {
     if (!remake) remake = remake_if_chosen(*this, output);
@@ -116,7 +117,6 @@ Tensor Op::record(Tensor output, Backward backward, Remake remake) const {
     if (remake)
       output.impl().recipe = std::make_shared<Recipe>(Recipe{std::move(remake), output.impl().storage->version});
   }
-  if (backward && !NoGrad::active()) warn_of_lost_gradients(inputs_);
   output.impl().has_left_graph = false;
   tracing::note_result(*this, output);
   if (modes().op_observer != nullptr) (*modes().op_observer)(*this, output);

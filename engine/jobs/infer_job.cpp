@@ -71,6 +71,15 @@ class ResultWriter : public Receiver {
   cv::Mat ids_;
 };
 
+void announce(Segmenter& segmenter, const std::vector<ImageJob>& images, bool all_must_fit) {
+  try {
+    segmenter.announce(images);
+  } catch (const InputError& error) {
+    if (all_must_fit) throw;
+    log_line(LogLevel::OwnWarning, fmt::format("Not every image will run. {}", error.what()));
+  }
+}
+
 std::vector<std::string> paths_of_failures(const std::vector<InferInput>& inputs, const std::vector<int64_t>& failed) {
   std::vector<std::string> paths;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -103,12 +112,7 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     });
   }
   Segmenter segmenter(model, options);
-  try {
-    segmenter.announce(images);
-  } catch (const InputError& error) {
-    if (inputs.size() == 1) throw;
-    log_line(LogLevel::OwnWarning, fmt::format("Not every image will run. {}", error.what()));
-  }
+  announce(segmenter, images, inputs.size() == 1);
   const int64_t classes = model.network->num_classes();
   std::optional<ClassAreas> table;
   if (outputs.save_areas && rank() == 0) table.emplace(outputs.save_dir + "/areas.csv", model.card.class_names);

@@ -96,6 +96,7 @@ std::optional<SizeFormula> Probes::formula_for(size_t step, size_t attribute) co
       return earlier == 0 ? Trace::kInput : trace.steps[earlier - 1].output;
     };
     std::vector<Shape> shapes;
+    shapes.reserve(traces_.size());
     for (const Trace& trace : traces_) shapes.push_back(trace.shapes[value_in(trace)]);
     if (auto formula = fit_to_value(value_in(traces_[0]), shapes, wanted)) return formula;
   }

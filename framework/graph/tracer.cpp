@@ -50,11 +50,12 @@ class Tracer {
     trace_.output = index_of(output);
     std::set<int> used{trace_.output};
     if (unknown_.contains(trace_.output)) trace_.untraced = "the model's result";
-    for (auto step = trace_.steps.rbegin(); step != trace_.steps.rend(); ++step) {
-      if (!used.contains(step->output)) continue;
-      for (const int input : step->inputs) {
+    for (size_t s = trace_.steps.size(); s-- > 0;) {
+      const Trace::Step& step = trace_.steps[s];
+      if (!used.contains(step.output)) continue;
+      for (const int input : step.inputs) {
         used.insert(input);
-        if (unknown_.contains(input)) trace_.untraced = "an input of " + step->where.describe();
+        if (unknown_.contains(input)) trace_.untraced = "an input of " + step.where.describe();
       }
     }
     std::erase_if(trace_.steps, [&](const Trace::Step& step) { return !used.contains(step.output); });

@@ -44,7 +44,7 @@ Array exact_cross_entropy(const Arrays& in, const Attributes& a) {
   double counted = 0;
   for (size_t p = 0; p < probabilities.values.size(); ++p) {
     if (in[1].values[p] == ignored) continue;
-    const double weight = in[2].value_or(static_cast<int64_t>(in[1].values[p]), 1);
+    const double weight = in[2].value_or(static_cast<int64_t>(in[1].values[p]), 1.0);
     loss -= weight * std::log(probabilities.values[p]);
     counted += weight;
   }

@@ -148,6 +148,26 @@ Tensor compute_box(const Reach& reach, const Tensors& inputs, const Box& box) {
 
 int boxes_checked = 0;
 
+void check_local(const Reach& reach, const Tensors& inputs, const Tensor& whole, Size2 most) {
+  const auto near = testing::DoubleNear(1e-5 * largest_magnitude(values_of(whole)));
+  for (const Box& box : tiles_of(Box::of(whole.plane()), most)) {
+    ++boxes_checked;
+    const Tensor part = compute_box(reach, inputs, box);
+    const Size2 corner = reach.corner ? reach.corner(box) : box.corner();
+    ASSERT_THAT(values_of(cut(part, {corner.height, corner.width, part.size(2), part.size(3)}, box)),
+                testing::Pointwise(near, values_of(cut(whole, Box::of(whole.plane()), box))));
+  }
+}
+
+void check_pooled(const Reach& reach, const Tensors& inputs, const Tensor& whole, Size2 most) {
+  Tensor joined;
+  for (const Box& box : tiles_of(Box::of(inputs[0].plane()), most)) {
+    const Tensor part = compute_box(reach, inputs, box);
+    joined = !joined.defined() ? part : reach.join == nullptr ? joined + part : reach.join(joined, part);
+  }
+  EXPECT_LT(relative_error(joined, whole), 1e-5);
+}
+
 /// Boxes as small as a pixel give what the whole plane does, and so do the parts of a pooling together.
 void check_reach(const Row& row, const OpTrial& trial) {
   const NoGrad no_grad;
@@ -160,24 +180,9 @@ void check_reach(const Row& row, const OpTrial& trial) {
   if (!called || called->first.op != &row.op || row.op.reach == nullptr || whole.count() > 5000) return;
   const auto& [call, inputs] = *called;
   const Reach reach = row.op.reach(call);
-  if (reach.kind == Reach::Kind::Global) return;
   for (const Size2 most : {Size2(1, 2), Size2(3, 4)}) {
-    Tensor joined;
-    for (const Box& box : tiles_of(Box::of((reach.kind == Reach::Kind::Local ? whole : inputs[0]).plane()), most)) {
-      ++boxes_checked;
-      const Tensor part = compute_box(reach, inputs, box);
-      if (reach.kind == Reach::Kind::Pooled) {
-        joined = !joined.defined() ? part : reach.join == nullptr ? joined + part : reach.join(joined, part);
-        continue;
-      }
-      const Size2 corner = reach.corner ? reach.corner(box) : box.corner();
-      const auto found = values_of(cut(part, {corner.height, corner.width, part.size(2), part.size(3)}, box));
-      ASSERT_THAT(found, testing::Pointwise(testing::DoubleNear(1e-5 * largest_magnitude(values_of(whole))),
-                                            values_of(cut(whole, Box::of(whole.plane()), box))));
-    }
-    if (joined.defined()) {
-      EXPECT_LT(relative_error(joined, whole), 1e-5);
-    }
+    if (reach.kind == Reach::Kind::Local) check_local(reach, inputs, whole, most);
+    if (reach.kind == Reach::Kind::Pooled) check_pooled(reach, inputs, whole, most);
   }
 }
 

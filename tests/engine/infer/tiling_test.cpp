@@ -109,6 +109,7 @@ TEST(ExactTiling, HoldsForRandomNetworks) {
   RandomStream random(RandomKey(8));
   for (int trial = 0; trial < 90; ++trial) {
     std::vector<std::pair<int64_t, int64_t>> layers;
+    layers.reserve(6);
     for (int64_t depth = 0; depth < 6; ++depth)
       layers.emplace_back(random.integer(0, std::ssize(kLayers) - 1), random.integer(0, depth));
     const Model model = FunctionModel::of([&](const Tensor& image) {

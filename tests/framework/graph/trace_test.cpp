@@ -15,6 +15,7 @@ Trace traced(const Function& function) { return trace_of(function, empty(kShape,
 
 std::vector<std::string> names_of(const Trace& trace) {
   std::vector<std::string> names;
+  names.reserve(trace.steps.size());
   for (const Trace::Step& step : trace.steps) names.emplace_back(step.where.op);
   return names;
 }
@@ -81,7 +82,7 @@ TEST(Gradients, PassThroughViewAndCastAndACopyThatDropsThemWarns) {
   sum(cast(cast((x * 2).view({6}), DType::BFloat16), DType::Float32)).backward();
   EXPECT_THAT(x.grad().to_vector(), testing::Each(2));
   EXPECT_EQ(log_of([&] { relu(x.clone() + (x * 2).detach()); }), "") << "a copy of a weight, and detach(), are meant";
-  EXPECT_THAT(log_of([&] { relu((x * 2).clone()); }), HasSubstr("relu: an input came through clone()"));
+  EXPECT_THAT(log_of([&] { (x * 2).clone() + x; }), HasSubstr("add: an input came through clone()"));
 }
 
 TEST(Recompute, GoesByEachOpsOwnCostAndGivesTheSameGradient) {
