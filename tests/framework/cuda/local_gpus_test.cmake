@@ -1,6 +1,6 @@
 # Which architectures a local build takes, with scripts in the place of nvidia-smi and nvcc. Run with -DWORK=<folder>.
 cmake_minimum_required(VERSION 3.25)
-include(${CMAKE_CURRENT_LIST_DIR}/../../cmake/LocalGpus.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/../../../cmake/LocalGpus.cmake)
 
 function(write_program name text)
   file(WRITE ${WORK}/${name} "#!/bin/sh\n${text}\n")
