@@ -21,6 +21,7 @@ foreach(name IN LISTS names)
   endforeach()
 endforeach()
 
+list(FILTER OBJECTS INCLUDE REGEX "\\.o$")  # Precompiled headers are among them.
 execute_process(COMMAND ${NM} --undefined-only ${OBJECTS} OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL " _Z[A-Z]*5dyseg[A-Za-z0-9_]*" imported "${listing}")
 list(REMOVE_DUPLICATES imported)
