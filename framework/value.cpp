@@ -136,7 +136,7 @@ std::string Value::to_json() const {
   for (const Value& child : children_) {
     parts.push_back(kind_ == Kind::Map ? json_quoted(child.key_) + ": " + child.to_json() : child.to_json());
   }
-  return kind_ == Kind::Map ? "{" + join(parts) + "}" : "[" + join(parts) + "]";
+  return kind_ == Kind::Map ? fmt::format("{{{}}}", join(parts)) : fmt::format("[{}]", join(parts));
 }
 
 std::string Value::locate(const std::string& problem) const {

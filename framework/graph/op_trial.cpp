@@ -26,7 +26,7 @@ Tensor tensor_of(const exact::Array& array, Device device) {
 
 OpTrial::OpTrial(const OpDescription& description, const OpCase& test_case, Device device, bool rounded)
     : op(description), given(test_case), name(description.name) {
-  for (const OpCase::Input& input : given.inputs) name += input.kind == Absent ? " -" : " " + input.shape.to_string();
+  for (const OpCase::Input& input : given.inputs) name += input.kind == Absent ? " -" : fmt::format(" {}", input.shape);
   for (const Attribute& attribute : given.attributes) name += fmt::format(" {}={}", attribute.name, attribute.value);
   key = RandomKey(1).derive(name);
   for (const OpCase::Input& input : given.inputs) {
