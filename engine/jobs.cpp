@@ -21,7 +21,7 @@ std::string run_folder_of(const std::string& model_file) {
 }
 
 Scores scores_of(const Metrics& metrics) {
-  Scores scores{metrics.miou, metrics.accuracy, metrics.kappa, metrics.dice, {}, {}};
+  Scores scores{metrics.miou, metrics.accuracy, metrics.kappa, metrics.dice, {}, {}, metrics.auc_roc};
   for (const ClassMetrics& own : metrics.classes) {
     scores.class_names.push_back(own.name);
     scores.class_iou.push_back(own.present ? own.iou : NAN);
@@ -37,6 +37,9 @@ void train(const JobOptions& job, const TrainOptions& options) {
   if (options.batch_size) overrides.push_back({fmt::format("batch_size={}", *options.batch_size), "--batch_size"});
   if (options.learning_rate)
     overrides.push_back({fmt::format("lr_scheduler.learning_rate={}", *options.learning_rate), "--learning_rate"});
+  if (options.accumulate_steps)
+    overrides.push_back({fmt::format("accumulate_steps={}", *options.accumulate_steps), "--accumulate_steps"});
+  if (options.use_ema) overrides.push_back({"use_ema=true", "--use_ema"});
   Job running(job, overrides);
   const Config& config = running.config();
   const Device device = running.start_device();

@@ -57,6 +57,9 @@ struct TrainOptions {
   /// In the place of the config's.
   std::optional<int64_t> iters = {}, batch_size = {};
   std::optional<double> learning_rate = {};
+  std::optional<int64_t> accumulate_steps = {};
+  bool use_ema = false;
+  bool dry_run = false;  ///< Only logs the config and the memory plan.
 };
 
 void train(const JobOptions& job, const TrainOptions& options = {});
@@ -65,6 +68,7 @@ void train(const JobOptions& job, const TrainOptions& options = {});
 struct ViewOptions {
   bool is_slide = false, aug_eval = false, flip_horizontal = false, flip_vertical = false;
   std::vector<double> crop_size = {}, stride = {}, scales = {};
+  bool auc_roc = false;
 };
 
 struct EvaluateOptions {
@@ -77,6 +81,7 @@ struct Scores {
   double miou, accuracy, kappa, dice;
   std::vector<std::string> class_names;
   std::vector<double> class_iou;  ///< NaN for a class that is neither labelled nor predicted.
+  std::optional<double> auc_roc = {};
 };
 
 Scores evaluate(const JobOptions& job, const EvaluateOptions& options = {});

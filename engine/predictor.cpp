@@ -1,5 +1,6 @@
 #include <opencv2/core.hpp>
 
+#include <dyseg/data/images/overlapping.h>
 #include <dyseg/engine/infer/segmenter.h>
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/jobs/path_check.h>
@@ -34,13 +35,15 @@ cv::Mat as_model_input(const cv::Mat& image, int64_t channels) {
 
 class MaskFiller : public Receiver {
  public:
-  explicit MaskFiller(cv::Mat mask) : mask_(std::move(mask)) {}
-  void take(const Box& box, const Tensor& labels, const Tensor& /*logits*/) override {
-    copy_labels(labels, mask_(to_cv(box)));
+  MaskFiller(cv::Mat mask, bool overlapping) : mask_(std::move(mask)), overlapping_(overlapping) {}
+  bool wants_logits() const override { return overlapping_; }
+  void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
+    overlapping_ ? present_classes(logits).copyTo(mask_(to_cv(box))) : copy_labels(labels, mask_(to_cv(box)));
   }
 
  private:
   cv::Mat mask_;
+  bool overlapping_;
 };
 
 class ConfiguredAs {
@@ -75,10 +78,12 @@ struct Predictor::State {
   State(const std::string& file, Device device, const std::string& precision)
       : compute(compute_options(device, precision)),
         model(load_model(file, nullptr, device)),
-        segmenter(model, InferenceOptions(model.card.test_config)) {}
+        options(model.card.test_config),
+        segmenter(model, options) {}
 
   ComputeOptions compute;
   Model model;
+  InferenceOptions options;
   Segmenter segmenter;
 };
 
@@ -95,9 +100,10 @@ cv::Mat Predictor::operator()(const cv::Mat& image) const {
   const ConfiguredAs configured(state_->model.device, state_->compute);
   const ThreadsWithinQuota threads;
   const cv::Mat pixels = as_model_input(image, state_->model.network->in_channels());
-  cv::Mat mask(image.size(), CV_16U, cv::Scalar(0));
+  const bool overlapping = state_->options.use_multilabel;
+  cv::Mat mask(image.size(), CV_16UC(overlapping ? static_cast<int>(class_names().size()) : 1));
   state_->segmenter.segment({"the image", {plane_of(pixels), pixels.type()}, pixels},
-                            [&] { return std::make_unique<MaskFiller>(mask); });
+                            [&] { return std::make_unique<MaskFiller>(mask, overlapping); });
   return mask;
 }
 

@@ -24,9 +24,9 @@ class Predictor {
   /// `model_path` is as for `dyseg infer`: a model file, its folder or a save_dir.
   explicit Predictor(const std::string& model_path, const PredictorOptions& options = {});
 
-  /// A class id for each pixel, as CV_16U. `image` is grey, BGR or BGRA, or has the bands of a model that is not for
-  /// colour. It has 8 or 16 bits, or floats from 0 to 255. Any thread may call; the calls of all Predictors take turns,
-  /// and each uses all cores.
+  /// A class id for each pixel, as CV_16U; with use_multilabel, a channel of 0 and 1 for each class. `image` is grey,
+  /// BGR or BGRA, or has the bands of a model that is not for colour. It has 8 or 16 bits, or floats from 0 to 255. Any
+  /// thread may call; the calls of all Predictors take turns, and each uses all cores.
   cv::Mat operator()(const cv::Mat& image) const;
   const std::vector<std::string>& class_names() const;
 

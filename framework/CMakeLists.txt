@@ -5,9 +5,9 @@ list(FILTER sources EXCLUDE REGEX ^cuda/)
 list(REMOVE_ITEM sources ${with_kernels} ${with_mpi})
 dyseg_add_layer(framework ${sources})
 dyseg_add_ops(dyseg_framework ${with_kernels})
-set_source_files_properties(cpu/strip_avx512.cpp PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(cpu/kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mavx512f>")
-set_source_files_properties(cpu/strip_avx512.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(cpu/kernels/avx512.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(support/card_notes.cpp plugin.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dyseg_framework PRIVATE
   OpenMP::OpenMP_CXX third_party::dnnl nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

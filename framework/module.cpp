@@ -72,7 +72,7 @@ void Module::set_training(bool training) {
 
 std::string Module::path() const {
   const std::string above = parent_ == nullptr ? "" : parent_->path();
-  return above.empty() ? name_ : above + "." + name_;
+  return above.empty() || name_.empty() ? above + name_ : above + "." + name_;
 }
 
 Tensor Module::add_parameter(std::string name, const Shape& shape, Init init) {
@@ -104,7 +104,8 @@ void Module::require_unused(const std::string& name) const {
 void Module::visit(const std::string& prefix,
                    const std::function<void(const std::string&, const Slot&)>& visitor) const {
   for (const Slot& slot : slots_) visitor(prefix + slot.name, slot);
-  for (const auto& child : children_) child->visit(prefix + child->name_ + ".", visitor);
+  for (const auto& child : children_)
+    child->visit(child->name_.empty() ? prefix : prefix + child->name_ + ".", visitor);
 }
 
 }  // namespace dyseg

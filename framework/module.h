@@ -44,6 +44,7 @@ class Module {
   std::string path() const;
 
  protected:
+  /// The tensors of a child named "" stand directly under this module's name.
   template <class Child, class... Args>
   Child& add(const std::string& name, Args&&... args) {
     return adopt(name, std::make_shared<Child>(std::forward<Args>(args)...));

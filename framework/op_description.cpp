@@ -10,8 +10,6 @@ std::vector<const OpDescription*>& descriptions() {
   return all;
 }
 
-Size2 plane_of(const Shape& shape) { return {shape[2], shape[3]}; }
-
 /// It starts on the stride, so that the op's windows fall where they do in the whole plane.
 std::pair<int64_t, int64_t> window_source(int64_t first, int64_t end, int64_t length, int64_t extent, int64_t stride,
                                           int64_t padding) {

@@ -14,6 +14,9 @@ namespace dyseg {
 
 using Tensors = std::vector<Tensor>;
 
+/// The last two extents.
+inline Size2 plane_of(const Shape& shape) { return {shape[shape.rank() - 2], shape[shape.rank() - 1]}; }
+
 /// An op's settings. Reading one that is missing throws.
 struct Attributes : std::vector<Attribute> {
   using std::vector<Attribute>::vector;

@@ -7,11 +7,13 @@ namespace dyseg {
 
 Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options)
     : options_{options.stride, options.padding < 0 ? options.dilation * (options.kernel - 1) / 2 : options.padding,
-               options.dilation, options.groups} {
+               options.dilation, options.groups, options.same_padding} {
   DYSEG_CHECK(in > 0 && options.groups > 0 && in % options.groups == 0,
               "Conv2d: {} input channels do not divide into {} groups", in, options.groups);
   // He's rule. Like Paddle, it counts all input channels, whatever the groups.
-  const float deviation = std::sqrt(2 / static_cast<float>(options.kernel * options.kernel * in));
+  const float deviation = options.deviation > 0
+                              ? options.deviation
+                              : std::sqrt(2 / static_cast<float>(options.kernel * options.kernel * in));
   weight_ = add_parameter("weight", {out, in / options.groups, options.kernel, options.kernel}, {0, deviation});
   if (options.bias) bias_ = add_parameter("bias", {out}, {0});
 }
@@ -41,9 +43,9 @@ Tensor Dropout::operator()(const Tensor& x) const {
   return keeping_type::dropout(to_float32(x), probability_);
 }
 
-ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation)
-    : conv_(add<Conv2d>("_conv", in, out, options)),
-      norm_(add<BatchNorm2d>("_batch_norm", out)),
+ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation, const ConvBnNames& names)
+    : conv_(add<Conv2d>(names.conv, in, out, options)),
+      norm_(add<BatchNorm2d>(names.norm, out)),
       activation_(activation) {}
 
 Tensor ConvBn::operator()(const Tensor& x, const Tensor& shortcut) const {

@@ -16,6 +16,8 @@ struct Conv2dOptions {
   int64_t groups = 1;
   int64_t padding = -1;  ///< By default, what keeps the size at stride 1.
   bool bias = true;
+  bool same_padding = false;  ///< See ConvOptions.
+  float deviation = 0;        ///< Of the first weights; by default, He's rule.
 };
 
 class Conv2d : public Module {
@@ -23,10 +25,11 @@ class Conv2d : public Module {
   Conv2d(int64_t in, int64_t out, const Conv2dOptions& options);
   /// Float32 in every precision.
   Tensor operator()(const Tensor& x) const { return to_float32(convolve(x)); }
+  /// Bfloat16 under Precision::Bf16.
+  Tensor convolve(const Tensor& x) const;
 
  private:
   friend class ConvBn;
-  Tensor convolve(const Tensor& x) const;
 
   ConvOptions options_;
   Tensor weight_, bias_;
@@ -60,10 +63,16 @@ class Dropout : public Module {
 
 enum class Activation { None, Relu };
 
+/// Of a ConvBn's two layers, in weight files.
+struct ConvBnNames {
+  std::string conv = "_conv", norm = "_batch_norm";
+};
+
 /// activation(batch_norm(conv(x)) + shortcut)
 class ConvBn : public Module {
  public:
-  ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation = Activation::Relu);
+  ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation = Activation::Relu,
+         const ConvBnNames& names = {});
   Tensor operator()(const Tensor& x, const Tensor& shortcut = {}) const;
   /// On concat({x, resize_like(levels[0], x), ...}), but faster. x may be `part` of a plane, for a Tiling. The layer
   /// must be a plain 3 x 3.

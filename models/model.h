@@ -53,6 +53,8 @@ class SegmentationModel : public Module {
   virtual int64_t in_channels() const = 0;
   /// The paths of the layers whose shape depends on the class count. `pretrained` weights may differ in these alone.
   virtual std::vector<std::string> classifiers() const = 0;
+  /// Brings the tensors of another program's weight file to the model's own names, if they differ.
+  virtual void adapt_stored(NamedTensors& /*stored*/) const {}
   /// Only for a model with an op that does not describe its reach. Otherwise dyseg finds the tiling by itself.
   virtual std::optional<Tiling> tiling() const { return std::nullopt; }
 };

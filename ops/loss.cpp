@@ -62,8 +62,8 @@ Criterion::Criterion(const Value& config, int64_t outputs, int64_t num_classes, 
   const auto coefficients = options.numbers("coef");
   if (std::ssize(coefficients) != outputs) {
     options["coef"].fail(
-        "{} coefficients, but the model has {} outputs. Give one per output, or change "
-        "model.enable_auxiliary_loss.",
+        "{} coefficients, but the model has {} outputs. Give one per output. PSPNet's "
+        "enable_auxiliary_loss changes their number.",
         coefficients.size(), outputs);
   }
   if (types.size() != 1 && types.size() != coefficients.size()) {

@@ -15,7 +15,8 @@ class Loss {
   virtual ~Loss() = default;
   /// `own`, plus the `ignore_index` and `num_classes` that a job fills in.
   static std::vector<Option> with_common_options(std::vector<Option> own);
-  /// One number, from logits and labels [N, H, W].
+  /// One number, from logits and labels [N, H, W]. With use_multilabel those are [N, classes, H, W], of 0, 1 or the
+  /// ignore_index.
   virtual Tensor operator()(const Logits& logits, const Tensor& labels) = 0;
 };
 

@@ -20,6 +20,9 @@ struct ConvOptions {
   Size2 padding = 0;
   Size2 dilation = 1;
   int64_t groups = 1;
+  /// In the place of `padding`, Paddle's SAME: the result has the input's size over the stride, rounded up, and an odd
+  /// row or column of padding goes last.
+  bool same_padding = false;
 };
 /// weight is [K, C / groups, R, S]; bias is [K] or undefined.
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options = {});

@@ -33,11 +33,11 @@ dyseg_add_test(framework core
   framework/launch_test.cpp framework/ranks/machine_test.cpp framework/module_test.cpp framework/memory/pool_layout_test.cpp
   framework/registry_test.cpp framework/tensor_test.cpp framework/weights/weight_files_test.cpp)
 dyseg_add_test(ops core
-  ops/fast_path_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
+  ops/fast_path_test.cpp ops/loss_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 dyseg_add_test(data core data/datasets/dataset_test.cpp data/images/image_file_test.cpp data/transforms/transform_test.cpp)
-dyseg_add_test(models job models/segmenters/pspnet_test.cpp)
+dyseg_add_test(models job models/segmenters/pspnet_test.cpp models/segmenters/zoo_test.cpp)
 dyseg_add_test(engine core
-  engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/method_test.cpp
+  engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/method_test.cpp engine/train/recipe_test.cpp
   engine/jobs_test.cpp engine/predictor_test.cpp engine/weights/pretrained_test.cpp engine/infer/tiling_test.cpp support/web_server.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
 add_dependencies(engine_test dyseg_parts)
@@ -50,7 +50,7 @@ add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
   tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
   tools/memory_property_test.cpp tools/memory_test.cpp tools/plugin_test.cpp tools/promises_test.cpp
-  tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp)
+  tools/models_test.cpp tools/multilabel_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp)
 target_link_libraries(program_test PRIVATE dyseg_program_support)
 # tests/package/run.sh builds the examples as a user would. Here they meet the project's warnings and linters.
 set(examples ${PROJECT_SOURCE_DIR}/examples)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The long checks of accuracy, memory and scaling. They take about 45 minutes on two quiet cores.
+# The long checks of accuracy, memory and scaling. They take about an hour on two quiet cores.
 # Usage: tools/acceptance.sh CAMVID_FOLDER [CHECK...]    tools/acceptance/run.py lists the checks.
 data=$(realpath "${1:?give the folder of CamVid}")
 source "$(dirname "$0")/common.sh"

@@ -4,6 +4,7 @@
 
 #include <dyseg/data/check/contact_sheet.h>
 #include <dyseg/data/images/image_file.h>
+#include <dyseg/data/images/overlapping.h>
 #include <dyseg/data/planes/preview.h>
 #include <dyseg/framework/backend/memory_limit.h>
 
@@ -24,7 +25,7 @@ cv::Mat thumbnail(const Dataset& dataset, int64_t index) {
   const Palette palette = class_palette(dataset.facts().num_classes);
   for (int y = 0, done = 0; done < small.rows; ++y) {
     const cv::Mat pixels = image.next(1);
-    const cv::Mat ids = label.next(1);
+    const cv::Mat ids = dataset.facts().coding.overlaps() ? topmost_class(label.next(1)) : label.next(1);
     for (; done < small.rows && int64_t{done} * whole.height / small.rows == y; ++done) {
       shrink_row(overlay(pixels, ids, palette), small.row(done));
     }

@@ -60,10 +60,22 @@ void inspect_image(const Dataset& dataset, int64_t index, PairSummary& summary) 
 void inspect_label(const Dataset& dataset, int64_t index, PairSummary& summary) {
   LabelReader label(dataset.files(index).label, dataset.facts().coding);
   summary.read_bytes += label.raster().working_bytes() +
-                        label.size().area() * (CV_ELEM_SIZE(label.raster().stored().header.type) + sizeof(uint16_t));
-  read_in_bands(label, [](const cv::Mat& /*ids*/) {});
-  for (const auto& [stored, tally] : label.census())
-    summary.counts.push_back({stored.code, tally.id.value_or(UINT16_MAX), tally.pixels});
+                        label.raster().size().area() * (CV_ELEM_SIZE(label.raster().stored().header.type) +
+                                                        sizeof(uint16_t) * (dataset.facts().coding.overlaps() ? 4 : 1));
+  const bool overlapping = dataset.facts().coding.overlaps();
+  std::vector<int64_t> by_class(overlapping ? dataset.facts().num_classes : 0);
+  read_in_bands(label, [&](const cv::Mat& classes) {
+    for (size_t i = 0; i < classes.total() * by_class.size(); ++i)
+      by_class[i % by_class.size()] += classes.ptr<uint16_t>()[i] == 1;
+  });
+  for (const auto& [stored, tally] : label.census()) {
+    const uint16_t id = tally.id.value_or(UINT16_MAX);
+    const bool is_yes_or_no = overlapping && id < 2;
+    summary.counts.push_back({stored.code, overlapping ? uint16_t{UINT16_MAX} : id, is_yes_or_no ? 0 : tally.pixels});
+    for (uint16_t c = 0; is_yes_or_no && id == 1 && c < by_class.size(); ++c) {
+      if (by_class[c] > 0) summary.counts.push_back({stored.code, c, std::exchange(by_class[c], 0)});
+    }
+  }
   label.require_valid();
 }
 
@@ -103,7 +115,7 @@ void add(Survey& survey, const Finding& finding, int64_t index) {
 
 void conclude(Survey& survey, const Dataset& dataset) {
   const DatasetFacts& facts = dataset.facts();
-  if (facts.ignore_index >= 0 && facts.ignore_index < facts.num_classes) {
+  if (!facts.coding.overlaps() && facts.ignore_index >= 0 && facts.ignore_index < facts.num_classes) {
     survey.ignored_pixels += std::exchange(survey.class_pixels[facts.ignore_index], 0);
     survey.class_images[facts.ignore_index] = 0;
   }

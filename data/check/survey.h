@@ -13,15 +13,15 @@ struct Survey {
   /// The weights 1 / ln(1.02 + pixel share) of ENet.
   std::vector<double> class_weights() const;
 
-  std::vector<DataFault> faults;
-  std::string advice;   ///< A label_map to paste, if one would help.
-  int64_t decoded = 0;  ///< Pairs that were not known from an earlier survey.
-  std::vector<int64_t> class_pixels, class_images;
+  std::vector<DataFault> faults = {};
+  std::string advice = {};  ///< A label_map to paste, if one would help.
+  int64_t decoded = 0;      ///< Pairs that were not known from an earlier survey.
+  std::vector<int64_t> class_pixels = {}, class_images = {};
   int64_t ignored_pixels = 0;
-  std::map<Size2, int64_t> sizes;
-  std::set<StoredLabel> stored_labels;
-  std::map<uint64_t, int64_t> index_by_content;  ///< A hash of each image's pixels.
-  size_t largest_read_bytes = 0;                 ///< To hold one decoded pair.
+  std::map<Size2, int64_t> sizes = {};
+  std::set<StoredLabel> stored_labels = {};
+  std::map<uint64_t, int64_t> index_by_content = {};  ///< A hash of each image's pixels.
+  size_t largest_read_bytes = 0;                      ///< To hold one decoded pair.
 };
 
 struct SurveyOptions {

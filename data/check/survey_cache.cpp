@@ -25,6 +25,7 @@ std::string identity_of(const std::string& path) {
 SurveyCache::SurveyCache(const Dataset& dataset) {
   const DatasetFacts& facts = dataset.facts();
   settings_ = fmt::format("{} {} {}", facts.num_classes, facts.ignore_index, facts.channels);
+  if (facts.coding.overlaps()) settings_ += fmt::format(" {} planes", facts.coding.planes);
   for (const auto& [stored, id] : facts.coding.map) settings_ += fmt::format(" {}:{}", stored.code, id);
   const std::string first =
       dataset.size() == 0 ? "" : std::filesystem::absolute(dataset.files(0).image).lexically_normal().string();

@@ -45,8 +45,10 @@ std::vector<std::string> read_class_names(const Options& options) {
 }
 
 std::optional<cv::Point> find_stray_label(const cv::Mat& label, const DatasetFacts& facts) {
-  const auto strays = [classes = static_cast<int>(facts.num_classes), ignored = static_cast<int>(facts.ignore_index)](
-                          int id) { return (id >= classes) & (id != ignored); };
+  const auto strays = [classes = static_cast<int>(facts.coding.num_classes),
+                       ignored = static_cast<int>(facts.ignore_index)](int id) {
+    return (id >= classes) & (id != ignored);
+  };
   for (int y = 0; y < label.rows; ++y) {
     const auto* row = label.ptr<uint16_t>(y);
     int count = 0;  // Unlike a search, a count vectorises.
@@ -65,6 +67,16 @@ DatasetFacts::DatasetFacts(const Options& options)
       channels(options.integer("img_channels")),
       coding{num_classes, ignore_index},
       class_names(read_class_names(options)) {
+  coding.adds_background = adds_background_class(options["transforms"]);
+  if (options.boolean("use_multilabel") || coding.adds_background) {
+    coding.num_classes = 2;
+    coding.planes = static_cast<int>(num_classes) - (coding.adds_background ? 1 : 0);
+    if (coding.planes < 1 || num_classes > CV_CN_MAX)
+      options["num_classes"].fail("with use_multilabel, a label holds 1 to {} classes, not {}", CV_CN_MAX,
+                                  coding.planes);
+    if (ignore_index == 0 || ignore_index == 1)
+      options["ignore_index"].fail("with use_multilabel, 0 and 1 mean no and yes");
+  }
   if (options.has("label_map")) coding.set_map(options["label_map"]);
 }
 
@@ -89,6 +101,9 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
           .optional(),
       Option("label_map", Any, R"(from a stored value or "#rrggbb" to a class; values that it leaves out stay)")
           .optional(),
+      Option("use_multilabel", Boolean,
+             "labels hold a plane of 0 and 1 for each class, side by side; a job takes test_config's")
+          .by_default(false),
       Option("edge", Boolean, "PaddleSeg's edge labels; only false works").by_default(false)};
   for (Option& option : own) {
     std::erase_if(all, [&](const Option& common) { return common.name() == option.name(); });
@@ -106,9 +121,15 @@ Dataset::Dataset(const Options& options, Listing listing)
 LabelReader Dataset::open_label(int64_t index, Size2 image) const {
   LabelReader label(files(index).label, facts_.coding);
   if (label.size() == image) return label;
+  const Size2 stored = label.raster().size();
+  std::string hint;
+  if (stored.height == image.height && stored.width % image.width == 0) {
+    hint = fmt::format(". If it holds {0} overlapping classes side by side, use --use_multilabel with num_classes {0}",
+                       stored.width / image.width);
+  }
   throw DataFault(fault::kSizes,
-                  fmt::format("{} is {} x {}, but its label {} is {} x {}", files(index).image, image.width,
-                              image.height, files(index).label, label.size().width, label.size().height));
+                  fmt::format("{} is {} x {}, but its label {} is {} x {}{}", files(index).image, image.width,
+                              image.height, files(index).label, stored.width, stored.height, hint));
 }
 
 Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recoloring) const {
@@ -125,10 +146,11 @@ Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recol
   } catch (const InputError& error) {
     throw InputError("{}: {}", files(index).image, error.what());
   }
-  if (const auto at = find_stray_label(sample.label, facts_)) {
+  const cv::Mat values = sample.label.reshape(1);
+  if (const auto at = find_stray_label(values, facts_)) {
     throw InputError(
         "{}: a transform padded the label with {}, but ignore_index is {}. Set its label_padding_value to match.",
-        files(index).image, sample.label.at<uint16_t>(*at), facts_.ignore_index);
+        files(index).image, values.at<uint16_t>(*at), facts_.ignore_index);
   }
   return sample;
 }

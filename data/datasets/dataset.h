@@ -15,6 +15,7 @@ struct DatasetFacts {
   explicit DatasetFacts(const Options& options);
   /// From a config's `train_dataset` or `val_dataset`. The data need not be on this machine.
   static DatasetFacts of(const Value& config);
+  int64_t label_channels() const { return coding.overlaps() ? num_classes : 1; }
 
   int64_t num_classes, ignore_index, channels;
   LabelCoding coding;

@@ -14,7 +14,8 @@ using enum Option::Type;
 
 class LaidOutDataset : public Dataset {
  public:
-  LaidOutDataset(const Options& options, Listing (*list)(const Options&)) : Dataset(options, list(options)) {}
+  LaidOutDataset(const Options& options, const std::function<Listing(const Options&)>& list)
+      : Dataset(options, list(options)) {}
 };
 
 fs::path root_of(const Options& options) { return resolve_path(options["dataset_root"]); }
@@ -91,9 +92,13 @@ Option ade20k_label_map() {
   return Option("label_map", Any, "the files count classes from 1, and 0 is ignored").by_default(map);
 }
 
-Listing optic_disc(const Options& options) {
-  const fs::path root = root_of(options);
-  return read_list_file(root / (dataset_mode(options, {"train", "val", "test"}) + "_list.txt"), root, Labels::Required);
+/// Of a data set whose lists have fixed names: the mode, and then `ending`.
+auto listed_by_mode(const char* ending, const char* separator = " ") {
+  return [=](const Options& options) {
+    const fs::path root = root_of(options);
+    const std::string list = root / (dataset_mode(options, {"train", "val", "test"}) + ending);
+    return read_list_file(list, root, Labels::Required, separator);
+  };
 }
 
 using Layout = Register<Dataset, LaidOutDataset>;
@@ -112,7 +117,17 @@ const Layout kPascalVoc("PascalVOC", "VOC2012/. Its modes are train, val, trainv
 const Layout kAde20k("ADE20K", "images/ and annotations/, each with training/ and validation/.",
                      Dataset::with_common_options({ade20k_label_map()}, 150), ade20k);
 const Layout kOpticDisc("OpticDiscSeg", "train_list.txt, val_list.txt and test_list.txt.",
-                        Dataset::with_common_options({}, 2), optic_disc);
+                        Dataset::with_common_options({}, 2), listed_by_mode("_list.txt"));
+Layout retinal_vessels(const char* name) {
+  return {name, "Retinal vessels: train_list.txt and val_list.txt.", Dataset::with_common_options({}, 2),
+          listed_by_mode("_list.txt")};
+}
+const Layout kVessels[] = {retinal_vessels("CHASEDB1"), retinal_vessels("DRIVE"), retinal_vessels("HRF"),
+                           retinal_vessels("STARE")};
+const Layout kRoads("MiniDeepGlobeRoadExtraction", "train.txt and val.txt, with | between the paths.",
+                    Dataset::with_common_options({}, 2), listed_by_mode(".txt", "|"));
+const Layout kPeople("PPHumanSeg14K", "train.txt, val.txt and test.txt.", Dataset::with_common_options({}, 2),
+                     listed_by_mode(".txt"));
 
 }  // namespace
 

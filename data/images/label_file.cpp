@@ -3,6 +3,7 @@
 #include <limits>
 
 #include <dyseg/data/images/label_file.h>
+#include <dyseg/data/images/overlapping.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {
@@ -59,6 +60,11 @@ LabelReader::LabelReader(const std::string& path, const LabelCoding& coding)
   const int colors = bands_ - (raster_.stored().alpha == Decoder::Alpha::None ? 0 : 1);
   if (colors != 1 && colors != 3)
     throw DataFault(fault::kUnreadable, fmt::format("{}: a label has one band or three, not {}", path, bands_));
+  if (coding.overlaps() && raster_.size().width % coding.planes != 0) {
+    throw DataFault(fault::kSizes,
+                    fmt::format("{}: with use_multilabel it holds {} classes side by side, but it is {} wide", path,
+                                coding.planes, raster_.size().width));
+  }
 }
 
 std::optional<uint16_t> LabelReader::id_of(StoredLabel stored) const {
@@ -87,7 +93,7 @@ LabelReader::Tally& LabelReader::tally_of(StoredLabel stored, int x) {
 template <class Sample>
 void LabelReader::decode_row(const Sample* samples, uint16_t* ids) {
   constexpr int kShift = 8 * (sizeof(Sample) - 1);
-  const auto width = static_cast<int>(size().width);
+  const auto width = static_cast<int>(raster_.size().width);
   const int64_t bands = bands_;
   for (int x = 0, end = 0; x < width; x = end) {
     const Sample* pixel = samples + x * bands;
@@ -114,7 +120,9 @@ cv::Mat LabelReader::next(int64_t rows) {
     stored.depth() == CV_8U ? decode_row(stored.ptr(y), ids.ptr<uint16_t>(y))
                             : decode_row(stored.ptr<uint16_t>(y), ids.ptr<uint16_t>(y));
   }
-  return ids;
+  if (!coding_.overlaps()) return ids;
+  const cv::Mat classes = from_side_by_side(ids, coding_.planes);
+  return coding_.adds_background ? with_background(classes, coding_.ignore_index) : classes;
 }
 
 void LabelReader::require_valid() const {

@@ -26,8 +26,13 @@ struct LabelCoding {
   /// Reads a config's label_map.
   void set_map(const Value& label_map);
 
+  bool overlaps() const { return planes > 0; }
+
   int64_t num_classes = 65535, ignore_index = 65535;
   std::map<StoredLabel, uint16_t> map = {};
+  /// With overlapping classes, how many stand side by side in a file. Each then has the two values of `num_classes`.
+  int planes = 0;
+  bool adds_background = false;
 };
 
 /// "label_map: {0: 0, 15: 1}", for the distinct values of a data set. `ignore_index` keeps its meaning unless the
@@ -45,8 +50,8 @@ class LabelReader {
   LabelReader(const std::string& path, const LabelCoding& coding);
 
   const RasterReader& raster() const { return raster_; }
-  Size2 size() const { return raster_.size(); }
-  /// 16-bit class ids; 65535 where the file holds none.
+  Size2 size() const { return {raster_.size().height, raster_.size().width / std::max(coding_.planes, 1)}; }
+  /// 16-bit class ids, with 65535 where the file holds none; or overlapping classes.
   cv::Mat next(int64_t rows);
   /// Of the rows so far. Past a few thousand distinct values, the rest count as the last.
   const std::map<StoredLabel, Tally>& census() const { return census_; }

@@ -73,10 +73,14 @@ cv::Mat Sample::label_in(const Box& window) const {
   };
   std::vector<int> columns(window.width);
   for (int64_t x = 0; x < window.width; ++x) columns[x] = nearest(window.left + x, label.cols, size().width);
-  cv::Mat result(to_cv(window.size()), CV_16U);
+  cv::Mat result(to_cv(window.size()), label.type());
+  const int64_t channels = label.channels();
   for (int y = 0; y < result.rows; ++y) {
     const auto* in = label.ptr<uint16_t>(nearest(window.top + y, label.rows, size().height));
-    std::transform(columns.begin(), columns.end(), result.ptr<uint16_t>(y), [in](int x) { return in[x]; });
+    auto* out = result.ptr<uint16_t>(y);
+    for (int64_t c = 0; c < channels; ++c) {
+      for (int64_t x = 0; x < window.width; ++x) out[x * channels + c] = in[columns[x] * channels + c];
+    }
   }
   return result;
 }
@@ -111,14 +115,16 @@ Tensor stack_images(const std::vector<cv::Mat>& images) {
   return batch;
 }
 
-Tensor stack_labels(const std::vector<cv::Mat>& labels) {
+Tensor stack_labels(const std::vector<cv::Mat>& labels, bool overlapping) {
   const cv::Size size = labels.at(0).size();
-  Tensor batch = empty({std::ssize(labels), size.height, size.width}, Device::cpu(), DType::Int32);
+  const int channels = labels[0].channels();
+  const Shape planes{std::ssize(labels), channels, size.height, size.width};
+  Tensor batch = empty(overlapping ? planes : Shape{planes[0], planes[2], planes[3]}, Device::cpu(), DType::Int32);
   auto* out = batch.mutable_data<int32_t>();
   for (const cv::Mat& label : labels) {
     DYSEG_CHECK(label.size() == size, "the labels differ in size");
-    label.convertTo(cv::Mat(size, CV_32S, out), CV_32S);
-    out += label.total();
+    label.convertTo(cv::Mat(size, CV_32SC(channels), out), CV_32S);
+    out += label.total() * channels;
   }
   return batch;
 }

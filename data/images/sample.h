@@ -19,7 +19,7 @@ struct SizeChange {
 
 struct Sample {
   cv::Mat image;       ///< 8-bit, or float once a transform needs fractions.
-  cv::Mat label = {};  ///< 16-bit class ids, or empty.
+  cv::Mat label = {};  ///< 16-bit class ids, or overlapping classes, or empty.
   std::vector<SizeChange> changes = {};
   bool fractions_matter = true;  ///< False while the next transform that reads values would truncate them anyway.
   std::optional<Size2> pending_size = {};  ///< A bilinear resize that is put off, because a crop may spare most of it.
@@ -42,8 +42,8 @@ cv::Mat as_float(const cv::Mat& image);
 
 /// [N, C, H, W] on the CPU, from images of one size: uint8 if they all are, else float.
 Tensor stack_images(const std::vector<cv::Mat>& images);
-/// int32 [N, H, W] on the CPU.
-Tensor stack_labels(const std::vector<cv::Mat>& labels);
+/// int32 [N, H, W] on the CPU, or [N, classes, H, W] of `overlapping` classes.
+Tensor stack_labels(const std::vector<cv::Mat>& labels, bool overlapping = false);
 /// From int32 [1, H, W] on any device into 16-bit `ids` of that size.
 void copy_labels(const Tensor& labels, const cv::Mat& ids);
 

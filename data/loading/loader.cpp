@@ -57,7 +57,8 @@ Batch Batches::at(int64_t step) const {
     strong_->apply(sample, key.derive("strong"));
     strong_images.push_back(own(sample.image));
   }
-  return {stack_images(images), stack_labels(labels), strong_ ? stack_images(strong_images) : Tensor()};
+  return {stack_images(images), stack_labels(labels, dataset_->facts().coding.overlaps()),
+          strong_ ? stack_images(strong_images) : Tensor()};
 }
 
 Loader::Loader(const std::vector<Batches>& streams, int64_t begin, int64_t end, int workers)

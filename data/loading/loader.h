@@ -12,7 +12,7 @@ namespace dyseg {
 /// On the CPU.
 struct Batch {
   Tensor images;              ///< [N, C, H, W], for PixelFeed.
-  Tensor labels;              ///< int32 [N, H, W].
+  Tensor labels;              ///< int32 [N, H, W], or [N, classes, H, W] if they overlap.
   Tensor strong_images = {};  ///< The same crops with strong changes of colour, if asked for.
 };
 

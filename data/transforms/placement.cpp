@@ -43,8 +43,9 @@ class Filler {
     for (int64_t i = 0; i < size.width * channels; ++i)
       row.ptr<float>()[i] = static_cast<float>(image_values_[i % image_values_.size()]);
     const auto repeated = [&](const cv::Mat& one) { return cv::repeat(one, static_cast<int>(size.height), 1); };
+    const cv::Mat label_row(1, row.cols * like.label.channels(), CV_16U, cv::Scalar(label_value_));
     return {repeated(like.image.depth() == CV_8U ? truncate_to_bytes(row) : row),
-            like.label.empty() ? cv::Mat() : repeated(cv::Mat(row.size(), CV_16U, cv::Scalar(label_value_)))};
+            like.label.empty() ? cv::Mat() : repeated(label_row.reshape(like.label.channels()))};
   }
 
   /// At the bottom and right.
@@ -84,7 +85,7 @@ class RandomPaddingCrop : public Transform {
     };
     Box window = draw();
     const bool choosy = most_share_ < 1 && !sample.label.empty();
-    for (int64_t i = 0; choosy && i < redraws_ && !is_varied(sample.label_in(window)); ++i) window = draw();
+    for (int64_t i = 0; choosy && i < redraws_ && !is_varied(sample.label_in(window).reshape(1)); ++i) window = draw();
     sample.cut(window);
     filler_.pad(sample, size_);
   }
@@ -209,7 +210,8 @@ class RandomRotation : public Transform {
       return result;
     };
     sample.image = warped(sample.image, cv::INTER_LINEAR, image_value);
-    if (!sample.label.empty()) sample.label = warped(sample.label, cv::INTER_NEAREST, corner.label.at<uint16_t>(0));
+    if (!sample.label.empty())
+      sample.label = warped(sample.label, cv::INTER_NEAREST, cv::Scalar::all(*corner.label.ptr<uint16_t>()));
   }
 
   bool training_only() const override { return true; }

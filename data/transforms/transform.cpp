@@ -3,6 +3,12 @@
 
 namespace dyseg {
 
+bool adds_background_class(const Value& list) {
+  return list.kind() == Value::Kind::List && std::ranges::any_of(list.as_list(), [](const Value& config) {
+           return config["type"].kind() == Value::Kind::Scalar && config["type"].as_text() == kAddsBackground;
+         });
+}
+
 Transforms::Transforms(const Value& list, int64_t ignore_index) : config_(list) {
   Value implied = Value::map();
   implied.set("ignore_index", Value::integer(ignore_index));
@@ -78,12 +84,13 @@ std::optional<Field> Transforms::apply_lazily(Field image, std::vector<SizeChang
   return image;
 }
 
-Transforms::Bounds Transforms::bounds(Size2 image, int64_t channels) const {
+Transforms::Bounds Transforms::bounds(Size2 image, int64_t channels, int64_t label_channels) const {
   Bounds bounds{image, 0};
   for (size_t i = 0; i < steps_.size(); ++i) {
     bounds.size = steps_[i]->largest_size(bounds.size);
     const bool put_off = steps_[i]->puts_off_resizing() && i + 1 < steps_.size() && steps_[i + 1]->crops();
-    const size_t before_and_after = 2 * bounds.size.area() * (channels * sizeof(float) + sizeof(uint16_t));
+    const size_t before_and_after =
+        2 * bounds.size.area() * (channels * sizeof(float) + label_channels * sizeof(uint16_t));
     if (!put_off) bounds.bytes = std::max(bounds.bytes, before_and_after);
     if (i + 1 == steps_.size() && final_normalization(channels)) break;
     bounds.sample_bytes = steps_[i]->reads() == Transform::Reads::WholeNumbers ? 1 : sizeof(float);

@@ -51,6 +51,10 @@ class Transform {
   }
 };
 
+constexpr const char* kAddsBackground = "AddMultiLabelAuxiliaryCategory";
+/// Of a config's list of transforms.
+bool adds_background_class(const Value& list);
+
 enum class Recoloring { Applied, Skipped };
 
 /// A config's list of transforms.
@@ -76,7 +80,7 @@ class Transforms {
     size_t bytes;                         ///< Held on the way, besides the input.
     size_t sample_bytes = sizeof(float);  ///< Of the result before a final normalization.
   };
-  Bounds bounds(Size2 image, int64_t channels) const;
+  Bounds bounds(Size2 image, int64_t channels, int64_t label_channels = 1) const;
 
  private:
   void apply_first(size_t count, Sample& sample, RandomKey key, Recoloring recoloring) const;

@@ -163,6 +163,20 @@ class RandomNoise : public Transform {
   double probability_, most_;
 };
 
+/// The data set reads the labels with that class.
+class AddBackground : public Transform {
+ public:
+  explicit AddBackground(const Options& /*options*/) {}
+  void apply(Sample& /*sample*/, RandomStream& /*random*/) const override {}
+  Reads reads() const override { return Reads::Nothing; }
+  std::optional<Field> apply_lazily(const Field& image, std::vector<SizeChange>& /*changes*/) const override {
+    return image;
+  }
+};
+
+const Register<Transform, AddBackground> kAddBackground(
+    kAddsBackground,
+    "Adds a class 0 for the pixels that have no other, which num_classes counts. It implies use_multilabel.", {});
 const Register<Transform, RandomBlur> kBlur(
     "RandomBlur", "Blurs with a kernel of 3 to 9 pixels.",
     {Option("prob", Number, "how often; as in PaddleSeg, rounded up to one over a whole number")

@@ -3,6 +3,7 @@
 #include <map>
 
 #include <dyseg/data/datasets/text_file.h>
+#include <dyseg/data/transforms/transform.h>
 #include <dyseg/engine/config/config.h>
 #include <dyseg/engine/config/yaml.h>
 #include <dyseg/framework/options.h>
@@ -116,6 +117,22 @@ void apply(Value& root, const Override& change, const std::string& folder) {
   target->replace(std::move(value));
 }
 
+/// test_config says that classes overlap, or a transform that needs it does. The data sets must know too.
+void spread_multilabel(Value& root) {
+  Value& test = *root.find("test_config");
+  if (test.kind() != Value::Kind::Map) return;
+  for (const char* key : {"train_dataset", "val_dataset"}) {
+    if (!test["use_multilabel"].is_null()) break;
+    if (!root[key]["use_multilabel"].is_null()) test.set("use_multilabel", root[key]["use_multilabel"]);
+    if (adds_background_class(root[key]["transforms"])) test.set("use_multilabel", Value::boolean(true));
+  }
+  const Value overlapping = test["use_multilabel"];
+  for (const char* key : {"train_dataset", "val_dataset"}) {
+    if (!overlapping.is_null() && root[key].kind() == Value::Kind::Map)
+      root.find(key)->set("use_multilabel", overlapping);
+  }
+}
+
 void warn_of_unknown_keys(const Value& root) {
   std::vector<std::string> known;
   for (const Option& option : Config::declared_keys()) known.push_back(option.name());
@@ -146,6 +163,7 @@ Config::Config(const std::string& path, const std::vector<Override>& overrides) 
   modernize_learning_rate(root_);
   if (root_["test_config"].is_null()) root_.set("test_config", Value::map());
   for (const Override& change : overrides) apply(root_, change, fs::path(path).parent_path());
+  spread_multilabel(root_);
   warn_of_unknown_keys(root_);
   load_plugins(root_["plugins"]);
 }
@@ -155,6 +173,8 @@ std::vector<Option> Config::declared_keys() {
   return {
       Option("iters", Integer, "steps of training"),
       Option("batch_size", Integer, "images per step and process"),
+      Option("accumulate_steps", Integer, "batches whose mean gradient makes one step; by default 1").optional(),
+      Option("use_ema", Boolean, "also keep, evaluate and save a moving average of the weights").optional(),
       Option("model", Any, "a model"),
       Option("train_dataset", Any, "a dataset"),
       Option("val_dataset", Any, "a dataset, for `eval` and --do_eval").optional(),
@@ -173,6 +193,14 @@ const Value& Config::require(std::string_view key) const {
 
 int64_t Config::count(std::string_view key) const {
   return Option(std::string(key), Option::Type::Integer, "").within(1, INT32_MAX).resolve(require(key)).as_integer();
+}
+
+int64_t Config::accumulated_batches() const {
+  return root_["accumulate_steps"].is_null() ? 1 : count("accumulate_steps");
+}
+
+int64_t Config::images_per_step() const {
+  return accumulated_batches() * (root_["batch_size"].is_null() ? 1 : count("batch_size"));
 }
 
 }  // namespace dyseg

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/engine/config/yaml.h>
 #include <dyseg/framework/options.h>
 
 namespace dyseg {
@@ -25,6 +26,13 @@ class Config {
   const Value& require(std::string_view key) const;
   /// A required whole number, at least 1.
   int64_t count(std::string_view key) const;
+  /// The batches whose mean gradient makes one update.
+  int64_t accumulated_batches() const;
+  /// Of each rank, in all those batches.
+  int64_t images_per_step() const;
+
+  /// Beside each value, a comment says where it was written.
+  std::string to_yaml() const { return annotated_yaml(root_); }
 
  private:
   Value root_;

@@ -85,7 +85,29 @@ void refuse_lookalikes(const std::string& text, const Converter& converter) {
   }
 }
 
+void emit_annotated(YAML::Emitter& out, const Value& value) {
+  const auto is_scalar = [](const Value& item) { return item.kind() == Value::Kind::Scalar; };
+  if (value.kind() == Value::Kind::Map && !value.as_map().empty()) {
+    out << YAML::BeginMap;
+    for (const Value& entry : value.as_map()) emit_annotated(out << YAML::Key << entry.key() << YAML::Value, entry);
+    out << YAML::EndMap;
+  } else if (value.kind() == Value::Kind::List && !std::ranges::all_of(value.as_list(), is_scalar)) {
+    out << YAML::BeginSeq;
+    for (const Value& item : value.as_list()) emit_annotated(out, item);
+    out << YAML::EndSeq;
+  } else {
+    out << YAML::Load(value.to_json());
+    if (!value.origin().place.empty()) out << YAML::Comment(value.origin().place);
+  }
+}
+
 }  // namespace
+
+std::string annotated_yaml(const Value& mapping) {
+  YAML::Emitter out;
+  emit_annotated(out, mapping);
+  return out.c_str();
+}
 
 Value parse_yaml(const std::string& text, const Origin& source, LineNumbers lines) {
   if (text.size() > kMostBytes)

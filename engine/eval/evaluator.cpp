@@ -1,3 +1,4 @@
+#include <dyseg/data/images/overlapping.h>
 #include <dyseg/data/loading/prefetcher.h>
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/support/progress.h>
@@ -24,32 +25,40 @@ class EvaluationMode {
 
 bool is_small(const ImageFacts& image) { return image.size.area() * CV_ELEM_SIZE(image.type) <= 8 << 20; }
 
-MemoryNeed need_of_scoring(const Dataset& dataset) {
-  const MemoryNeed counting = ConfusionMatrix::need(dataset.facts().num_classes);
-  return {counting.tensors + Preview::kMostTensorBytes, counting.host};
-}
-
-/// Counts on the device, and keeps a preview for the report.
+/// Counts on the device unless classes overlap, and keeps a preview for the report.
 class Scorer : public Receiver {
  public:
   /// `whole_label` is empty unless it has been read already.
-  Scorer(const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label, Device device, EvaluationShare& share)
+  Scorer(const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label, Device device, int64_t ranked_classes,
+         EvaluationShare& share)
       : dataset_(dataset),
         index_(index),
         whole_label_(std::move(whole_label)),
-        counts_(dataset.facts().num_classes, dataset.facts().ignore_index, device),
+        overlapping_(dataset.facts().coding.overlaps()),
+        ranks_(ranked_classes > 0),
+        counts_(dataset.facts().num_classes, dataset.facts().ignore_index, overlapping_ ? Device::cpu() : device),
+        curves_(ranked_classes, dataset.facts().ignore_index),
         preview_(size, device),
         share_(share) {
     if (whole_label_.empty()) reader_.emplace(dataset.open_label(index, size));
   }
 
+  bool wants_logits() const override { return overlapping_ || ranks_; }
+
   void start_band(const Box& band) override {
     label_ = reader_ ? reader_->next(band.height) : whole_label_(to_cv(band));
   }
 
-  void take(const Box& box, const Tensor& labels, const Tensor& /*logits*/) override {
-    const cv::Rect in_band = to_cv({0, box.left, box.height, box.width});
-    const Tensor truth = stack_labels({label_(in_band)}).to(labels.device());
+  void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
+    const cv::Mat label = label_(to_cv({0, box.left, box.height, box.width}));
+    const auto on_device = [&](const cv::Mat& ids) { return stack_labels({ids}).to(labels.device()); };
+    curves_.add(label, logits, overlapping_);
+    if (overlapping_) {
+      const cv::Mat predicted = present_classes(logits);
+      counts_.add_overlapping(label, predicted);
+      return preview_.add_labels(box, on_device(topmost_class(label)), on_device(topmost_class(predicted)));
+    }
+    const Tensor truth = on_device(label);
     counts_.add(truth, labels);
     preview_.add_labels(box, truth, labels);
   }
@@ -58,6 +67,7 @@ class Scorer : public Receiver {
 
   void finish() override {
     if (reader_) reader_->require_valid();
+    share_.curves.add(curves_);
     share_.worst.offer(dataset_, index_, share_.confusion.add(counts_), preview_);
   }
 
@@ -66,7 +76,9 @@ class Scorer : public Receiver {
   int64_t index_;
   cv::Mat whole_label_, label_;
   std::optional<LabelReader> reader_;
+  bool overlapping_, ranks_;
   PixelCounts counts_;
+  RocCurves curves_;
   Preview preview_;
   EvaluationShare& share_;
 };
@@ -75,7 +87,11 @@ class Scorer : public Receiver {
 
 Evaluator::Evaluator(const Model& model, std::shared_ptr<const Dataset> dataset, const InferenceOptions& options,
                      int workers)
-    : model_(model), dataset_(std::move(dataset)), workers_(std::min(workers, 2)), segmenter_(model, options) {
+    : model_(model),
+      dataset_(std::move(dataset)),
+      workers_(std::min(workers, 2)),
+      ranked_classes_(options.auc_roc ? dataset_->facts().num_classes : 0),
+      segmenter_(model, options) {
   for (int64_t i = 0; i < dataset_->size(); ++i) {
     ImageFacts facts(ImageReader(dataset_->files(i).image, dataset_->facts().channels));
     facts.decoder_bytes += dataset_->open_label(i, facts.size).raster().working_bytes();
@@ -83,18 +99,24 @@ Evaluator::Evaluator(const Model& model, std::shared_ptr<const Dataset> dataset,
   }
 }
 
+MemoryNeed Evaluator::need_of_scoring() const {
+  const MemoryNeed counting = ConfusionMatrix::need(dataset_->facts().num_classes);
+  return {counting.tensors + Preview::kMostTensorBytes, counting.host + 2 * RocCurves::bytes_for(ranked_classes_)};
+}
+
 size_t Evaluator::prefetch_bytes(MemoryNeed held) const {
   size_t largest = 0;
+  const int64_t label_bytes = dataset_->facts().coding.overlaps() ? 8 * dataset_->facts().num_classes : 4;
   for (const auto& [path, facts, pixels] : images_) {
     if (is_small(facts))
-      largest = std::max(largest, facts.decoder_bytes + facts.size.area() * (CV_ELEM_SIZE(facts.type) + 4));
+      largest = std::max(largest, facts.decoder_bytes + facts.size.area() * (CV_ELEM_SIZE(facts.type) + label_bytes));
   }
   const size_t bytes = workers_ == 0 ? 0 : (workers_ + 2) * largest;
   return 16 * bytes <= MemoryOutlook(model_.device, held).spare().host ? bytes : 0;
 }
 
 void Evaluator::announce(MemoryNeed held) {
-  const MemoryNeed counting = need_of_scoring(*dataset_);
+  const MemoryNeed counting = need_of_scoring();
   held = {held.tensors + counting.tensors, held.host + counting.host};
   segmenter_.announce(images_, {held.tensors, held.host + prefetch_bytes(held)});
 }
@@ -105,7 +127,7 @@ EvaluationShare Evaluator::count_own_share() {
   log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
   const EvaluationMode mode(*model_.network);
   const AtScopeEnd rests([&] { segmenter_.rest(); });
-  const MemoryNeed counting = need_of_scoring(*dataset_);
+  const MemoryNeed counting = need_of_scoring();
   const size_t ahead_bytes = prefetch_bytes(counting);
   const HostReservation reservation(ahead_bytes + counting.host);
   Prefetcher<Sample> decoded(0, share, workers_, [&](int64_t i) -> Sample {
@@ -114,14 +136,16 @@ EvaluationShare Evaluator::count_own_share() {
     return {read_image(files.image, dataset_->facts().channels), read_label(files.label, dataset_->facts().coding)};
   });
 
-  EvaluationShare seen{{model_.card.class_names, dataset_->facts().ignore_index}};
+  EvaluationShare seen{{model_.card.class_names, dataset_->facts().ignore_index},
+                       {ranked_classes_, dataset_->facts().ignore_index}};
   Progress progress("eval", share);
   for (int64_t i = 0; i < share; ++i) {
     const Sample sample = decoded.next();
     ImageJob image = images_[index_of(i)];
     image.pixels = sample.image;
     const auto make_scorer = [&] {
-      return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device, seen);
+      return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device,
+                                      ranked_classes_, seen);
     };
     segmenter_.segment(image, make_scorer, {counting.tensors, 0});
     progress.update(i + 1);
@@ -132,7 +156,10 @@ EvaluationShare Evaluator::count_own_share() {
 Evaluation EvaluationShare::join_ranks() && {
   confusion.sum_over_ranks();
   worst.merge_ranks();
-  return {confusion.metrics(), std::move(worst)};
+  curves.sum_over_ranks();
+  Metrics metrics = confusion.metrics();
+  metrics.auc_roc = curves.mean_area();
+  return {std::move(metrics), std::move(worst)};
 }
 
 }  // namespace dyseg

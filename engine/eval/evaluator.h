@@ -2,6 +2,7 @@
 
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/engine/eval/evaluation.h>
+#include <dyseg/engine/eval/roc_curves.h>
 #include <dyseg/engine/infer/segmenter.h>
 
 namespace dyseg {
@@ -12,6 +13,7 @@ struct EvaluationShare {
   Evaluation join_ranks() &&;
 
   ConfusionMatrix confusion;
+  RocCurves curves;
   WorstImages worst = {};
 };
 
@@ -31,10 +33,12 @@ class Evaluator {
  private:
   /// What it takes to decode small images ahead; zero if memory is too short for that.
   size_t prefetch_bytes(MemoryNeed held) const;
+  MemoryNeed need_of_scoring() const;
 
   const Model& model_;
   std::shared_ptr<const Dataset> dataset_;
   int workers_;
+  int64_t ranked_classes_;  // For the ROC curves: all, or none.
   Segmenter segmenter_;
   std::vector<ImageJob> images_;
 };

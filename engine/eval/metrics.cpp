@@ -25,6 +25,21 @@ void PixelCounts::add(const Tensor& labels, const Tensor& predictions) const {
   count_confusion(pairs, labels, predictions);
 }
 
+void PixelCounts::add_overlapping(const cv::Mat& labels, const cv::Mat& predictions) const {
+  const int64_t classes = totals.size(1);
+  auto* counts = totals.mutable_data<int64_t>();
+  for (int y = 0; y < labels.rows; ++y) {
+    const auto* label = labels.ptr<uint16_t>(y);
+    const auto* prediction = predictions.ptr<uint16_t>(y);
+    for (int64_t i = 0; i < labels.cols * classes; ++i) {
+      if (label[i] > 1) continue;
+      counts[i % classes] += label[i];
+      counts[classes + i % classes] += prediction[i];
+      counts[2 * classes + i % classes] += label[i] & prediction[i];
+    }
+  }
+}
+
 ConfusionMatrix::ConfusionMatrix(std::vector<std::string> class_names, int64_t ignore_index)
     : names_(std::move(class_names)),
       ignore_index_(ignore_index),
@@ -71,7 +86,9 @@ Metrics ConfusionMatrix::metrics() const {
 
   Metrics result;
   result.images = images_;
-  result.confusion = pairs_;
+  if (std::ranges::any_of(pairs_, [](int64_t pixels) { return pixels > 0; }) ||
+      std::ssize(names_) > paired_classes(std::ssize(names_)))
+    result.confusion = pairs_;
   const auto present = static_cast<double>(((labelled + predicted).array() > 0).count());
   for (int64_t c = 0; c < std::ssize(names_); ++c) {
     const double both = labelled[c] + predicted[c];
@@ -83,9 +100,9 @@ Metrics ConfusionMatrix::metrics() const {
   }
   result.miou /= present;
   result.dice /= present;
-  result.accuracy = correct.sum() / total;
+  result.accuracy = ratio_or_zero(correct.sum(), predicted.sum());
   const double by_chance = labelled.dot(predicted) / (total * total);
-  result.kappa = by_chance == 1 ? 1 : (result.accuracy - by_chance) / (1 - by_chance);
+  result.kappa = by_chance == 1 ? 1 : (correct.sum() / total - by_chance) / (1 - by_chance);
   return result;
 }
 

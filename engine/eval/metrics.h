@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include <opencv2/core/mat.hpp>
 
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/tensor.h>
@@ -23,7 +26,9 @@ struct Metrics {
   int64_t images = 0;
   double miou = 0, accuracy = 0, kappa = 0, dice = 0;
   std::vector<ClassMetrics> classes;
-  std::vector<int64_t> confusion;  ///< Of the paired classes: a row per label, a column per prediction.
+  std::vector<int64_t>
+      confusion;  ///< Of the paired classes: a row per label, a column per prediction. Empty if classes overlap.
+  std::optional<double> auc_roc;
 
   /// PaddleSeg's [EVAL] lines, then a table by class.
   void log() const;
@@ -35,6 +40,8 @@ struct Metrics {
 struct PixelCounts {
   PixelCounts(int64_t classes, int64_t ignored, Device device);
   void add(const Tensor& labels, const Tensor& predictions) const;
+  /// On the CPU. It counts no pairs.
+  void add_overlapping(const cv::Mat& labels, const cv::Mat& predictions) const;
 
   Tensor totals, pairs;
   int64_t ignore_index;

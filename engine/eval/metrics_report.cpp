@@ -36,8 +36,8 @@ std::string as_table(const std::vector<ClassMetrics>& classes) {
 }  // namespace
 
 void Metrics::log() const {
-  log_info("[EVAL] #Images: {} mIoU: {:.4f} Acc: {:.4f} Kappa: {:.4f} Dice: {:.4f}", images, miou, accuracy, kappa,
-           dice);
+  log_info("[EVAL] #Images: {} mIoU: {:.4f} Acc: {:.4f} Kappa: {:.4f} Dice: {:.4f}{}", images, miou, accuracy, kappa,
+           dice, auc_roc ? fmt::format(" Auc_roc: {:.4f}", *auc_roc) : "");
   log_info("[EVAL] Class IoU: \n{}", as_array(classes, &ClassMetrics::iou));
   log_info("[EVAL] Class Precision: \n{}", as_array(classes, &ClassMetrics::precision));
   log_info("[EVAL] Class Recall: \n{}", as_array(classes, &ClassMetrics::recall));
@@ -50,6 +50,7 @@ void Metrics::log() const {
 
 std::string Metrics::to_json(int indent) const {
   Json json{{"images", images}, {"miou", miou}, {"acc", accuracy}, {"kappa", kappa}, {"dice", dice}};
+  if (auc_roc) json["auc_roc"] = *auc_roc;
   for (const ClassMetrics& c : classes) {
     const auto score = [&](double value) { return c.present ? Json(value) : Json(); };
     json["class_names"].push_back(c.name);

@@ -18,7 +18,8 @@ void plan_output(ImageBudget& budget) {
   budget.base.need.tensors = budget.base.box.area() * pixel_bytes;
   constexpr int64_t kRowsInCodecs = 2;
   constexpr int64_t kResultBytes = 12;  // For each pixel of a band: its label, its class id and its overlay.
-  budget.base.reserve((rows + kRowsInCodecs) * (2 * budget.row_bytes + kResultBytes * size.width));
+  const int64_t planes = budget.options.use_multilabel ? budget.model.twin->num_classes() : 1;
+  budget.base.reserve((rows + kRowsInCodecs) * (2 * budget.row_bytes + planes * kResultBytes * size.width));
 }
 
 }  // namespace

@@ -11,7 +11,10 @@ std::vector<Option> InferenceOptions::declared() {
           Option("aug_eval", Boolean, "average over scales and flips").by_default(false),
           Option("scales", Numbers, "with aug_eval").by_default(1.0).within(0.01, 16),
           Option("flip_horizontal", Boolean, "with aug_eval").by_default(false),
-          Option("flip_vertical", Boolean, "with aug_eval").by_default(false)};
+          Option("flip_vertical", Boolean, "with aug_eval").by_default(false),
+          Option("auc_roc", Boolean, "also score the area under the ROC curve").by_default(false),
+          Option("use_multilabel", Boolean, "classes may overlap: a pixel has each whose logit is positive")
+              .by_default(false)};
 }
 
 InferenceOptions::InferenceOptions(const Value& test_config) {
@@ -21,6 +24,8 @@ InferenceOptions::InferenceOptions(const Value& test_config) {
     flip_horizontal = options.boolean("flip_horizontal");
     flip_vertical = options.boolean("flip_vertical");
   }
+  use_multilabel = options.boolean("use_multilabel");
+  auc_roc = options.boolean("auc_roc");
   is_slide = options.boolean("is_slide");
   if (!is_slide) return;
   if (!options.has("crop_size"))

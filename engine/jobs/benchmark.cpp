@@ -140,7 +140,7 @@ BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& opti
   }
   const RandomKey key(0);
   const Model model(ModelCard::from_config(config), options.device);
-  const int64_t batch_size = batch_size_of(config);
+  const int64_t batch_size = config.images_per_step();
   const DataCheck check(config, {config.require(kTrainSet).key(), kUnlabeledSet}, true);
   check.require_sound();
   const CheckedSet& data = check[kTrainSet];

@@ -1,5 +1,9 @@
 #include <algorithm>
+#include <cmath>
 
+#include <opencv2/core.hpp>
+
+#include <dyseg/data/images/overlapping.h>
 #include <dyseg/engine/infer/npy_file.h>
 #include <dyseg/engine/infer/segmenter.h>
 #include <dyseg/engine/jobs/infer_job.h>
@@ -14,11 +18,24 @@ namespace {
 
 constexpr size_t kAreasPerRound = 1 << 17;
 
+Palette palette_of(const std::vector<double>& custom, int64_t classes) {
+  const auto is_byte = [](double value) { return value >= 0 && value <= 255 && value == std::floor(value); };
+  if (custom.size() % 3 != 0 || std::ssize(custom) > 3 * classes || !std::ranges::all_of(custom, is_byte)) {
+    throw InputError("--custom_color takes red, green and blue, from 0 to 255, for up to {} classes. Found {}.",
+                     classes, Value::numbers(custom).to_json());
+  }
+  Palette palette = class_palette(classes);
+  for (size_t i = 0; i < custom.size(); ++i) palette[i / 3][i % 3] = static_cast<uint8_t>(custom[i]);
+  return palette;
+}
+
 class ResultWriter : public Receiver {
  public:
-  /// `areas` is empty, or gets each class's pixels.
-  ResultWriter(const InferInput& input, const InferOutputs& outputs, int64_t classes, std::span<int64_t> areas)
-      : palette_(class_palette(classes)), areas_(areas) {
+  /// `areas` is empty, or gets each class's pixels and then the image's.
+  ResultWriter(const InferInput& input, const InferOutputs& outputs, const Palette& palette, bool overlapping,
+               std::span<int64_t> areas)
+      : palette_(palette), overlapping_(overlapping), areas_(areas) {
+    const auto classes = static_cast<int>(palette.size());
     std::ranges::fill(areas_, 0);
     const RasterReader original(input.path);
     const cv::Size size = to_cv(original.size());
@@ -28,8 +45,11 @@ class ResultWriter : public Receiver {
     const std::string mask_stem = fmt::format("{}/{}/{}", outputs.save_dir, kMaskFolder, input.mask_stem);
     RasterHeader mask = label_header(size, palette_);
     mask.georeference = place;
-    masks_.emplace_back(mask_stem + ".png", mask);
-    if (!place.empty()) masks_.emplace_back(mask_stem + ".tif", mask);
+    const Palette no_and_yes = grey_ramp(1, false);
+    mask_.emplace(mask_stem + ".png",
+                  overlapping ? label_header({size.width * classes, size.height}, no_and_yes) : mask);
+    if (!place.empty())
+      placed_mask_.emplace(mask_stem + ".tif", overlapping ? RasterHeader{size, CV_8UC(classes), {}, place} : mask);
     overlay_.emplace(fmt::format("{}/{}/{}", outputs.save_dir, kOverlayFolder, input.overlay_name),
                      RasterHeader{size, CV_8UC3, {}, place});
     const auto array_in = [&](const char* folder) {
@@ -39,33 +59,45 @@ class ResultWriter : public Receiver {
     if (outputs.save_probabilities) probabilities_.emplace(array_in("probabilities"), classes, original.size());
   }
 
-  bool wants_logits() const override { return logits_ || probabilities_; }
+  bool wants_logits() const override { return logits_ || probabilities_ || overlapping_; }
 
-  void start_band(const Box& band) override { ids_.create(to_cv(band.size()), CV_16U); }
+  void start_band(const Box& band) override {
+    ids_.create(to_cv(band.size()), CV_16UC(overlapping_ ? static_cast<int>(palette_.size()) : 1));
+  }
 
   void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
-    copy_labels(labels, ids_(to_cv({0, box.left, box.height, box.width})));
+    const cv::Mat ids = ids_(to_cv({0, box.left, box.height, box.width}));
+    overlapping_ ? present_classes(logits).copyTo(ids) : copy_labels(labels, ids);
     if (logits_) logits_->write(box, logits.to_vector());
-    if (probabilities_) probabilities_->write(box, softmax(logits).to_vector());
+    if (probabilities_) probabilities_->write(box, (overlapping_ ? sigmoid(logits) : softmax(logits)).to_vector());
   }
 
   void finish_band(const Box& band, PixelSource& pixels) override {
-    if (!areas_.empty()) std::for_each_n(ids_.ptr<uint16_t>(), ids_.total(), [&](uint16_t id) { ++areas_[id]; });
-    for (RasterWriter& mask : masks_) mask.write(ids_);
-    if (overlay_) overlay_->write(overlay(pixels.read(band), ids_, palette_));
+    if (!areas_.empty()) count_areas();
+    if (mask_) mask_->write(overlapping_ ? side_by_side(ids_) : ids_);
+    if (placed_mask_) placed_mask_->write(ids_);
+    if (overlay_) overlay_->write(overlay(pixels.read(band), overlapping_ ? topmost_class(ids_) : ids_, palette_));
   }
 
   void finish() override {
-    for (RasterWriter& mask : masks_) mask.finish();
+    if (mask_) mask_->finish();
+    if (placed_mask_) placed_mask_->finish();
     if (overlay_) overlay_->finish();
     if (logits_) logits_->finish();
     if (probabilities_) probabilities_->finish();
   }
 
  private:
-  Palette palette_;
-  std::deque<RasterWriter> masks_;
-  std::optional<RasterWriter> overlay_;
+  void count_areas() const {
+    const auto* ids = ids_.ptr<uint16_t>();
+    for (size_t i = 0; i < ids_.total() * ids_.channels(); ++i)
+      areas_[overlapping_ ? i % palette_.size() : ids[i]] += overlapping_ ? ids[i] : 1;
+    areas_.back() += static_cast<int64_t>(ids_.total());
+  }
+
+  const Palette& palette_;
+  bool overlapping_;
+  std::optional<RasterWriter> mask_, placed_mask_, overlay_;
   std::optional<NpyFile> logits_, probabilities_;
   std::span<int64_t> areas_;
   cv::Mat ids_;
@@ -92,6 +124,8 @@ std::vector<std::string> paths_of_failures(const std::vector<InferInput>& inputs
 
 void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
                  const InferOutputs& outputs) {
+  const int64_t classes = model.network->num_classes();
+  const Palette palette = palette_of(outputs.custom_color, classes);
   std::vector<int64_t> failed(inputs.size());
   const auto attempt = [&](size_t index, const std::function<void()>& action) {
     try {
@@ -113,11 +147,10 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
   }
   Segmenter segmenter(model, options);
   announce(segmenter, images, inputs.size() == 1);
-  const int64_t classes = model.network->num_classes();
   std::optional<ClassAreas> table;
   if (outputs.save_areas && rank() == 0) table.emplace(outputs.save_dir + "/areas.csv", model.card.class_names);
   // Areas are gathered a round at a time, so that their memory does not grow with the images.
-  const size_t counted = outputs.save_areas ? classes : 0;
+  const size_t counted = outputs.save_areas ? classes + 1 : 0;
   const size_t round = counted == 0 ? inputs.size() : std::max<size_t>(kAreasPerRound / counted, rank_count());
   Progress progress("infer", std::ssize(images));
   for (size_t first = 0, own = 0; first < inputs.size(); first += round) {
@@ -126,7 +159,8 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     const auto areas_of = [&](size_t index) { return std::span(areas).subspan((index - first) * counted, counted); };
     for (; own < images.size() && indices[own] < first + count; ++own) {
       const auto make_writer = [&] {
-        return std::make_unique<ResultWriter>(inputs[indices[own]], outputs, classes, areas_of(indices[own]));
+        return std::make_unique<ResultWriter>(inputs[indices[own]], outputs, palette, options.use_multilabel,
+                                              areas_of(indices[own]));
       };
       attempt(indices[own], [&] { segmenter.segment(images[own], make_writer); });
       progress.update(static_cast<int64_t>(own) + 1);
@@ -135,7 +169,7 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     const std::vector<int64_t> failed_anywhere = sum_over_ranks({&failed[first], &failed[first] + count});
     std::ranges::copy(failed_anywhere, &failed[first]);
     for (size_t i = first; i < first + count && table; ++i) {
-      if (failed[i] == 0) table->add(inputs[i].path, areas_of(i));
+      if (failed[i] == 0) table->add(inputs[i].path, areas_of(i).first(classes), areas_of(i).back());
     }
   }
   if (table) table->finish();

@@ -14,6 +14,7 @@ struct InferOutputs {
   bool save_logits = false;
   bool save_probabilities = false;
   bool save_areas = false;
+  std::vector<double> custom_color = {};  ///< Red, green and blue of the first classes.
 };
 
 /// Writes a mask and an overlay for each input, which the ranks share out. It goes on past files that cannot be read,

@@ -32,8 +32,7 @@ Precision parse_precision(const std::string& text) {
   for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
     if (text == name_of(precision)) return precision;
   }
-  throw InputError("--precision must be fp32, tf32 or bf16, found '{}'.{}", text,
-                   text == "fp16" ? " Use bf16, which needs no loss scaling." : "");
+  throw InputError("--precision must be fp32, tf32 or bf16, found '{}'", text);
 }
 
 Job::Job(const JobOptions& options, std::vector<Override> earlier) : options_(options) {
@@ -82,6 +81,8 @@ Device Job::start_device() {
     configure(device, compute);
   }
   limit_memory(device, {options_.memory_limit, options_.host_memory_limit});
+  if (options_.precision == "fp16")
+    log_info("For fp16, dyseg takes bf16 on a GPU, which needs no loss scaling, and fp32 on the CPU.");
   log_info("Device: {}. Precision: {}.", description, name_of(compute.precision));
   if (on_gpus > 0 && options_.precision.empty() && compute.precision == Precision::Tf32)
     log_info("--precision bf16 is faster, and takes less memory.");
@@ -105,7 +106,11 @@ Device Job::start_device_or_meta() {
 ComputeOptions Job::compute_options(Device device, GpuPath path) const {
   if (options_.cudnn_norm && options_.fused_norm) throw InputError("--cudnn_norm and --fused_norm exclude each other");
   const Precision usual = device == Device::cpu() ? Precision::Fp32 : Precision::Tf32;
-  return {.precision = options_.precision.empty() ? usual : parse_precision(options_.precision),
+  const Precision half = device == Device::cpu() ? usual : Precision::Bf16;
+  const std::string& wanted = options_.precision;
+  return {.precision = wanted.empty()     ? usual
+                       : wanted == "fp16" ? half
+                                          : parse_precision(wanted),
           .deterministic = options_.deterministic,
           .autotune = options_.autotune,
           .fused_norm = options_.fused_norm || (path != GpuPath::Plain && !options_.cudnn_norm),
@@ -145,6 +150,7 @@ InferenceOptions Job::inference_options(Value test_config, const ViewOptions& vi
   lay_over("flip_horizontal", views.flip_horizontal, Value::boolean(true), "aug_eval");
   lay_over("flip_vertical", views.flip_vertical, Value::boolean(true), "aug_eval");
   InferenceOptions options(test_config);
+  options.auc_roc |= views.auc_roc;
   options.spill_dir = options_.spill_dir;
   return options;
 }

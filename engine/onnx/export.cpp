@@ -2,6 +2,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <dyseg/data/transforms/transform.h>
+#include <dyseg/engine/infer/inference.h>
 #include <dyseg/engine/infer/traced_pass.h>
 #include <dyseg/engine/onnx/export.h>
 #include <dyseg/engine/onnx/steps.h>
@@ -15,6 +16,7 @@ namespace dyseg {
 namespace {
 
 Tensor transformed(const Tensor& x, const Value& config) {
+  if (config["type"].as_text() == kAddsBackground) return x;
   const Transforms transform(Value::list({config}));
   const int64_t channels = x.size(1);
   if (const auto by = transform.final_normalization(channels))
@@ -100,10 +102,15 @@ void dyseg_export_onnx(const Model& model, const std::string& path) {
   OnnxGraph graph(content);
   const std::string logits = write_steps(graph, probe(model), "image");
   graph.publish(logits, "logits");
-  graph.publish(graph.node("ArgMax", {logits}, {{"axis", 1L}, {"keepdims", 0L}}), "labels");
+  const bool overlapping = InferenceOptions(model.card.test_config).use_multilabel;
+  graph.publish(
+      overlapping ? graph.node("Cast", {graph.node("Greater", {logits, graph.number(0)})}, {{"to", OnnxWriter::kInt64}})
+                  : graph.node("ArgMax", {logits}, {{"axis", 1L}, {"keepdims", 0L}}),
+      "labels");
   declare(*content.add_input(), "image", onnx::TensorProto::FLOAT, model.network->in_channels());
   declare(*content.add_output(), "logits", onnx::TensorProto::FLOAT, model.network->num_classes());
-  declare(*content.add_output(), "labels", onnx::TensorProto::INT64, std::nullopt);
+  declare(*content.add_output(), "labels", onnx::TensorProto::INT64,
+          overlapping ? std::optional(model.network->num_classes()) : std::nullopt);
   save(file, path);
 }
 

@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include <fmt/core.h>
 
 #include <dyseg/engine/report/class_areas.h>
@@ -29,11 +27,10 @@ ClassAreas::ClassAreas(const std::string& path, std::vector<std::string> class_n
   file_.write("image,class_id,class_name,pixels,share\r\n");
 }
 
-void ClassAreas::add(const std::string& image, std::span<const int64_t> pixels) {
-  const double total = std::accumulate(pixels.begin(), pixels.end(), 0.0);
+void ClassAreas::add(const std::string& image, std::span<const int64_t> pixels, int64_t total) {
   for (size_t id = 0; id < pixels.size(); ++id) {
     file_.write(fmt::format("{},{},{},{},{:.6f}\r\n", text_cell(image), id, text_cell(class_names_[id]), pixels[id],
-                            static_cast<double>(pixels[id]) / total));
+                            static_cast<double>(pixels[id]) / static_cast<double>(total)));
   }
 }
 

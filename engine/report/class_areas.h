@@ -15,7 +15,7 @@ class ClassAreas {
   ClassAreas(const std::string& path, std::vector<std::string> class_names);
 
   /// `pixels` has a count for each class.
-  void add(const std::string& image, std::span<const int64_t> pixels);
+  void add(const std::string& image, std::span<const int64_t> pixels, int64_t total);
   void finish() { file_.commit(); }
 
  private:

@@ -94,6 +94,7 @@ std::vector<size_t> classes_to_show(const std::vector<ClassMetrics>& classes) {
 }
 
 std::string confusion_table(const Metrics& metrics) {
+  if (metrics.confusion.empty()) return "";
   const std::vector<size_t> ids = classes_to_show(metrics.classes);
   const size_t paired = paired_classes(std::ssize(metrics.classes));
   std::string html = R"(<table class="confusion"><tr><th>)";

@@ -13,7 +13,8 @@ std::string checksum_of(const std::string& path);
 
 /// The file of the best model of the checkpoint `resumed`, which holds `state`; "" if it is gone. It is looked for in
 /// the checkpoint's own save_dir and in `save_dir`.
-std::string find_best_model(const std::string& resumed, const TrainState& state, const std::string& save_dir);
+std::string find_best_model(const std::string& resumed, const TrainState& state, size_t kind,
+                            const std::string& save_dir);
 
 /// Atomic and durable.
 void copy_model_file(const std::string& from, const std::string& to);

@@ -10,16 +10,22 @@ constexpr const char* kStateFileName = "train_state.safetensors";
 constexpr const char* kFormat = "dyseg.train_state";
 
 Metadata to_metadata(const TrainState& state) {
-  return {{"format", kFormat},
-          {"format_version", std::to_string(TrainState::kFormatVersion)},
-          {"iteration", std::to_string(state.iteration)},
-          {"seed", std::to_string(state.seed)},
-          {"batch_size", std::to_string(state.batch_size)},
-          {"best_miou", fmt::format("{}", state.best_miou)},
-          {"best_iteration", std::to_string(state.best_iteration)},
-          {"evaluations_since_best", std::to_string(state.evaluations_since_best)},
-          {"evaluation_pending", state.evaluation_pending ? "true" : "false"},
-          {"best_checksum", state.best_checksum}};
+  Metadata metadata{{"format", kFormat},
+                    {"format_version", std::to_string(TrainState::kFormatVersion)},
+                    {"iteration", std::to_string(state.iteration)},
+                    {"seed", std::to_string(state.seed)},
+                    {"batch_size", std::to_string(state.batch_size)},
+                    {"evaluations_since_best", std::to_string(state.evaluations_since_best)},
+                    {"evaluation_pending", state.evaluation_pending ? "true" : "false"}};
+  for (size_t kind = 0; kind < kModelKinds.size(); ++kind) {
+    const BestScore& best = state.best[kind];
+    if (kind != kTrained && best.iteration == 0) continue;
+    const std::string prefix = kModelKinds[kind].key_prefix;
+    metadata.insert({{prefix + "best_miou", fmt::format("{}", best.miou)},
+                     {prefix + "best_iteration", std::to_string(best.iteration)},
+                     {prefix + "best_checksum", best.checksum}});
+  }
+  return metadata;
 }
 
 }  // namespace
@@ -34,27 +40,33 @@ TrainState load_checkpoint(const std::string& folder, Model& model) {
   }
   WeightFile file = read_safetensors(path);
   check_format(file.metadata, kFormat, TrainState::kFormatVersion, path);
-  const auto entry = [&](const char* key) {
+  const auto entry = [&](const std::string& key) {
     Value value = Value::text(file.metadata[key]);
     value.set_origin({fmt::format("{} ({})", path, key), ""});
     return value;
+  };
+  const auto best_of = [&](size_t kind) -> BestScore {
+    const std::string prefix = kModelKinds[kind].key_prefix;
+    if (kind != kTrained && !file.metadata.contains(prefix + "best_miou")) return {};
+    return {entry(prefix + "best_miou").as_number(), entry(prefix + "best_iteration").as_integer(),
+            file.metadata[prefix + "best_checksum"]};
   };
   load_weights(model, fs::path(folder) / kModelFileName);
   if (entry("iteration").as_integer() < 0) entry("iteration").fail("must not be negative");
   return {entry("iteration").as_integer(),
           entry("seed").as_integer(),
           entry("batch_size").as_integer(),
-          entry("best_miou").as_number(),
-          entry("best_iteration").as_integer(),
+          {best_of(kTrained), best_of(kAveraged)},
           entry("evaluations_since_best").as_integer(),
           entry("evaluation_pending").as_boolean(),
-          file.metadata["best_checksum"],
           std::move(file.tensors)};
 }
 
 std::string damage_of_checkpoint(const std::string& folder) {
   try {
     for (const char* name : {kStateFileName, kModelFileName}) read_safetensors(fs::path(folder) / name);
+    if (const fs::path averaged = fs::path(folder) / kModelKinds[kAveraged].file; fs::exists(averaged))
+      read_safetensors(averaged);
   } catch (const InputError& error) {
     return error.what();
   }

@@ -1,10 +1,28 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include <dyseg/engine/weights/model_file.h>
 
 namespace dyseg {
+
+/// A run keeps the trained model and, with use_ema, the moving average of its weights.
+struct ModelKind {
+  const char* file;         ///< In a checkpoint.
+  const char* best_folder;  ///< In the save_dir.
+  const char* key_prefix;   ///< In the train state and in metrics.jsonl.
+  const char* title;
+};
+constexpr std::array<ModelKind, 2> kModelKinds{{{kModelFileName, kBestModelFolder, "", "model"},
+                                                {"ema_model.safetensors", "ema_best_model", "ema_", "EMA model"}}};
+constexpr size_t kTrained = 0, kAveraged = 1;
+
+struct BestScore {
+  double miou = -1;
+  int64_t iteration = 0;
+  std::string checksum = {};  ///< Of that model's file. Empty if there is none, or dyseg 0.1 wrote the state.
+};
 
 /// What a run needs besides the model in order to go on. Data order, augmentation, dropout and the learning rate all
 /// follow from the seed and the iteration.
@@ -14,11 +32,9 @@ struct TrainState {
   int64_t iteration = 0;  ///< The last one finished.
   int64_t seed = 0;
   int64_t batch_size = 0;
-  double best_miou = -1;
-  int64_t best_iteration = 0;
+  std::array<BestScore, kModelKinds.size()> best = {};
   int64_t evaluations_since_best = 0;
   bool evaluation_pending = false;  ///< It was due at this iteration, but was cut short.
-  std::string best_checksum = {};   ///< Of the best model's file. Empty if there is none, or dyseg 0.1 wrote the state.
   NamedTensors tensors = {};        ///< The optimisers', and any discriminator's.
 };
 

@@ -40,7 +40,7 @@ RunFolder::RunFolder(std::string path, int64_t keep) : path_(std::move(path)), k
     throw InputError("{}: another run is using this folder. Give each its own --save_dir.", path_);
   }
   // What a killed run was writing.
-  for (const fs::path& folder : {fs::path(path_), fs::path(path_) / kBestModelFolder}) {
+  for (const fs::path& folder : {fs::path(path_), fs::path(best_folder(kTrained)), fs::path(best_folder(kAveraged))}) {
     for (const auto& entry : fs::directory_iterator(folder, error)) {
       const std::string name = entry.path().filename();
       const bool is_ours = name.starts_with(kModelFileName) || name.starts_with("metrics.jsonl");
@@ -49,7 +49,7 @@ RunFolder::RunFolder(std::string path, int64_t keep) : path_(std::move(path)), k
   }
 }
 
-std::string RunFolder::best_folder() const { return fs::path(path_) / kBestModelFolder; }
+std::string RunFolder::best_folder(size_t kind) const { return fs::path(path_) / kModelKinds[kind].best_folder; }
 
 void RunFolder::claim(const std::string& resumed, bool overwrite) {
   bool goes_on = false;
@@ -65,7 +65,9 @@ void RunFolder::claim(const std::string& resumed, bool overwrite) {
   if (goes_on) return;
   to_overwrite_.assign(own_.begin(), own_.end());
   own_.clear();
-  if (fs::exists(best_folder())) to_overwrite_.push_back(best_folder());
+  for (size_t kind = 0; kind < best_.size(); ++kind) {
+    if (fs::exists(best_folder(kind))) to_overwrite_.push_back(best_folder(kind));
+  }
   if (!to_overwrite_.empty() && !overwrite) {
     throw InputError(
         "{} holds an earlier run. Go on with it by --resume_model auto, choose another --save_dir, or replace it by "
@@ -93,10 +95,11 @@ std::string RunFolder::claim_latest(bool overwrite) {
   return "";
 }
 
-bool RunFolder::recover_best(const std::string& resumed, const TrainState& state) {
-  recovered_best_ = find_best_model(resumed, state, path_);
-  best_checksum_ = checksum_of(recovered_best_);
-  if (recovered_best_.empty()) return false;
+bool RunFolder::recover_best(const std::string& resumed, const TrainState& state, size_t kind) {
+  KeptBest& best = best_[kind];
+  best.recovered = find_best_model(resumed, state, kind, path_);
+  best.checksum = checksum_of(best.recovered);
+  if (best.recovered.empty()) return false;
   // A run that was killed just before its last best model may never save again.
   if (to_overwrite_.empty() && to_set_aside_.empty()) make_way();
   return true;
@@ -122,32 +125,36 @@ void RunFolder::set_aside(const std::string& folder) {
 
 // Oldest first: after a kill in between, the latest checkpoint is still the one that it was.
 void RunFolder::make_way() {
-  if (!recovered_best_.empty()) {  // First, as it may lie in a folder that is about to go.
-    if (std::erase(to_overwrite_, best_folder()) > 0) owns_best_ = true;
-    place_best(std::exchange(recovered_best_, ""));
+  for (size_t kind = 0; kind < best_.size(); ++kind) {  // First, as they may lie in a folder that is about to go.
+    if (best_[kind].recovered.empty()) continue;
+    if (std::erase(to_overwrite_, best_folder(kind)) > 0) best_[kind].is_owned = true;
+    place_best(kind, std::exchange(best_[kind].recovered, ""));
   }
   for (const std::string& folder : std::exchange(to_overwrite_, {})) discard(folder);
   for (const std::string& folder : std::exchange(to_set_aside_, {})) set_aside(folder);
 }
 
-void RunFolder::place_best(const std::string& file) {
-  const std::string best = fs::path(best_folder()) / kModelFileName;
-  if (!std::exchange(owns_best_, true) && fs::exists(best)) {
-    if (checksum_of(best) == best_checksum_) return;
-    set_aside(best_folder());
+void RunFolder::place_best(size_t kind, const std::string& file) {
+  const std::string best = fs::path(best_folder(kind)) / kModelFileName;
+  if (!std::exchange(best_[kind].is_owned, true) && fs::exists(best)) {
+    if (checksum_of(best) == best_[kind].checksum) return;
+    set_aside(best_folder(kind));
   }
   copy_model_file(file, best);
 }
 
 // best_model comes last. After a kill before that, the checkpoint's own model is the best one, and is recovered.
-std::string RunFolder::save(const Model& model, TrainState state) {
+std::string RunFolder::save(const std::vector<const Model*>& models, TrainState state) {
   const fs::path staged = fs::path(path_) / ".staging";
   std::string target = fs::path(path_) / checkpoint_name(state.iteration);
-  const bool is_best = state.best_iteration == state.iteration;
+  const auto is_best = [&](size_t kind) { return state.best[kind].iteration == state.iteration; };
   try {
-    save_model(model, staged / kModelFileName);
-    if (is_best || !best_checksum_.empty())
-      state.best_checksum = is_best ? checksum_of(staged / kModelFileName) : best_checksum_;
+    for (size_t kind = 0; kind < models.size(); ++kind) {
+      const fs::path file = staged / kModelKinds[kind].file;
+      save_model(*models[kind], file);
+      if (is_best(kind) || !best_[kind].checksum.empty())
+        state.best[kind].checksum = is_best(kind) ? checksum_of(file) : best_[kind].checksum;
+    }
     write_train_state(staged, state);
   } catch (const Error&) {
     fs::remove_all(staged);  // On a full disk, it would be in the next attempt's way.
@@ -155,9 +162,10 @@ std::string RunFolder::save(const Model& model, TrainState state) {
   }
   make_way();
   replace_folder(staged, target);
-  if (is_best) {
-    best_checksum_ = state.best_checksum;
-    place_best(fs::path(target) / kModelFileName);
+  for (size_t kind = 0; kind < models.size(); ++kind) {
+    if (!is_best(kind)) continue;
+    best_[kind].checksum = state.best[kind].checksum;
+    place_best(kind, fs::path(target) / kModelKinds[kind].file);
   }
   if (own_.empty() || own_.back() != target) own_.push_back(target);
   for (; keep_ > 0 && std::ssize(own_) > keep_; own_.pop_front()) discard(own_.front());

@@ -27,28 +27,32 @@ class RunFolder {
   /// The same for the latest checkpoint that is not damaged, which it returns; "" if there is no checkpoint.
   std::string claim_latest(bool overwrite);
   /// Has the best model of the checkpoint `resumed` put in place. False if it is gone.
-  bool recover_best(const std::string& resumed, const TrainState& state);
+  bool recover_best(const std::string& resumed, const TrainState& state, size_t kind);
 
-  /// Returns the checkpoint's folder. If the state says that this iteration is the best, the model goes to best_model
-  /// too.
-  std::string save(const Model& model, TrainState state);
+  /// Returns the checkpoint's folder. `models` are by kind. One whose best iteration the state says this is goes to its
+  /// best folder too.
+  std::string save(const std::vector<const Model*>& models, TrainState state);
 
  private:
-  std::string best_folder() const;
+  struct KeptBest {
+    std::string recovered;  // A file that has yet to be put in place.
+    std::string checksum;
+    bool is_owned = false;  // So the run may replace what the folder holds.
+  };
+
+  std::string best_folder(size_t kind) const;
   void discard(const std::string& folder) const;
   void set_aside(const std::string& folder);
   void make_way();
-  void place_best(const std::string& file);
+  void place_best(size_t kind, const std::string& file);
 
   std::string path_;
   int64_t keep_;
   std::shared_ptr<void> lock_;
   std::deque<std::string> own_;
   std::vector<std::string> to_overwrite_, to_set_aside_;
-  std::string aside_;           // This run's folder in kSetAsideFolder, once it has one.
-  std::string recovered_best_;  // A file that has yet to be put in place.
-  std::string best_checksum_;
-  bool owns_best_ = false;  // So it may replace what best_model holds.
+  std::string aside_;  // This run's folder in kSetAsideFolder, once it has one.
+  std::array<KeptBest, kModelKinds.size()> best_;
 };
 
 }  // namespace dyseg

@@ -58,7 +58,7 @@ DataCheck::DataCheck(const Config& config, const std::vector<std::string>& keys,
     survey = survey_dataset(*dataset, {trusts_earlier, [&](int64_t done) { progress.update(done); }});
     log_info("Checked {}: {} {}, {} of them unchanged since the last check.", key, dataset->size(),
              key == kUnlabeledSet ? "images" : "pairs", dataset->size() - survey.decoded);
-    const int64_t batch = config["batch_size"].is_null() ? 1 : config.count("batch_size") * rank_count();
+    const int64_t batch = config.images_per_step() * rank_count();
     if (key != kValSet && dataset->size() < batch && dataset->listing().faults.empty()) {
       survey.faults.emplace_back(fault::kTooFew,
                                  fmt::format("a batch takes {} images, but {} has {}", batch, key, dataset->size()));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <dyseg/data/loading/loader.h>
+#include <dyseg/engine/train/data_check.h>
 #include <dyseg/engine/train/trainee.h>
 #include <dyseg/framework/options.h>
 #include <dyseg/models/model.h>
@@ -26,6 +27,8 @@ struct Symptom {
 
 /// An endless source of batches.
 struct Stream {
+  const char* dataset_key() const { return source == Source::Unlabeled ? kUnlabeledSet : kTrainSet; }
+
   std::string name;  ///< It seeds the order, so that streams over one data set are independent.
   enum class Source { Labeled, OnlyLabels, Unlabeled } source;
   std::optional<Transforms> strong = {};

@@ -111,9 +111,9 @@ void TrainLog::watch(const Sum& figure, double mean) {
   }
 }
 
-void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) const {
+void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics, const std::string& prefix) const {
   metrics.log();
-  Json record{{"iter", iteration}, {"kind", "eval"}};
+  Json record{{"iter", iteration}, {"kind", prefix + "eval"}};
   record.update(Json::parse(metrics.to_json(-1)));
   append(record.dump());
   if (!events_) return;
@@ -122,6 +122,7 @@ void TrainLog::report_evaluation(int64_t iteration, const Metrics& metrics) cons
     const ClassMetrics& scores = metrics.classes[id];
     if (scores.present) scalars.emplace_back(fmt::format("IoU/{} {}", id, scores.name), scores.iou);
   }
+  for (auto& [name, value] : scalars) name.insert(0, prefix);
   events_->add(iteration, scalars);
 }
 

@@ -24,7 +24,8 @@ class TrainLog {
   void add_step(const StepResult& result, double seconds, double reader_seconds);
   /// Reports the steps since the last report.
   void report_steps(int64_t iteration);
-  void report_evaluation(int64_t iteration, const Metrics& metrics) const;
+  /// `prefix` marks the records of a second model.
+  void report_evaluation(int64_t iteration, const Metrics& metrics, const std::string& prefix) const;
 
  private:
   struct Sum {

@@ -21,12 +21,28 @@ int64_t least_that(int64_t low, int64_t high, const std::function<bool(int64_t)>
   return high;
 }
 
+/// What planning takes from a data set.
+struct Source {
+  DatasetFacts facts;
+  Transforms transforms;
+  Survey survey;
+};
+
 class TrainPlanner {
  public:
-  TrainPlanner(const Config& config, const ModelCard& card, const DataCheck& data, Device device, int workers)
-      : config_(config), card_(card), data_(data), device_(device), workers_(workers), batch_(batch_size_of(config)) {
+  /// `source_of` gets a data set's key in the config.
+  TrainPlanner(const Config& config, const ModelCard& card, const std::function<Source(const std::string&)>& source_of,
+               Device device, int workers)
+      : config_(config),
+        card_(card),
+        labeled_(source_of(kTrainSet)),
+        device_(device),
+        workers_(workers),
+        batch_(config.images_per_step() / config.accumulated_batches()) {
     const Model twin(card_, Device::meta());
-    for (const Stream& stream : step_of(twin).streams()) feeds_.push_back(feed_of(stream));
+    const TrainStep step = step_of(twin);
+    step.log_warnings();
+    for (const Stream& stream : step.streams()) feeds_.push_back(feed_of(stream, source_of(stream.dataset_key())));
     crop_ = feeds_[0].crop;
   }
 
@@ -49,20 +65,22 @@ class TrainPlanner {
     size_t loading_bytes, pixel_bytes;
   };
 
-  int64_t channels() const { return data_[kTrainSet].dataset->facts().channels; }
+  int64_t channels() const { return labeled_.facts.channels; }
 
   TrainStep step_of(const Model& model) const {
-    return {config_, model, *data_[kTrainSet].dataset, data_[kTrainSet].survey.class_weights()};
+    return {config_, model, labeled_.facts, labeled_.transforms, labeled_.survey.class_weights()};
   }
 
-  Feed feed_of(const Stream& stream) const {
-    const CheckedSet& set = source_of(stream, data_);
+  Feed feed_of(const Stream& stream, const Source& set) const {
+    if (stream.source == Stream::Source::Unlabeled)
+      require_fit_for_stream(stream, set.transforms, labeled_.transforms, channels());
+    const int64_t planes = set.facts.label_channels();
     Feed feed{0, 0, 0};
     for (const auto& [size, count] : set.survey.sizes) {
-      const auto bounds = set.dataset->transforms().bounds(size, channels());
+      const auto bounds = set.transforms.bounds(size, channels(), planes);
       if (bounds.size.area() > feed.crop.area()) feed.crop = bounds.size;
       feed.loading_bytes = std::max(feed.loading_bytes, set.survey.largest_read_bytes + bounds.bytes);
-      feed.pixel_bytes = channels() * bounds.sample_bytes * (stream.strong ? 2 : 1) + sizeof(int32_t);
+      feed.pixel_bytes = channels() * bounds.sample_bytes * (stream.strong ? 2 : 1) + planes * sizeof(int32_t);
     }
     return feed;
   }
@@ -74,7 +92,8 @@ class TrainPlanner {
     return {costs_[count - 1], count - (std::ranges::lower_bound(costs_, costs_[count - 1]) - costs_.begin())};
   }
 
-  TrainPlan rehearse(int64_t batch, Size2 crop, int64_t recomputed, std::vector<int64_t>* costs = nullptr) const {
+  TrainPlan rehearse(int64_t batch_size, Size2 crop, int64_t recomputed, std::vector<int64_t>* costs = nullptr) const {
+    const int64_t batch = batch_size * config_.accumulated_batches();
     TrainPlan plan{cheapest(recomputed), {}, {}, 0};
     size_t largest_tensor = 0;
     size_t copies = 0;
@@ -88,14 +107,18 @@ class TrainPlanner {
         for (const Feed& feed : feeds_) {
           const auto [height, width] = crop_of(feed);
           const Tensor images = empty({batch, channels(), height, width}, Device::meta(), DType::UInt8);
-          batches.push_back({images, empty({batch, height, width}, Device::meta(), DType::Int32), images});
+          const Shape labels = labeled_.facts.coding.overlaps() ? images.shape().with(1, labeled_.facts.num_classes)
+                                                                : Shape{batch, height, width};
+          batches.push_back({images, empty(labels, Device::meta(), DType::Int32), images});
         }
         step.run(batches, config_.count("iters") - 1, RandomKey(0));
       };
       run_last_step();
       run_last_step();  // Now the optimiser's state is there too.
       if (costs != nullptr) *costs = step.op_costs();
-      for (const NamedTensors& tensors : {twin.network->state(), step.state()}) {
+      const NamedTensors averaged =
+          step.average() == nullptr ? NamedTensors() : step.average()->model().network->state();
+      for (const NamedTensors& tensors : {twin.network->state(), step.state(), averaged}) {
         for (const auto& [name, tensor] : tensors) {
           plan.between_steps.tensors += tensor.bytes();
           copies += rounded_copy_bytes(tensor);
@@ -156,7 +179,7 @@ class TrainPlanner {
 
   const Config& config_;
   const ModelCard& card_;
-  const DataCheck& data_;
+  Source labeled_;
   Device device_;
   int workers_;
   int64_t batch_;
@@ -170,7 +193,34 @@ class TrainPlanner {
 TrainPlan plan_training(const Config& config, const ModelCard& card, const DataCheck& data, Device device,
                         int workers) {
   count_heap_growth();
-  return TrainPlanner(config, card, data, device, workers).best();
+  const auto source_of = [&](const std::string& key) {
+    const CheckedSet& set = data[key];
+    return Source{set.dataset->facts(),
+                  set.dataset->transforms(),
+                  {.class_pixels = set.survey.class_pixels,
+                   .sizes = set.survey.sizes,
+                   .largest_read_bytes = set.survey.largest_read_bytes}};
+  };
+  return TrainPlanner(config, card, source_of, device, workers).best();
+}
+
+TrainPlan plan_training_without_data(const Config& config, const ModelCard& card, Device device, int workers) {
+  constexpr Size2 kAssumed(512);
+  log_info("The data is not read, so the plan takes its images to be {} x {} before the transforms.", kAssumed.width,
+           kAssumed.height);
+  count_heap_growth();
+  const auto source_of = [&](const std::string& key) {
+    const Value& train = config.require(kTrainSet);
+    const Value given = key == kTrainSet ? train : unlabeled_dataset_config(config["semi_supervised"][key], train);
+    const DatasetFacts facts = DatasetFacts::of(given);
+    const size_t bytes = kAssumed.area() * (facts.channels + 3 * facts.label_channels());
+    return Source{facts,
+                  Transforms(given["transforms"], facts.ignore_index),
+                  {.class_pixels = std::vector<int64_t>(facts.num_classes, 1),
+                   .sizes = {{kAssumed, 1}},
+                   .largest_read_bytes = bytes}};
+  };
+  return TrainPlanner(config, card, source_of, device, workers).best();
 }
 
 }  // namespace dyseg

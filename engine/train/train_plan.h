@@ -18,5 +18,7 @@ struct TrainPlan {
 /// Plans from a run on shapes alone, before the model has values, and logs the result. If even recomputing all that it
 /// can does not fit, it throws an InputError with the limit, the batch and the crop that would.
 TrainPlan plan_training(const Config& config, const ModelCard& card, const DataCheck& data, Device device, int workers);
+/// The same without the data, for images of an assumed size.
+TrainPlan plan_training_without_data(const Config& config, const ModelCard& card, Device device, int workers);
 
 }  // namespace dyseg

@@ -22,6 +22,8 @@ class Supervised : public Method {
 std::shared_ptr<Method> build_method(const Config& config, const DatasetFacts& facts) {
   Value block = config["semi_supervised"];
   if (block.is_null()) return std::make_shared<Supervised>();
+  if (facts.coding.overlaps())
+    block.fail("its pseudo-labels have one class for each pixel, so it cannot go with use_multilabel");
   for (const auto& [key, number] : {std::pair("num_classes", facts.num_classes),
                                     {"ignore_index", facts.ignore_index},
                                     {"iters", config.count("iters")}}) {
@@ -57,20 +59,40 @@ Value with_weight_lists(Value loss, const Model& model, const std::vector<double
   return loss;
 }
 
+/// With the multiplier that an STDC backbone has of its own.
+Value optimizer_of(const Config& config) {
+  Value optimizer = config.require("optimizer");
+  const Value& own = config["model"]["backbone"]["relative_lr"];
+  if (own.is_null() || optimizer.kind() != Value::Kind::Map) return optimizer;
+  const Value& other = optimizer["backbone_lr_mult"];
+  optimizer.set("backbone_lr_mult", Value::number(own.as_number() * (other.is_null() ? 1 : other.as_number())));
+  return optimizer;
+}
+
 }  // namespace
 
-int64_t batch_size_of(const Config& config) { return config["batch_size"].is_null() ? 1 : config.count("batch_size"); }
-
-TrainStep::TrainStep(const Config& config, const Model& model, const Dataset& dataset,
+TrainStep::TrainStep(const Config& config, const Model& model, const DatasetFacts& facts, const Transforms& transforms,
                      const std::vector<double>& automatic_weights)
     : model_(model),
-      feed_(dataset.transforms(), dataset.facts().channels, model.device),
+      parts_(config.accumulated_batches()),
+      feed_(transforms, facts.channels, model.device),
       criterion_(with_weight_lists(config.require("loss"), model, automatic_weights), model.network->output_count(),
-                 dataset.facts().num_classes, dataset.facts().ignore_index),
-      segmenter_(model.network, config.require("optimizer"), config.require("lr_scheduler"), config.count("iters")),
-      method_(build_method(config, dataset.facts())),
+                 facts.num_classes, facts.ignore_index),
+      segmenter_(model.network, optimizer_of(config), config.require("lr_scheduler"), config.count("iters")),
+      method_(build_method(config, facts)),
       guard_(model.device),
-      replay_(model.device, "The training step", Replay::Scope::OfAllRanks) {}
+      replay_(model.device, "The training step", Replay::Scope::OfAllRanks) {
+  constexpr double kDecayOfPaddleSeg = 0.999;
+  if (!config["use_ema"].is_null() && config["use_ema"].as_boolean())
+    average_ = std::make_unique<WeightAverage>(model, kDecayOfPaddleSeg);
+}
+
+void TrainStep::log_warnings() const {
+  for (const Trainee* trainee : {&segmenter_, static_cast<const Trainee*>(method_->adversary())}) {
+    if (trainee == nullptr) continue;
+    for (const std::string& warning : trainee->warnings()) log_warning("{}", warning);
+  }
+}
 
 std::vector<Stream> TrainStep::streams() const {
   std::vector<Stream> all = method_->more_streams();
@@ -85,6 +107,7 @@ std::vector<Module*> TrainStep::networks() const {
 
 void TrainStep::initialize(RandomKey key) const {
   for (Module* network : networks()) network->initialize(model_.device, key.derive("weights"));
+  if (average_) average_->restart();
 }
 
 NamedTensors TrainStep::state() const {
@@ -127,9 +150,10 @@ StepResult TrainStep::run(const std::vector<Batch>& batches, int64_t step, Rando
   }
   step_ = step;
   key_ = key.derive("method").derive(step);
-  seed_layers({key.derive("layers").derive(step), rank() * batches[0].images.size(0)});
+  seed_layers({key.derive("layers").derive(step), rank() * batches[0].images.size(0) / parts_});
   const Replay::Tensors outputs =
       replay_.run(inputs, method_->phase_of(step), [this](const Replay::Tensors& given) { return work_on(given); });
+  if (average_) average_->update(step + 2);  // The first values count too.
   StepResult result{outputs[0], segmenter_.rate(step), {}};
   for (size_t i = 1; i < outputs.size(); ++i) result.figures.emplace_back(figure_names_[i - 1], outputs[i]);
   return result;
@@ -142,17 +166,38 @@ Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
   const AtScopeEnd clears_gradients([&] {
     for (const Trainee* trainee : trainees) trainee->clear_gradients();
   });
-  const auto fed = [&](const Tensor& pixels) { return pixels.defined() ? feed_(pixels) : pixels; };
-  const auto batch_at = [&](size_t i) { return Batch{fed(batches[i]), batches[i + 1], fed(batches[i + 2])}; };
+  const GlobalBatch global_batch;
+  Replay::Tensors outputs;
+  for (int64_t part = 0; part < parts_; ++part) {
+    for (Trainee* trainee : trainees) trainee->start_part(part, parts_);
+    Replay::Tensors own = work_on_part(batches, part);
+    for (size_t i = 0; i < own.size() && parts_ > 1; ++i) {
+      own[i] = own[i] / static_cast<float>(parts_);
+      if (part > 0) own[i] = own[i] + outputs[i];
+    }
+    outputs = std::move(own);
+  }
+  const auto live_step = [this] { return step_; };
+  guard_.watch(outputs[0], live_step);
+  for (Trainee* trainee : trainees) trainee->update(live_step, guard_);
+  return outputs;
+}
+
+Replay::Tensors TrainStep::work_on_part(const Replay::Tensors& batches, int64_t part) {
+  const auto part_of = [&](const Tensor& all) {
+    if (parts_ == 1 || !all.defined()) return all;
+    return all.elements(part * all.count() / parts_, all.shape().with(0, all.size(0) / parts_));
+  };
+  const auto fed = [&](const Tensor& pixels) { return pixels.defined() ? feed_(part_of(pixels)) : pixels; };
+  const auto batch_at = [&](size_t i) { return Batch{fed(batches[i]), part_of(batches[i + 1]), fed(batches[i + 2])}; };
   const Batch labeled = batch_at(0);
   std::vector<Batch> more;
   for (size_t i = 3; i < batches.size(); i += 3) more.push_back(batch_at(i));
 
-  const GlobalBatch global_batch;
   Recompute recomputing(recomputed_);
   const StepContext context{method_->phase_of(step_),
                             [this] { return step_; },
-                            [this] { return key_; },
+                            [this, part] { return part == 0 ? key_ : key_.derive(part); },
                             *model_.network,
                             segmenter_,
                             criterion_,
@@ -167,28 +212,20 @@ Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
     figure_names_.push_back(name);
     outputs.push_back(figure.detach());
   }
-  figures.clear();
-  guard_.watch(outputs[0], context.live_step);
-  for (Trainee* trainee : trainees) trainee->update(context.live_step, guard_);
   return outputs;
 }
 
-const CheckedSet& source_of(const Stream& stream, const DataCheck& data) {
-  const CheckedSet& labeled = data[kTrainSet];
-  if (stream.source != Stream::Source::Unlabeled) return labeled;
-  const CheckedSet& unlabeled = data[kUnlabeledSet];
-  const Transforms& transforms = unlabeled.dataset->transforms();
-  const int64_t channels = labeled.dataset->facts().channels;
-  if (stream.strong) transforms.require_late_normalization(channels);
-  if (transforms.final_normalization(channels) != labeled.dataset->transforms().final_normalization(channels))
+void require_fit_for_stream(const Stream& stream, const Transforms& unlabeled, const Transforms& labeled,
+                            int64_t channels) {
+  if (stream.strong) unlabeled.require_late_normalization(channels);
+  if (unlabeled.final_normalization(channels) != labeled.final_normalization(channels))
     throw InputError("the transforms of unlabeled_dataset must end in the same Normalize as those of train_dataset");
-  return unlabeled;
 }
 
 std::vector<Batches> open_streams(const TrainStep& step, const DataCheck& data, int64_t batch_size, RandomKey key) {
   std::vector<Batches> opened;
   for (const Stream& stream : step.streams())
-    opened.emplace_back(source_of(stream, data).dataset, batch_size, key.derive(stream.name), stream.strong);
+    opened.emplace_back(data[stream.dataset_key()].dataset, batch_size, key.derive(stream.name), stream.strong);
   return opened;
 }
 

@@ -3,7 +3,7 @@
 #include <dyseg/data/loading/pixel_feed.h>
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/engine/train/method.h>
-#include <dyseg/engine/weights/model_file.h>
+#include <dyseg/engine/train/weight_average.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/replay/replay.h>
 #include <dyseg/ops/optim/divergence_guard.h>
@@ -20,8 +20,11 @@ struct StepResult {
 class TrainStep {
  public:
   /// `automatic_weights` stand in for a loss's `weight: auto`.
-  TrainStep(const Config& config, const Model& model, const Dataset& dataset,
+  TrainStep(const Config& config, const Model& model, const DatasetFacts& facts, const Transforms& transforms,
             const std::vector<double>& automatic_weights);
+  TrainStep(const Config& config, const Model& model, const Dataset& dataset,
+            const std::vector<double>& automatic_weights)
+      : TrainStep(config, model, dataset.facts(), dataset.transforms(), automatic_weights) {}
 
   /// The labelled one first.
   std::vector<Stream> streams() const;
@@ -29,6 +32,9 @@ class TrainStep {
   /// The segmenter, and any second one.
   std::vector<Module*> networks() const;
   const DivergenceGuard& guard() const { return guard_; }
+  /// Null without use_ema.
+  WeightAverage* average() const { return average_.get(); }
+  void log_warnings() const;
 
   /// Gives all networks their first values.
   void initialize(RandomKey key) const;
@@ -48,12 +54,16 @@ class TrainStep {
  private:
   /// Takes three tensors of each stream, and gives the loss and then the figures.
   Replay::Tensors work_on(const Replay::Tensors& batches);
+  /// The same for one of the parts of each batch. It leaves the gradients.
+  Replay::Tensors work_on_part(const Replay::Tensors& batches, int64_t part);
 
   const Model& model_;
+  int64_t parts_;
   PixelFeed feed_;
   Criterion criterion_;
   Trainee segmenter_;
   std::shared_ptr<Method> method_;
+  std::unique_ptr<WeightAverage> average_;
   DivergenceGuard guard_;
   int64_t step_ = 0;  // Of the latest run(), for live values.
   RandomKey key_{0};
@@ -63,11 +73,9 @@ class TrainStep {
   Replay replay_;
 };
 
-/// Of each rank.
-int64_t batch_size_of(const Config& config);
-
-/// The data set that a stream draws from.
-const CheckedSet& source_of(const Stream& stream, const DataCheck& data);
+/// Throws InputError unless a stream of unlabelled images can have these transforms.
+void require_fit_for_stream(const Stream& stream, const Transforms& unlabeled, const Transforms& labeled,
+                            int64_t channels);
 std::vector<Batches> open_streams(const TrainStep& step, const DataCheck& data, int64_t batch_size, RandomKey key);
 
 }  // namespace dyseg

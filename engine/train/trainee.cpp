@@ -1,21 +1,52 @@
 #include <dyseg/engine/train/trainee.h>
 #include <dyseg/framework/graph/gradient_sum.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/ops/optim/all_tensors.h>
 
 namespace dyseg {
 
 Trainee::Trainee(std::shared_ptr<Module> network, const Value& optimizer, const Value& schedule, int64_t iterations)
-    : network_(std::move(network)), parameters_(network_->parameters()), optimizer_(build<Optimizer>(optimizer)) {
+    : network_(std::move(network)), parameters_(network_->parameters()), recipe_(optimizer, parameters_) {
   Value implied = Value::map();
   implied.set("iters", Value::integer(iterations));
   schedule_ = build<Schedule>(schedule, implied);
 }
 
-void Trainee::finish_backward(const Tensor& loss) const { backward_over_ranks(loss, parameters_); }
+void Trainee::start_part(int64_t part, int64_t parts) {
+  part_ = part;
+  parts_ = parts;
+}
+
+void Trainee::finish_backward(const Tensor& loss) const {
+  part_ + 1 < parts_ ? loss.backward() : backward_over_ranks(loss, parameters_);
+}
 
 void Trainee::update(const std::function<int64_t()>& step, const DivergenceGuard& guard) {
-  optimizer_->step_at(
-      parameters_, [this, step] { return rate(step()); }, &guard);
+  if (parts_ > 1) scale_gradients(parameters_, 1 / static_cast<float>(parts_));
+  recipe_.clip_gradients();
+  for (const UpdateRecipe::Group& group : recipe_.groups()) {
+    const auto own_rate = [this, step, factor = group.rate_factor] { return rate(step()) * factor; };
+    group.optimizer->step_at(group.parameters, own_rate, &guard);
+  }
+}
+
+NamedTensors Trainee::optimizer_state() const {
+  NamedTensors state;
+  for (const UpdateRecipe::Group& group : recipe_.groups()) state.merge(group.optimizer->state());
+  return state;
+}
+
+// The last group gets what no other takes, and so names what none can use.
+void Trainee::load_optimizer_state(NamedTensors state) {
+  for (const UpdateRecipe::Group& group : recipe_.groups()) {
+    NamedTensors own;
+    for (auto entry = state.begin(); entry != state.end();) {
+      const std::string parameter = entry->first.substr(0, entry->first.rfind('.'));
+      const auto taken = entry++;
+      if (&group == &recipe_.groups().back() || group.parameters.contains(parameter)) own.insert(state.extract(taken));
+    }
+    group.optimizer->load_state(std::move(own), group.parameters);
+  }
 }
 
 void Trainee::clear_gradients() const {

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/runs/run_folder.h>
@@ -37,11 +39,15 @@ class Trainer {
         train_(data_[kTrainSet]),
         plan_(plan_training(config, model_.card, data_, resources.device, resources.workers)),
         step_(config, model_, *train_.dataset, train_.survey.class_weights()),
-        batch_size_(batch_size_of(config)) {
+        batch_size_(config.images_per_step()) {
+    models_.push_back(&model_);
+    if (step_.average() != nullptr) models_.push_back(&step_.average()->model());
     if (options.do_eval) {
       InferenceOptions inference(config["test_config"]);
       inference.spill_dir = resources.spill_dir;
-      evaluator_.emplace(model_, data_[kValSet].dataset, inference, resources.workers).announce(plan_.between_steps);
+      for (const Model* model : models_)
+        evaluators_.emplace_back(*model, data_[kValSet].dataset, inference, resources.workers);
+      evaluators_[kTrained].announce(plan_.between_steps);
     }
     if (resumed_.empty()) {
       start_afresh();
@@ -92,6 +98,7 @@ class Trainer {
     state_ = {.seed = options_.seed.value_or(0), .batch_size = batch_size_ * rank_count()};
     step_.initialize(RandomKey(state_.seed));
     pretrained_.load_into(model_, train_.dataset->transforms().final_normalization(train_.dataset->facts().channels));
+    if (step_.average() != nullptr) step_.average()->restart();
   }
 
   void resume() {
@@ -113,16 +120,30 @@ class Trainer {
     state_.seed = options_.seed.value_or(state_.seed);
     state_.batch_size = batch_size_ * rank_count();
     log_info("Resuming from {}, after iteration {} of {}.", resumed_, state_.iteration, iterations_);
-    if (options_.do_eval && state_.best_iteration > 0) recover_best();
+    resume_average();
+    for (size_t kind = 0; kind < evaluators_.size(); ++kind) recover_best(kind);
   }
 
-  void recover_best() {
-    if (!on_any_rank(folder_ && !folder_->recover_best(resumed_, state_))) return;
-    log_warning("The best model, of iteration {} with an mIoU of {:.4f}, is gone. The next evaluation sets a new one.",
-                state_.best_iteration, state_.best_miou);
-    state_.best_miou = -1;
-    state_.best_iteration = 0;
-    state_.best_checksum.clear();
+  void resume_average() {
+    const std::string file = std::filesystem::path(resumed_) / kModelKinds[kAveraged].file;
+    const bool is_stored = std::filesystem::exists(file);
+    if (step_.average() == nullptr) {
+      if (is_stored)
+        log_warning("The checkpoint has a moving average, which ends here. To go on with it, add --use_ema.");
+    } else if (is_stored) {
+      load_weights(step_.average()->model(), file);
+    } else {
+      log_info("The checkpoint has no moving average, so that starts from its weights.");
+      step_.average()->restart();
+    }
+  }
+
+  void recover_best(size_t kind) {
+    BestScore& best = state_.best[kind];
+    if (best.iteration == 0 || !on_any_rank(folder_ && !folder_->recover_best(resumed_, state_, kind))) return;
+    log_warning("The best {}, of iteration {} with an mIoU of {:.4f}, is gone. The next evaluation sets a new one.",
+                kModelKinds[kind].title, best.iteration, best.miou);
+    best = {};
   }
 
   bool stops_early() const {
@@ -192,16 +213,23 @@ class Trainer {
       require_finite_weights(*network, state_.iteration);
       require_same_weights_on_all_ranks(*network);
     }
-    const auto evaluation = evaluator_ ? try_to_evaluate(*evaluator_) : std::nullopt;
-    state_.evaluation_pending = evaluator_ && !evaluation && on_any_rank(is_cancelled());
-    if (evaluation) keep_if_best(evaluation->metrics, log);
+    std::vector<Evaluation> evaluations;
+    for (Evaluator& evaluator : evaluators_) {
+      auto evaluation = try_to_evaluate(evaluator);
+      if (!evaluation) break;
+      evaluations.push_back(std::move(*evaluation));
+    }
+    state_.evaluation_pending = evaluations.size() < evaluators_.size() && on_any_rank(is_cancelled());
+    if (!state_.evaluation_pending && !evaluations.empty()) keep_the_best(evaluations, log);
     if (rank() == 0) save();
     if (state_.evaluation_pending) stop();
     const std::string subject = fmt::format("{}, iteration {} of {}", options_.save_dir, state_.iteration, iterations_);
-    if (rank() == 0) refresh_report({model_.card, options_.save_dir, subject, evaluation});
-    if (evaluation)
-      log_info("[EVAL] The model with the best validation mIoU ({:.4f}) was saved at iter {}.", state_.best_miou,
-               state_.best_iteration);
+    const auto shown = evaluations.empty() ? std::nullopt : std::optional(std::move(evaluations[kTrained]));
+    if (rank() == 0) refresh_report({model_.card, options_.save_dir, subject, shown});
+    for (size_t kind = 0; kind < evaluations.size(); ++kind) {
+      log_info("[EVAL] The {} with the best validation mIoU ({:.4f}) was saved at iter {}.", kModelKinds[kind].title,
+               state_.best[kind].miou, state_.best[kind].iteration);
+    }
   }
 
   static std::optional<Evaluation> try_to_evaluate(Evaluator& evaluator) {
@@ -216,19 +244,23 @@ class Trainer {
     return std::move(*share).join_ranks();
   }
 
-  void keep_if_best(const Metrics& metrics, const TrainLog& log) {
-    log.report_evaluation(state_.iteration, metrics);
+  void keep_the_best(const std::vector<Evaluation>& evaluations, const TrainLog& log) {
     ++state_.evaluations_since_best;
-    if (metrics.miou <= state_.best_miou) return;
-    state_.best_miou = metrics.miou;
-    state_.best_iteration = state_.iteration;
-    state_.evaluations_since_best = 0;
+    for (size_t kind = 0; kind < evaluations.size(); ++kind) {
+      const Metrics& metrics = evaluations[kind].metrics;
+      if (kind != kTrained) log_info("[EVAL] Of the {}:", kModelKinds[kind].title);
+      log.report_evaluation(state_.iteration, metrics, kModelKinds[kind].key_prefix);
+      if (metrics.miou <= state_.best[kind].miou) continue;
+      state_.best[kind].miou = metrics.miou;
+      state_.best[kind].iteration = state_.iteration;
+      state_.evaluations_since_best = 0;
+    }
   }
 
   void save() {
     TrainState state = state_;
     state.tensors = step_.state();
-    if (folder_) log_info("Saved {}.", folder_->save(model_, state));
+    if (folder_) log_info("Saved {}.", folder_->save(models_, state));
     saved_iteration_ = state_.iteration;
   }
 
@@ -245,17 +277,25 @@ class Trainer {
   TrainStep step_;
   std::vector<Batches> streams_;
   int64_t batch_size_;
-  std::optional<Evaluator> evaluator_;
+  std::vector<const Model*> models_;  // By kind, as are the evaluators.
+  std::deque<Evaluator> evaluators_;
   TrainState state_;
   int64_t saved_iteration_ = 0;
 };
+
+void rehearse(const Config& config, const Resources& resources) {
+  log_info("The config, with the place that each value comes from:\n{}", config.to_yaml());
+  const InferenceOptions checked(config["test_config"]);
+  plan_training_without_data(config, ModelCard::from_config(config), resources.device, resources.workers);
+  log_info("The config is sound. Its data and pretrained weights were not looked at; dyseg check reads the data.");
+}
 
 }  // namespace
 
 void run_training(const Config& config, const TrainOptions& options, const Resources& resources) {
   DYSEG_CHECK(options.log_iters > 0 && options.save_interval > 0, "log_iters and save_interval must be at least 1");
   if (options.early_stop_intervals && !options.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
-  Trainer(config, options, resources).run();
+  options.dry_run ? rehearse(config, resources) : Trainer(config, options, resources).run();
 }
 
 }  // namespace dyseg

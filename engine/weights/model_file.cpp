@@ -44,6 +44,7 @@ std::optional<fs::path> model_of_run(const fs::path& save_dir) {
 
 void load_file_content(Model& model, WeightFile file, const std::string& path) {
   const bool describes_model = ModelCard::is_in(file.metadata, path);
+  if (!describes_model) model.network->adapt_stored(file.tensors);
   load_strictly(*model.network, std::move(file.tensors), model.device, path);
   if (!describes_model) return;
   const std::string trained_as = ModelCard::from_metadata(file.metadata, path).model.to_json();

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include <fmt/ranges.h>
 
@@ -25,12 +26,31 @@ NamedTensors without_prefix(const NamedTensors& tensors, const std::string& pref
   return part;
 }
 
-NamedTensors under_own_names(NamedTensors stored) {
+/// "bb_2_5.conv0" and "bb_0_1.short" are of one family.
+std::string family_of(const std::string& name) {
+  std::string family = name.substr(0, name.find('.'));
+  std::erase_if(family, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+  return family;
+}
+
+/// An ImageNet classifier's head has no place in a backbone. A deeper backbone's further blocks stay, to be refused.
+void leave_out_head(NamedTensors& stored, const NamedTensors& own, const std::string& path) {
+  std::set<std::string> families;
+  for (const auto& [name, tensor] : own) families.insert(family_of(name));
+  const auto is_foreign = [&](const auto& entry) { return !families.contains(family_of(entry.first)); };
+  if (std::ranges::all_of(stored, is_foreign)) return;
+  std::vector<std::string> names;
+  for (const auto& entry : stored) {
+    if (is_foreign(entry)) names.push_back(entry.first);
+  }
+  std::erase_if(stored, is_foreign);
+  if (!names.empty()) log_info("{} also holds a head, which is left out: {}.", path, join(names, 4));
+}
+
+NamedTensors under_own_names(NamedTensors stored, const NamedTensors& own, const std::string& path) {
   if (has_timm_names(stored)) return from_timm_names(stored);
   if (NamedTensors part = without_prefix(stored, "backbone."); !part.empty()) return part;
-  // An ImageNet classifier's last layer has no place in a backbone.
-  std::erase_if(stored,
-                [](const auto& entry) { return entry.first.starts_with("out.") || entry.first.starts_with("fc."); });
+  leave_out_head(stored, own, path);
   return stored;
 }
 
@@ -53,6 +73,7 @@ void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::s
 
 void load_whole_model(SegmentationModel& model, const std::string& path, const std::string& type, Device device) {
   NamedTensors stored = read_weights(path).tensors;
+  model.adapt_stored(stored);
   NamedTensors own = model.state();
   const size_t total = own.size();
   const auto classifiers = model.classifiers();
@@ -79,7 +100,7 @@ void load_backbone(Module& module, const std::string& prefix, const std::string&
   const NamedTensors own = without_prefix(module.state(), prefix);
   NamedTensors stored = read_weights(path).tensors;
   const bool from_timm = has_timm_names(stored);
-  stored = under_own_names(std::move(stored));
+  stored = under_own_names(std::move(stored), own, path);
   const size_t loaded = stored.size();
   // PaddleSeg's ResNet18_vd and 34_vd project this shortcut, which keeps its shape; timm's do not.
   const auto shortcut = own.find("bb_0_0.short._conv.weight");

@@ -13,7 +13,16 @@ Convolution::Key Convolution::key(Pass pass) const {
           stride.height,  stride.width,
           padding.height, padding.width,
           groups,         dilation.height,
-          dilation.width, static_cast<int64_t>(pass)};
+          dilation.width, static_cast<int64_t>(pass),
+          y[2],           y[3]};
+}
+
+Size2 Convolution::end_padding() const {
+  const auto along = [&](int axis, int64_t step, int64_t gap, int64_t front) {
+    return std::max(front, (y[axis] - 1) * step + gap * (w[axis] - 1) + 1 - x[axis] - front);
+  };
+  return {along(2, stride.height, dilation.height, padding.height),
+          along(3, stride.width, dilation.width, padding.width)};
 }
 
 std::unique_ptr<DeviceGraph> Backend::capture(const std::function<void()>& /*work*/, Inbox /*inbox*/) {

@@ -19,10 +19,12 @@ enum class Transfer { FromHost, ToHost, WithinDevice };
 /// Cross-correlation of x [N, C, H, W] with w [K, C / groups, R, S] into y [N, K, P, Q].
 struct Convolution {
   enum class Pass { Forward, DataGradient, WeightGradient };
-  using Key = std::array<int64_t, 16>;
+  using Key = std::array<int64_t, 18>;
 
   /// Equal keys can share a plan.
   Key key(Pass pass) const;
+  /// At the bottom and right: `padding`, or more if y's size calls for it.
+  Size2 end_padding() const;
 
   Shape x, w, y;
   Size2 stride, padding, dilation;
@@ -89,6 +91,8 @@ class Backend {
                         const Tensor& y, const Epilogue& epilogue) = 0;
   /// True if, but for the weight gradient, w may have more input channels than the convolution, which reads the first.
   virtual bool skips_extra_channels(const Convolution& /*convolution*/) const { return false; }
+  /// True if a convolution's end_padding() may differ from its padding.
+  virtual bool pads_unevenly() const { return false; }
   /// About what convolve() takes from the allocator besides, for dry runs.
   virtual size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const = 0;
 

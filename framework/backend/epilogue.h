@@ -43,18 +43,19 @@ struct EpilogueKernel {
     return relu ? (y < 0 ? 0 : y) : y;
   }
 
-  const float *scale, *shift, *addend;
-  bool relu;
-  int64_t channels;
-
- private:
-  static const float* values_of(const Tensor& tensor) { return tensor.defined() ? tensor.data() : nullptr; }
   template <class Value>
   static Value read(const float* from) {
     Value value;
     memcpy(&value, from, sizeof value);
     return value;
   }
+
+  const float *scale, *shift, *addend;
+  bool relu;
+  int64_t channels;
+
+ private:
+  static const float* values_of(const Tensor& tensor) { return tensor.defined() ? tensor.data() : nullptr; }
 };
 
 }  // namespace dyseg

@@ -46,6 +46,9 @@ class MetaBackend : public Backend {
   bool skips_extra_channels(const Convolution& convolution) const override {
     return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->skips_extra_channels(convolution);
   }
+  bool pads_unevenly() const override {
+    return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->pads_unevenly();
+  }
   size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const override {
     return modes().imitated_on_meta == nullptr ? 0 : modes().imitated_on_meta->workspace_bytes(convolution, pass);
   }

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <functional>
 
-#include <dyseg/framework/cpu/strip.h>
+#include <dyseg/framework/cpu/kernels/vector_kernels.h>
 #include <dyseg/framework/tensor.h>
 
 namespace dyseg::cpu {

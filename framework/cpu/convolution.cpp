@@ -1,9 +1,11 @@
-// A 1 x 1 convolution is a matrix product, and most 3 x 3s suit Winograd. oneDNN does the rest: activations stay
-// channels-last, and weights are repacked as each primitive prefers.
+// Most 3 x 3 convolutions suit Winograd, and depthwise ones have kernels of their own. A 1 x 1 is a matrix product, and
+// so is the forward pass of others without groups. oneDNN does the rest: activations stay channels-last, and weights
+// are repacked as each primitive prefers.
 #include <atomic>
 #include <optional>
 
 #include <dyseg/framework/cpu/backend.h>
+#include <dyseg/framework/cpu/depthwise.h>
 #include <dyseg/framework/cpu/gemm.h>
 #include <dyseg/framework/cpu/onednn.h>
 #include <dyseg/framework/cpu/winograd.h>
@@ -51,19 +53,20 @@ ConvolutionPlan make_plan(const Convolution& c, Pass pass) {
   const Dims stride{c.stride.height, c.stride.width};
   const Dims gaps{c.dilation.height - 1, c.dilation.width - 1};
   const Dims padding{c.padding.height, c.padding.width};
+  const Dims end_padding{c.end_padding().height, c.end_padding().width};
   const Kernels kernels = c.x[3] > kWide ? Kernels::Lean : Kernels::Fastest;
   const auto direct = dnnl::algorithm::convolution_direct;
 
   const auto forward = describe_forward<dnnl::convolution_forward>(kernels, dnnl::prop_kind::forward_training, direct,
-                                                                   x, w, y, stride, gaps, padding, padding);
+                                                                   x, w, y, stride, gaps, padding, end_padding);
   if (pass == Pass::Forward) return {Plan(forward), forward.weights_desc(), c, pass};
   if (pass == Pass::DataGradient) {
     const auto backward = describe_backward<dnnl::convolution_backward_data>(kernels, forward, direct, x, w, y, stride,
-                                                                             gaps, padding, padding);
+                                                                             gaps, padding, end_padding);
     return {Plan(backward), backward.weights_desc(), c, pass};
   }
   const auto backward = describe_backward<dnnl::convolution_backward_weights>(kernels, forward, direct, x, w, y, stride,
-                                                                              gaps, padding, padding);
+                                                                              gaps, padding, end_padding);
   return {Plan(backward), backward.diff_weights_desc(), c, pass};
 }
 
@@ -107,7 +110,8 @@ size_t CpuBackend::workspace_bytes(const Convolution& convolution, Pass pass) co
   if (suits_winograd(convolution)) return winograd_workspace_bytes(convolution, pass);
   // Packed operands and partial sums. oneDNN also repacks the weights, and each thread sums their gradient apart.
   constexpr size_t kPerThread = size_t{2} << 20;
-  const size_t weights = is_pointwise(convolution) ? 0 : convolution.w.count() * sizeof(float);
+  const bool is_product = is_pointwise(convolution) || (pass == Pass::Forward && convolution.groups == 1);
+  const size_t weights = is_product ? 0 : convolution.w.count() * sizeof(float);
   return weights + thread_count() * (kPerThread + (pass == Pass::WeightGradient ? weights : 0));
 }
 
@@ -117,6 +121,10 @@ void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tenso
     if (suits_winograd(convolution)) return convolve_by_winograd(convolution, pass, x, w, y, epilogue);
     if (is_pointwise(convolution))
       return convolve_pointwise(pass, Matrix::over(x), Matrix::over(w), Matrix::over(y), epilogue);
+    if (is_depthwise(convolution)) return convolve_depthwise(convolution, pass, x, w, y, epilogue);
+    if (pass == Pass::Forward && convolution.groups == 1)
+      return blocked_gemm(Patches(convolution, x), Matrix::over(w, w.shape().stride(0)).transpose(), Matrix::over(y),
+                          epilogue);
   }
   // A primitive divides its work among the threads when it is made.
   static LruCache<std::pair<Convolution::Key, int>, ConvolutionPlan> plans(kPlanCacheSize);

@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kBlockDepth = 256;
 constexpr int64_t kBlockColumns = 256;
 constexpr int64_t kTaskRows = 1024;
+constexpr int64_t kGatheredPitch = kBlockDepth + kPanel;
 
 /// An operand as depth by width: b itself, or the transpose of a.
 struct Operand {
@@ -59,6 +60,7 @@ void pack(const Operand& from, Span depth, Span width, float* to) {
 
 /// As multiply(), where c has only `columns` and so may end inside a panel.
 void multiply_ragged(Strip strip, int64_t columns) {
+  const auto multiply = vector_kernels().multiply;
   strip.panels = columns / kPanel;
   multiply(strip);
   const size_t rest = columns % kPanel * sizeof(float);
@@ -74,8 +76,11 @@ void multiply_ragged(Strip strip, int64_t columns) {
 
 class Product {
  public:
-  Product(const Matrix& a, const Matrix& b, const Matrix& c, const Epilogue& epilogue, const Tensor& partial)
-      : a_(a.transpose()),
+  /// `patches`, if not null, stand in for `a`.
+  Product(const Matrix& a, const Patches* patches, const Matrix& b, const Matrix& c, const Epilogue& epilogue,
+          const Tensor& partial)
+      : patches_(patches),
+        a_(a.transpose()),
         b_(b),
         packs_a_(a.transposed),
         c_(c.mutable_data()),
@@ -98,26 +103,36 @@ class Product {
   }
 
  private:
-  void run_block(const Task& task, Span depth, Span columns, const float* packed_a, const float* packed_b) const {
+  /// With only its left operand.
+  Strip strip_of(const Task& task, Span rows, Span depth, float* packed_a) const {
+    Strip strip{.rows = rows.count, .depth = depth.count, .accumulate = depth.first != task.depth.first};
+    if (patches_ != nullptr) {
+      strip.a = packed_a;
+      strip.a_pitch = kGatheredPitch;
+      if (!patches_->gather(rows, depth, packed_a, kGatheredPitch)) strip.depth = 0;
+    } else if (packs_a_) {
+      strip.a = packed_a + (rows.first - task.rows.first) / kPanel * panel_pitch(depth.count);
+      strip.a_pitch = Strip::kPacked;
+    } else {
+      strip.a = a_.at(depth.first, rows.first);
+      strip.a_pitch = a_.width_step;
+      if (rows.first + 2 * kPanel <= task.rows.end()) strip.next_a = a_.at(depth.first, rows.first + kPanel);
+    }
+    return strip;
+  }
+
+  void run_block(const Task& task, Span depth, Span columns, float* packed_a, const float* packed_b) const {
     float* const c = task.chunk == 0 ? c_ : partial_ + (task.chunk - 1) * chunk_floats_;
-    const int64_t pitch = panel_pitch(depth.count);
     const bool finishes = finishes_ && depth.end() == task.depth.end();
     for (int64_t row = task.rows.first; row < task.rows.end(); row += kPanel) {
       const Span rows{row, std::min(kPanel, task.rows.end() - row)};
-      const bool fetches = !packs_a_ && row + 2 * kPanel <= task.rows.end();
       if (finishes) fetch_addend(rows, columns);
-      multiply_ragged({.a = packs_a_ ? packed_a + (row - task.rows.first) / kPanel * pitch : a_.at(depth.first, row),
-                       .a_pitch = packs_a_ ? Strip::kPacked : a_.width_step,
-                       .b = packed_b,
-                       .b_pitch = pitch,
-                       .c = c + row * pitch_ + columns.first,
-                       .c_pitch = pitch_,
-                       .rows = rows.count,
-                       .panels = 0,
-                       .depth = depth.count,
-                       .accumulate = depth.first != task.depth.first,
-                       .next_a = fetches ? a_.at(depth.first, row + kPanel) : nullptr},
-                      columns.count);
+      Strip strip = strip_of(task, rows, depth, packed_a);
+      strip.b = packed_b;
+      strip.b_pitch = panel_pitch(depth.count);
+      strip.c = c + row * pitch_ + columns.first;
+      strip.c_pitch = pitch_;
+      if (strip.depth > 0 || !strip.accumulate) multiply_ragged(strip, columns.count);
       if (finishes) finish(rows, columns);
     }
   }
@@ -140,6 +155,7 @@ class Product {
     }
   }
 
+  const Patches* patches_;
   Operand a_, b_;
   bool packs_a_;
   float* c_;
@@ -150,23 +166,32 @@ class Product {
   EpilogueKernel finish_;
 };
 
-}  // namespace
-
-void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
-  const ProductShape shape{product.rows, product.columns, a.columns};
+void run_product(const Matrix& a, const Patches* patches, const Matrix& b, const Matrix& product,
+                 const Epilogue& epilogue) {
+  const ProductShape shape{product.rows, product.columns, b.rows};
   const int64_t floats = shape.rows * shape.columns;
   const bool in_chunks = a.transposed && epilogue.empty() && product.pitch == product.columns;
   const Tasks tasks(shape, {kTaskRows, shape.columns, in_chunks ? chunk_depth(floats, shape.depth) : shape.depth});
   const Tensor partial = empty({tasks.chunks() - 1, floats}, Device::cpu());
-  const Product work(a, b, product, epilogue, partial);
+  const Product work(a, patches, b, product, epilogue, partial);
 
   const int64_t per_column = panel_pitch(std::min<int64_t>(shape.depth, kBlockDepth)) / kPanel;
-  const int64_t a_floats = a.transposed ? tasks.largest().rows * per_column : 0;
+  const int64_t a_floats = a.transposed ? tasks.largest().rows * per_column : kPanel * kGatheredPitch;
   tasks.run(a_floats + std::min<int64_t>(tasks.largest().columns, kBlockColumns) * per_column,
             [&](float* scratch, const Tasks::Next& next) {
               for (Task task{}; next(task);) work.run(task, scratch, scratch + a_floats);
             });
   add_chunks(partial, product.mutable_data());
+}
+
+}  // namespace
+
+void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
+  run_product(a, nullptr, b, product, epilogue);
+}
+
+void blocked_gemm(const Patches& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
+  run_product(product, &a, b, product, epilogue);
 }
 
 }  // namespace dyseg::cpu

@@ -2,10 +2,12 @@
 
 #include <dyseg/framework/backend/epilogue.h>
 #include <dyseg/framework/backend/matrix.h>
+#include <dyseg/framework/cpu/patches.h>
 
 namespace dyseg::cpu {
 
 /// product = epilogue(a b). The result does not depend on the number of threads.
 void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue = {});
+void blocked_gemm(const Patches& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue);
 
 }  // namespace dyseg::cpu

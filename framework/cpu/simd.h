@@ -3,8 +3,7 @@
 
 #include <cstdint>
 
-#define DYSEG_INLINE [[gnu::always_inline]] inline
-#define DYSEG_UNROLL _Pragma("GCC unroll 16")
+#include <dyseg/framework/cpu/kernels/lanes.h>
 
 namespace dyseg::cpu {
 

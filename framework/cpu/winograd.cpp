@@ -7,9 +7,9 @@
 //
 // A task transforms its own blocks of both operands, so the workspace does not grow with the image or the weights.
 #include <dyseg/framework/cpu/blocks.h>
+#include <dyseg/framework/cpu/simd.h>
 #include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/cpu/winograd_tiles.h>
-#include <dyseg/framework/cpu/winograd_transforms.h>
 
 namespace dyseg::cpu {
 namespace winograd {
@@ -35,6 +35,8 @@ struct Stack {
   float* at(int64_t row, int64_t column) const {
     return values + row * row_pitch + column / kPanel * panel_pitch + column % kPanel;
   }
+  /// `column` starts a panel.
+  Cells cells(int64_t row, int64_t column = 0) const { return {at(row, column), panel_pitch, cell_pitch}; }
 
   int64_t row_pitch, panel_pitch, cell_pitch;
   float* values = nullptr;
@@ -44,34 +46,23 @@ struct Stack {
   static Stack padded(int64_t rows, int64_t row, int64_t panel) { return {row, panel, odd_lines(rows * row)}; }
 };
 
-DYSEG_INLINE auto writer_of(const Stack& stack, int64_t row, int64_t column) {
-  return [to = stack.at(row, column), pitch = stack.cell_pitch](int cell, Floats v) { store(to + cell * pitch, v); };
-}
-
-DYSEG_INLINE auto reader_of(const Stack& stack, int64_t row, int64_t column) {
-  return [from = stack.at(row, column), pitch = stack.cell_pitch](int cell) { return load(from + cell * pitch); };
-}
-
 struct Maps {
   explicit Maps(const Tensor& tensor) : values(tensor.data()), channels(tensor.size(1)) {}
   const float* values;
   int64_t channels;
 };
 
-/// Fills `to` as tiles by channels.
-template <class Transform>
+/// Fills `to` as tiles by channels: the input's from 6 x 6 pixels, or the result's gradient from 4 x 4.
+template <int Side>
 void transform_maps(const Maps& maps, const Tiles& all, Span tiles, Span channels, const Stack to) {
   static constexpr float kZeros[kMostChannelsAtOnce] = {};
-  constexpr int kPixels = Transform::kIn * Transform::kIn;
+  const auto transform = Side == 6 ? vector_kernels().input : vector_kernels().output_gradient;
   for (int64_t t = 0; t < tiles.count; ++t) {
-    const auto pixels = all.pixels<Transform::kIn>(tiles.first + t);
-    const float* from[kPixels];
-    for (int i = 0; i < kPixels; ++i) {
-      from[i] = pixels[i] == Tiles::kOutside ? kZeros : maps.values + pixels[i] * maps.channels + channels.first;
-    }
-    for (int64_t c = 0; c < channels.count; c += kLanes) {
-      transform_tile<Transform>([&](int i) { return load(from[i] + c); }, writer_of(to, t, c));
-    }
+    const auto pixels = all.pixels<Side>(tiles.first + t);
+    const float* from[Side * Side];
+    for (int i = 0; i < Side * Side; ++i)
+      from[i] = pixels[i] < 0 ? kZeros : maps.values + pixels[i] * maps.channels + channels.first;
+    transform(from, channels.count, to.cells(t));
   }
 }
 
@@ -87,9 +78,7 @@ class MapPass {
         out_(out.mutable_data()),
         finish_(epilogue, out.size(1)) {}
 
-  void prepare_left(Span rows, Span depth, const Stack& to) const {
-    transform_maps<Input>(in_, tiles_, rows, depth, to);
-  }
+  void prepare_left(Span rows, Span depth, const Stack& to) const { transform_maps<6>(in_, tiles_, rows, depth, to); }
 
   void prepare_right(Span depth, Span columns, const Stack& to) const {
     if (turned_) {
@@ -100,19 +89,13 @@ class MapPass {
   }
 
   void finish(const Task& task, const Stack from) const {
-    const EpilogueKernel epilogue = finish_;
-    float* const out = out_;
+    const auto from_first = [&](auto* values) { return values == nullptr ? nullptr : values + task.columns.first; };
+    const auto transform = vector_kernels().output;
     for (int64_t t = 0; t < task.rows.count; ++t) {
       const auto pixels = tiles_.pixels<4>(task.rows.first + t);
-      for (int64_t j = 0; j < task.columns.count; j += kLanes) {
-        Floats results[16];
-        transform_tile<Output>(reader_of(from, t, j), [&](int i, Floats value) { results[i] = value; });
-        const int64_t c = task.columns.first + j;
-        for (int i = 0; i < 16; ++i) {
-          if (pixels[i] != Tiles::kOutside)
-            store(out + pixels[i] * epilogue.channels + c, epilogue(results[i], pixels[i], c));
-        }
-      }
+      transform(from.cells(t), task.columns.count,
+                {pixels.data(), finish_.channels, from_first(out_), from_first(finish_.scale),
+                 from_first(finish_.shift), from_first(finish_.addend), finish_.relu});
     }
   }
 
@@ -121,33 +104,39 @@ class MapPass {
     return weights_.values + (output * kTaps + number) * weights_.channels + input;
   }
 
+  using Transposed = float[kTaps][kLanes][kPanel];
+
+  void transpose_taps(Span inputs, Span outputs, Transposed& taps) const {
+    const int64_t pitch = kTaps * weights_.channels;
+    const int64_t in_blocks = inputs.count == kLanes ? outputs.count / kLanes * kLanes : 0;
+    for (int i = 0; i < kTaps; ++i) {
+      const float* first = tap(outputs.first, i, inputs.first);
+      for (int64_t k = 0; k < in_blocks; k += kLanes) transpose_block(first + k * pitch, pitch, &taps[i][0][k], kPanel);
+      for (int64_t k = in_blocks; k < outputs.count; ++k) {
+        for (int64_t c = 0; c < inputs.count; ++c) taps[i][c][k] = first[k * pitch + c];
+      }
+    }
+  }
+
   // Vectors must run along the outputs, but the inputs are stored innermost.
   void transform_weights(Span inputs, Span outputs, const Stack to) const {
+    const auto transform = vector_kernels().weights;
     for (int64_t k = 0; k < outputs.count; k += kPanel) {
+      const Span panel{outputs.first + k, std::min(kPanel, outputs.count - k)};
       for (int64_t c = 0; c < inputs.count; c += kLanes) {
-        float taps[kTaps][kLanes][kPanel];
-        for (int64_t half = 0; half < kPanel; half += kLanes) {
-          for (int i = 0; i < kTaps; ++i) {
-            transpose_block(tap(outputs.first + k + half, i, inputs.first + c), kTaps * weights_.channels,
-                            &taps[i][0][half], kPanel);
-          }
-        }
-        for (int64_t at = 0; at < kLanes * kPanel; at += kLanes) {
-          transform_tile<Weight>([&](int i) { return load(&taps[i][at / kPanel][at % kPanel]); },
-                                 writer_of(to, c + at / kPanel, k + at % kPanel));
-        }
+        const Span some{inputs.first + c, std::min(kLanes, inputs.count - c)};
+        alignas(64) Transposed taps;
+        transpose_taps(some, panel, taps);
+        for (int64_t i = 0; i < some.count; ++i)
+          transform(taps[0][i], kLanes * kPanel, panel.count, to.cells(c + i, k));
       }
     }
   }
 
   void transform_turned_weights(Span outputs, Span inputs, const Stack to) const {
-    const int64_t pitch = weights_.channels;
-    for (int64_t k = 0; k < outputs.count; ++k) {
-      const float* last = tap(outputs.first + k, kTaps - 1, inputs.first);
-      for (int64_t c = 0; c < inputs.count; c += kLanes) {
-        transform_tile<Weight>([&](int i) { return load(last - i * pitch + c); }, writer_of(to, k, c));
-      }
-    }
+    const auto transform = vector_kernels().weights;
+    for (int64_t k = 0; k < outputs.count; ++k)
+      transform(tap(outputs.first + k, kTaps - 1, inputs.first), -weights_.channels, inputs.count, to.cells(k));
   }
 
   const Tiles& tiles_;
@@ -162,11 +151,9 @@ class WeightPass {
   WeightPass(const Tiles& tiles, const Tensor& x, const Tensor& dy, const Tensor& dw, const Tensor& partial)
       : tiles_(tiles), x_(x), dy_(dy), dw_(dw.mutable_data()), partial_(partial.mutable_data()), count_(dw.count()) {}
 
-  void prepare_left(Span rows, Span depth, const Stack& to) const {
-    transform_maps<OutputGradient>(dy_, tiles_, depth, rows, to);
-  }
+  void prepare_left(Span rows, Span depth, const Stack& to) const { transform_maps<4>(dy_, tiles_, depth, rows, to); }
   void prepare_right(Span depth, Span columns, const Stack& to) const {
-    transform_maps<Input>(x_, tiles_, depth, columns, to);
+    transform_maps<6>(x_, tiles_, depth, columns, to);
   }
 
   void finish(const Task& task, const Stack from) const {
@@ -174,9 +161,7 @@ class WeightPass {
     const int64_t pitch = x_.channels;
     for (int64_t k = 0; k < task.rows.count; ++k) {
       float* const taps = dw + (task.rows.first + k) * kTaps * pitch + task.columns.first;
-      for (int64_t c = 0; c < task.columns.count; c += kLanes) {
-        transform_tile<WeightGradient>(reader_of(from, k, c), [&](int i, Floats v) { store(taps + i * pitch + c, v); });
-      }
+      vector_kernels().weight_gradient(from.cells(k), task.columns.count, taps, pitch);
     }
   }
 
@@ -203,6 +188,7 @@ struct Workspace {
 /// Adds left times right to the sums' columns from `first_column` on.
 void multiply_stacks(const Workspace& w, bool left_in_panels, const ProductShape& shape, int64_t first_column,
                      bool accumulate) {
+  const auto multiply = vector_kernels().multiply;
   for (int cell = 0; cell < kCells; ++cell) {
     for (int64_t row = 0; row < shape.rows; row += kPanel) {
       multiply({.a = (left_in_panels ? w.left.at(0, row) : w.left.at(row, 0)) + cell * w.left.cell_pitch,
@@ -212,7 +198,7 @@ void multiply_stacks(const Workspace& w, bool left_in_panels, const ProductShape
                 .c = w.sums.at(row, first_column) + cell * w.sums.cell_pitch,
                 .c_pitch = w.sums.row_pitch,
                 .rows = std::min(kPanel, shape.rows - row),
-                .panels = shape.columns / kPanel,
+                .panels = divide_up(shape.columns, kPanel),
                 .depth = shape.depth,
                 .accumulate = accumulate});
     }
@@ -275,7 +261,6 @@ void run(const Operands& pass, const Schedule& schedule) {
 
 bool suits_winograd(const Convolution& c) {
   if (c.w[2] != 3 || c.w[3] != 3 || c.stride != 1 || c.padding != c.dilation || c.groups != 1) return false;
-  if (c.w[0] % kPanel != 0 || c.w[1] % kPanel != 0) return false;
   return winograd::Tiles(c.x, c.dilation).size() * winograd::kCells < c.x[0] * c.x[2] * c.x[3] * winograd::kTaps;
 }
 

@@ -4,7 +4,7 @@
 
 namespace dyseg::cpu {
 
-/// True of the 3 x 3 convolutions that keep the size, have whole panels of channels, and fill their tiles well enough
+/// True of the 3 x 3 convolutions that keep the size, and fill their tiles well enough
 /// to gain. It depends on the shapes alone.
 bool suits_winograd(const Convolution& convolution);
 

@@ -11,28 +11,30 @@ namespace dyseg::cpu::winograd {
 /// ones, so a tile's pixels lie d apart.
 class Tiles {
  public:
-  static constexpr int64_t kOutside = -1;
-
   Tiles(const Shape& maps, Size2 dilation)
       : images_(maps[0]), rows_(maps[2], dilation.height), columns_(maps[3], dilation.width) {}
 
   int64_t size() const { return images_ * rows_.size() * columns_.size(); }
 
-  /// The numbers of a tile's pixels in the batch, row by row. A `Side` of 6 adds the ring around it.
+  /// The numbers of a tile's pixels in the batch, row by row. A `Side` of 6 adds the ring around it. Those
+  /// outside the image are negative.
   template <int Side>
   std::array<int64_t, size_t{Side} * Side> pixels(int64_t tile) const {
     constexpr int kRing = (Side - 4) / 2;
     const int64_t image = tile / columns_.size() / rows_.size();
     const int64_t top = rows_.starts[tile / columns_.size() % rows_.size()];
     const int64_t left = columns_.starts[tile % columns_.size()];
+    constexpr int64_t kOutside = INT64_MIN / 2;
+    std::array<int64_t, Side> across{};
+    for (int j = 0; j < Side; ++j) {
+      const int64_t x = left + (j - kRing) * columns_.step;
+      across[j] = columns_.holds(x) ? x : kOutside;
+    }
     std::array<int64_t, size_t{Side} * Side> numbers{};
     for (int i = 0; i < Side; ++i) {
-      for (int j = 0; j < Side; ++j) {
-        const int64_t y = top + (i - kRing) * rows_.step;
-        const int64_t x = left + (j - kRing) * columns_.step;
-        numbers[i * Side + j] =
-            rows_.holds(y) && columns_.holds(x) ? (image * rows_.extent + y) * columns_.extent + x : kOutside;
-      }
+      const int64_t y = top + (i - kRing) * rows_.step;
+      const int64_t first = rows_.holds(y) ? (image * rows_.extent + y) * columns_.extent : kOutside;
+      for (int j = 0; j < Side; ++j) numbers[i * Side + j] = first + across[j];
     }
     return numbers;
   }

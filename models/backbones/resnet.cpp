@@ -3,8 +3,8 @@
 #include <array>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/layers.h>
-#include <dyseg/models/model.h>
+#include <dyseg/models/parts/blocks.h>
+#include <dyseg/models/parts/model_on_backbone.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -108,7 +108,7 @@ class ResNet : public Backbone {
     Tensor x = stem(image);
     std::vector<Tensor> features;
     for (const auto& stage : stages_) {
-      for (const ResidualBlock* block : stage) x = (*block)(x);
+      x = through(stage, x);
       features.push_back(x);
     }
     return features;
@@ -139,9 +139,7 @@ class ResNet : public Backbone {
 
   Tensor stem(const Tensor& image) const {
     const auto scope = enter();
-    Tensor x = image;
-    for (const ConvBn* unit : stem_) x = (*unit)(x);
-    return max_pool2d(x, {.kernel = 3, .stride = 2, .padding = 1});
+    return max_pool2d(through(stem_, image), {.kernel = 3, .stride = 2, .padding = 1});
   }
 
   int64_t in_channels_, base_;
@@ -152,18 +150,18 @@ class ResNet : public Backbone {
 
 std::vector<Option> resnet_options() {
   using enum Option::Type;
-  return {Option("output_stride", Integer, "input pixels per cell of the last stage")
-              .by_default(8)
-              .one_of({"8", "16", "32"}),
-          Option("multi_grid", Integers, "dilation factors of the last stage's blocks")
-              .by_default(Value::numbers({1, 1, 1}))
-              .within(1, 64),
-          Option("base_channels", Integer,
-                 "of the first stage; fewer make a thinner network, for which no pretrained weights exist")
-              .by_default(64)
-              .within(2, 1024),
-          Option("in_channels", Integer, "a job takes the data set's img_channels").by_default(3).within(1, 4096),
-          Option("pretrained", Text, "the backbone's weights: a file, a URL, or hf://timm/NAME").optional()};
+  return with_backbone_options(
+      {Option("output_stride", Integer, "input pixels per cell of the last stage")
+           .by_default(8)
+           .one_of({"8", "16", "32"}),
+       Option("multi_grid", Integers, "dilation factors of the last stage's blocks")
+           .by_default(Value::numbers({1, 1, 1}))
+           .within(1, 64),
+       Option("base_channels", Integer,
+              "of the first stage; fewer make a thinner network, for which no pretrained weights exist")
+           .by_default(64)
+           .within(2, 1024),
+       data_format_option()});
 }
 
 constexpr Depth k18{{2, 2, 2, 2}, false};

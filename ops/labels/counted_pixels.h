@@ -13,7 +13,7 @@ Tensor labels_where(const Tensor& kept, const Tensor& labels, int32_t ignore_ind
 /// A mean over the counted pixels of one or more maps, and of all ranks. Of no pixels it is zero.
 class PixelMean {
  public:
-  /// Both are [N, 1, H, W].
+  /// Both have one shape.
   PixelMean& add(const Tensor& values, const Tensor& counted);
   Tensor value() const;
 

@@ -30,6 +30,10 @@ struct Targets {
 };
 
 inline void check_label_shape(const Shape& logits, const Tensor& labels) {
+  if (labels.rank() == 4) {
+    throw InputError(
+        "this loss takes one class for each pixel. With use_multilabel, take BCELoss, FocalLoss or LovaszHingeLoss.");
+  }
   const Shape expected{logits[0], logits[2], logits[3]};
   DYSEG_CHECK(labels.shape() == expected, "logits {} need labels {}, got {}", logits, expected, labels.shape());
 }

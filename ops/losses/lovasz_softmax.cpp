@@ -63,8 +63,7 @@ struct Slope {
 /// Where the order of the errors holds, the loss is linear in them. These are its slopes by probability.
 Tensor lovasz_slopes(const Tensor& probabilities, const Tensor& labels, const Tensor& chosen, int32_t ignore_index) {
   const Op op("lovasz_slopes", {probabilities, labels, chosen}, {{"ignore_index", ignore_index}});
-  check_feature_map(probabilities);
-  const Targets targets = checked_targets(probabilities.shape(), labels, chosen, ignore_index);
+  const Targets targets(labels, chosen, probabilities.size(1), ignore_index);
   const Device device = labels.device();
   const int64_t pixels = labels.count();
   const Grid grid{targets.classes, pixels};
@@ -140,9 +139,22 @@ const DescribedOp kLovasz({
 }  // namespace
 
 Tensor lovasz_softmax(const Tensor& logits, const Tensor& labels, const Tensor& chosen, int32_t ignore_index) {
+  check_feature_map(logits);
+  checked_targets(logits.shape(), labels, chosen, ignore_index);
   const Tensor probabilities = softmax(logits);
   const Tensor slopes = lovasz_slopes(probabilities, labels, chosen, ignore_index);
   return mean_over_ranks(sum(slopes * (probabilities - one_hot(labels, logits.size(1)))));
+}
+
+// The errors of (z + 1) / 2, taken as the probability of one class, are in the order of the hinge's.
+Tensor lovasz_hinge(const Tensor& logits, const Tensor& truth, const Tensor& counted) {
+  constexpr int32_t kIgnored = 2;
+  const Shape column{1, 1, logits.count(), 1};
+  const Tensor labels = cast(kIgnored - (1 + truth) * counted, DType::Int32).view({1, logits.count(), 1});
+  const Tensor slopes =
+      lovasz_slopes(affine(logits.detach(), 0.5F, 0.5F).view(column), labels, full({1}, 1, logits.device()), kIgnored);
+  const Tensor away = affine(truth, -2, 1);
+  return mean_over_ranks(sum(relu(1 + logits * away) * (slopes.view(logits.shape()) * away)));
 }
 
 }  // namespace dyseg

@@ -1,3 +1,4 @@
+// Cross-entropy over the pixels that the model finds hardest.
 #include <dyseg/framework/backend/order.h>
 #include <dyseg/ops/labels/counted_pixels.h>
 #include <dyseg/ops/labels/targets.h>
@@ -16,6 +17,43 @@ struct WeightAndCount {
     return {{targets.weight(p), targets.ignored(p) ? 0.0F : 1.0F, 1}};
   }
 };
+
+struct WeightedSurprise {
+  Targets targets;
+  const float* probabilities;
+  float* out;
+  DYSEG_HD void operator()(int64_t p) const {
+    constexpr float kLeast = 1e-37F;
+    out[p] = targets.ignored(p) ? -1 : -targets.weight(p) * logf(probabilities[p] < kLeast ? kLeast : probabilities[p]);
+  }
+};
+
+/// Over all ranks.
+struct Totals {
+  Totals(const Tensor& labels, const Tensor& class_weights, int64_t classes, int32_t ignore_index) {
+    const Targets targets(labels, class_weights, classes, ignore_index);
+    const Tensor sums = sum_over_ranks(sum_rows(labels.device(), {labels.count(), 1}, WeightAndCount{targets}));
+    weight = sums.elements(0, {});
+    counted = sums.elements(1, {});
+    pixels = sums.elements(2, {});
+  }
+
+  Tensor weight, counted, pixels;
+};
+
+/// Those with the `count` largest weighted losses, and any that tie with the last.
+Tensor worst_labels(const Logits& logits, const Tensor& labels, int64_t count, const Tensor& class_weights,
+                    int32_t ignore_index) {
+  const NoGrad no_grad;
+  const Tensor probabilities = label_probability(logits.full_size(), labels);
+  const Tensor losses = empty_like(probabilities);
+  for_each(
+      labels.device(), labels.count(),
+      WeightedSurprise{
+          {labels, class_weights, logits.coarse.size(1), ignore_index}, probabilities.data(), losses.mutable_data()});
+  const Tensor bound = sort_rows(losses.view({1, losses.count()})).values.elements(losses.count() - count, {});
+  return labels_where(compare(compare(losses, Comparison::Less, bound), Comparison::Equal, 0), labels, ignore_index);
+}
 
 Tensor hard_labels(const Logits& logits, const Tensor& labels, const OhemOptions& options, int32_t ignore_index) {
   if (options.min_kept <= 0 || options.min_kept >= labels.count()) return labels;
@@ -78,9 +116,22 @@ Tensor ohem_cross_entropy(const Logits& logits, const Tensor& labels, const Ohem
                           const Tensor& class_weights, int32_t ignore_index) {
   const Tensor hard = hard_labels(logits, labels, options, ignore_index);
   const Tensor by_weight = cross_entropy(logits, hard, class_weights, ignore_index);
-  const Targets targets(hard, class_weights, logits.coarse.size(1), ignore_index);
-  const Tensor sums = sum_over_ranks(sum_rows(hard.device(), {hard.count(), 1}, WeightAndCount{targets}));
-  return by_weight * (sums.elements(0, {}) / (sums.elements(1, {}) + 1e-5F * sums.elements(2, {})));
+  const Totals totals(hard, class_weights, logits.coarse.size(1), ignore_index);
+  return by_weight * (totals.weight / (totals.counted + 1e-5F * totals.pixels));
+}
+
+Tensor top_k_cross_entropy(const Logits& logits, const Tensor& labels, const TopKOptions& options,
+                           const Tensor& class_weights, int32_t ignore_index) {
+  const int64_t count = std::max<int64_t>(static_cast<int64_t>(options.share * static_cast<double>(labels.count())), 1);
+  const Tensor worst =
+      count == labels.count() ? labels : worst_labels(logits, labels, count, class_weights, ignore_index);
+  const Tensor by_weight = cross_entropy(logits, worst, class_weights, ignore_index);
+  const Totals totals(worst, class_weights, logits.coarse.size(1), ignore_index);
+  const Tensor wanted =
+      totals.pixels * static_cast<float>(static_cast<double>(count) / static_cast<double>(labels.count()));
+  const Tensor ignored_among_them = relu(wanted - totals.counted);
+  return by_weight *
+         (totals.weight / ((options.by_weight ? totals.weight : totals.counted) + ignored_among_them + 1e-8F));
 }
 
 }  // namespace dyseg

@@ -1,4 +1,4 @@
-// The losses that a config can name, but for MixedLoss.
+// The losses on a softmax over the classes that a config can name.
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/loss.h>
 #include <dyseg/ops/losses/rare_class_losses.h>
@@ -46,11 +46,18 @@ std::vector<double> weights_of(const Options& options) {
 
 class CrossEntropyLoss : public LossByClass {
  public:
-  explicit CrossEntropyLoss(const Options& options) : LossByClass(options, weights_of(options)) {}
+  explicit CrossEntropyLoss(const Options& options)
+      : LossByClass(options, weights_of(options)),
+        options_{options.number("top_k_percent_pixels"), options.boolean("avg_non_ignore")} {}
 
   Tensor operator()(const Logits& logits, const Tensor& labels) override {
+    if (options_.share < 1 || !options_.by_weight)
+      return top_k_cross_entropy(logits, labels, options_, by_class(labels.device()), ignore_index());
     return cross_entropy(logits, labels, by_class(labels.device()), ignore_index());
   }
+
+ private:
+  TopKOptions options_;
 };
 
 class OhemCrossEntropyLoss : public LossByClass {
@@ -108,7 +115,15 @@ class LovaszSoftmaxLoss : public LossByClass {
 
 const Register<Loss, CrossEntropyLoss> kCrossEntropy(
     "CrossEntropyLoss", "Softmax cross-entropy, divided by the summed weights of the counted pixels.",
-    Loss::with_common_options({weight_option()}));
+    Loss::with_common_options(
+        {weight_option(),
+         Option("top_k_percent_pixels", Number,
+                "the share of a device's pixels that count, those with the largest loss")
+             .by_default(1)
+             .within(0, 1),
+         Option("avg_non_ignore", Boolean, "if false, divide by the count of pixels, the ignored ones too")
+             .by_default(true),
+         Option("data_format", Text, "has no effect: dyseg chooses the layout").optional().one_of({"NCHW", "NHWC"})}));
 const Register<Loss, OhemCrossEntropyLoss> kOhem(
     "OhemCrossEntropyLoss", "Cross-entropy over the pixels that the model finds hard.",
     Loss::with_common_options(

@@ -20,9 +20,12 @@ struct FindLargest {
   DYSEG_HD void operator()(int64_t row, int64_t i) const {
     const T* run = in + row * length * inner + i;
     int32_t winner = 0;
+    auto largest = static_cast<float>(run[0]);
     for (int32_t k = 1; k < length; ++k) {
       const auto value = static_cast<float>(run[k * inner]);
-      if (value > static_cast<float>(run[winner * inner]) || value != value) winner = k;  // A NaN must show.
+      winner +=
+          (k - winner) * ((value > largest) | (value != value));  // A NaN must show. A branch would be mispredicted.
+      largest = value != value ? value : (value > largest ? value : largest);
     }
     out[row * inner + i] = run[winner * inner];
     winners[row * inner + i] = winner;

@@ -25,6 +25,34 @@ struct ReadPixel {
   }
 };
 
+/// Of neighbouring elements, in lanes that vectorise.
+struct SumRun {
+  const float* x;
+  float* out;
+  int64_t length;
+  DYSEG_HD void operator()(int64_t row) const {
+    constexpr int kLanes = 8;
+    const float* run = x + row * length;
+    float lanes[kLanes] = {};
+    int64_t k = 0;
+    for (; k + kLanes <= length; k += kLanes) {
+      DYSEG_ALONG_RUN
+      for (int lane = 0; lane < kLanes; ++lane) lanes[lane] += run[k + lane];
+    }
+    float total = 0;
+    for (const float lane : lanes) total += lane;
+    for (; k < length; ++k) total += run[k];
+    out[row] = total;
+  }
+};
+
+Tensor summed_along(const Tensor& x, int axis) {
+  if (x.shape().stride(axis) > 1) return map_axis(x, axis, Total{x.size(axis)});
+  Tensor y = empty(x.shape().with(axis, 1), x.device());
+  for_each(x.device(), y.count(), SumRun{x.data(), y.mutable_data(), x.size(axis)});
+  return y;
+}
+
 struct Spread {
   Broadcast<float> dy;
   float* dx;
@@ -51,7 +79,7 @@ Tensor summed(const Tensor& x, const std::vector<int>& axes) {
     y = sum_rows(x.device(), {x.count() / columns, columns}, detail::ReadElement{x.data(), columns}).view(partly);
   }
   for (const int axis : axes) {
-    if (y.size(axis) != 1) y = map_axis(y, axis, Total{y.size(axis)});
+    if (y.size(axis) != 1) y = summed_along(y, axis);
   }
   return y.raw() == x.raw() ? x.clone() : y;
 }

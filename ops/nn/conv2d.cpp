@@ -2,6 +2,7 @@
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/graph/rounded_weights.h>
 #include <dyseg/ops/nn/folded_norm.h>
+#include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
@@ -11,6 +12,20 @@ namespace dyseg {
 namespace {
 
 using Pass = Convolution::Pass;
+
+Size2 extent_of(const Shape& w, const ConvOptions& o) {
+  return {o.dilation.height * (w[2] - 1) + 1, o.dilation.width * (w[3] - 1) + 1};
+}
+
+Size2 result_plane(Size2 x, const Shape& w, const ConvOptions& o) {
+  const auto along = [&](int64_t length, int64_t extent, int64_t stride, int64_t padding) {
+    const int64_t travel = o.same_padding ? length - 1 : length + 2 * padding - extent;
+    return travel < 0 ? 0 : travel / stride + 1;
+  };
+  const Size2 extent = extent_of(w, o);
+  return {along(x.height, extent.height, o.stride.height, o.padding.height),
+          along(x.width, extent.width, o.stride.width, o.padding.width)};
+}
 
 Convolution describe(const Tensor& x, const Tensor& w, const Tensor& bias, const ConvOptions& options) {
   check_feature_map(x);
@@ -22,18 +37,38 @@ Convolution describe(const Tensor& x, const Tensor& w, const Tensor& bias, const
   DYSEG_CHECK(x.size(1) == w.size(1) * options.groups, "input {} has {} channels, but weight {} needs {}", x.shape(),
               x.size(1), w.shape(), w.size(1) * options.groups);
   if (bias.defined()) check_channel_vector("bias", bias, w.size(0));
-  const auto along = [&](int axis, int64_t stride, int64_t padding, int64_t dilation) {
-    DYSEG_CHECK(stride > 0 && dilation > 0 && padding >= 0,
-                "stride {} and dilation {} must be positive, and padding {} not negative", stride, dilation, padding);
-    const int64_t travel = x.size(axis) + 2 * padding - dilation * (w.size(axis) - 1) - 1;
-    DYSEG_CHECK(travel >= 0, "input {} is smaller than what weight {} covers at dilation {}", x.shape(), w.shape(),
-                dilation);
-    return travel / stride + 1;
-  };
-  const Shape y{x.size(0), w.size(0), along(2, options.stride.height, options.padding.height, options.dilation.height),
-                along(3, options.stride.width, options.padding.width, options.dilation.width)};
+  DYSEG_CHECK(
+      std::min({options.stride.height, options.stride.width, options.dilation.height, options.dilation.width}) > 0 &&
+          std::min(options.padding.height, options.padding.width) >= 0,
+      "stride and dilation must be positive, and padding not negative");
+  const Shape y = with_plane({x.size(0), w.size(0)}, result_plane(x.plane(), w.shape(), options));
+  DYSEG_CHECK(y.count() > 0, "input {} is smaller than what weight {} covers at dilation {}", x.shape(), w.shape(),
+              std::max(options.dilation.height, options.dilation.width));
   return {x.shape(), w.shape(), y, options.stride, options.padding, options.dilation, options.groups};
 }
+
+/// With the padding in front that same_padding stands for. The attributes keep it, so a tile is padded as its plane is.
+ConvOptions settled(ConvOptions options, const Tensor& x, const Tensor& w) {
+  if (!options.same_padding) return options;
+  DYSEG_CHECK(options.dilation == 1, "same_padding takes no dilation, which ONNX Runtime would refuse");
+  options.padding = 0;
+  const Size2 total = describe(x, w, {}, options).end_padding();
+  options.padding = {total.height / 2, total.width / 2};
+  return options;
+}
+
+/// For a library that pads both ends alike.
+void even_out_padding(Tensor& x, const Tensor& w, ConvOptions& options) {
+  if (!options.same_padding || backend(x.device()).pads_unevenly()) return;
+  const Size2 end = describe(x, w, {}, options).end_padding();
+  if (end.height > options.padding.height) x = pad(x, 2, 0, end.height - options.padding.height);
+  if (end.width > options.padding.width) x = pad(x, 3, 0, end.width - options.padding.width);
+  options.same_padding = false;
+}
+
+Tensor settled_conv2d(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options);
+Tensor settled_conv2d_and_norm(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options,
+                               const BatchNormTensors& tensors, float epsilon, const NormTail& tail);
 
 Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& weight, const Epilogue& epilogue) {
   Tensor y = empty(convolution.y, x.device(), x.dtype());
@@ -53,11 +88,8 @@ Array exact_conv2d(const Arrays& in, const Attributes& a) {
   const Array& x = in[0];
   const Array& w = in[1];
   const ConvOptions o = conv_options(a);
-  const int64_t height =
-      (x.shape[2] + 2 * o.padding.height - o.dilation.height * (w.shape[2] - 1) - 1) / o.stride.height + 1;
-  const int64_t width =
-      (x.shape[3] + 2 * o.padding.width - o.dilation.width * (w.shape[3] - 1) - 1) / o.stride.width + 1;
-  return exact::generate({x.shape[0], w.shape[0], height, width}, [&](const Index& i) {
+  const Shape result = with_plane({x.shape[0], w.shape[0]}, result_plane(plane_of(x.shape), w.shape, o));
+  return exact::generate(result, [&](const Index& i) {
     const int64_t channels = w.shape[1];
     const int64_t first_channel = i[1] / (w.shape[0] / o.groups) * channels;
     double total = in[2].value_or(i[1], 0);
@@ -91,6 +123,9 @@ OpCases conv2d_cases() {
   add({1, 16, 7, 5}, {16, 1, 3, 3}, Weight, {.stride = 2, .padding = 1, .groups = 16});
   add({2, 11, 9, 10}, {8, 11, 4, 4}, Weight, {.stride = 2, .padding = 1});
   add({1, 3, 11, 8}, {4, 3, 3, 2}, Absent, {.stride = {2, 1}, .padding = {0, 2}, .dilation = {1, 3}});
+  add({2, 18, 8, 7}, {36, 18, 3, 3}, Absent, {.stride = 2, .padding = {0, 1}, .same_padding = true});
+  add({1, 18, 9, 8}, {11, 18, 3, 3}, Weight, {.padding = 1});
+  add({2, 19, 6, 7}, {19, 1, 3, 3}, Weight, {.padding = 3, .dilation = 3, .groups = 19});
   return cases;
 }
 
@@ -99,16 +134,15 @@ constexpr size_t kFirstShortcut = 7;
 
 Reach conv2d_reach(const OpCall& call) {
   const ConvOptions o = conv_options(call.attributes);
-  const Size2 extent(o.dilation.height * (call.inputs[1][2] - 1) + 1, o.dilation.width * (call.inputs[1][3] - 1) + 1);
-  Reach reach = Reach::of_window(call, extent, o.stride, o.padding);
+  const Shape w = call.inputs[1];
+  Reach reach = Reach::of_window(call, extent_of(w, o), o.stride, o.padding);
   // A shortcut must match all that the op makes of its source.
   reach.source = [=, own = reach](size_t input, const Box& box) {
     const std::optional<Box> held = own.source(input < kFirstShortcut ? input : 0, box);
     if (input < kFirstShortcut || !held) return held;
     const Size2 corner = own.corner(box);
-    return std::optional(Box{corner.height, corner.width,
-                             (held->height + 2 * o.padding.height - extent.height) / o.stride.height + 1,
-                             (held->width + 2 * o.padding.width - extent.width) / o.stride.width + 1});
+    const Size2 made = result_plane(held->size(), w, o);
+    return std::optional(Box{corner.height, corner.width, made.height, made.width});
   };
   return reach;
 }
@@ -120,8 +154,10 @@ std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t positi
 
 const DescribedOp kConv2d({
     .name = "conv2d",
-    .run = [](const Tensors& in,
-              const Attributes& a) { return widened_if_asked(conv2d(in[0], in[1], in[2], conv_options(a)), a); },
+    .run =
+        [](const Tensors& in, const Attributes& a) {
+          return widened_if_asked(settled_conv2d(in[0], in[1], in[2], conv_options(a)), a);
+        },
     .reach = conv2d_reach,
     .onnx = [](const OpCall& call,
                OnnxWriter& out) { return out.node("Conv", out.inputs, conv_settings(call.attributes)); },
@@ -136,9 +172,10 @@ const DescribedOp kConv2dAndNorm({
     .run =
         [](const Tensors& in, const Attributes& a) {
           const NoGrad no_grad;
-          return widened_if_asked(conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
-                                                  a.real("epsilon"), {in.back(), a.flag("relu")}),
-                                  a);
+          return widened_if_asked(
+              settled_conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
+                                      a.real("epsilon"), {in.back(), a.flag("relu")}),
+              a);
         },
     .reach = conv2d_reach,
     .absorb = absorb,
@@ -194,20 +231,20 @@ Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, 
   return op.record(convolved(convolution, x, filters, {.shift = bias}), backward);
 }
 
-}  // namespace
-
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+Tensor settled_conv2d(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options) {
+  even_out_padding(x, weight, options);
   const Tensor input = for_convolution(x);
   const bool has_copy =
       input.defined() && weight.defined() && is_bfloat16(input) && on_tuned_path(input) && is_leaf(weight);
   return record_conv2d(input, has_copy ? weight : for_convolution(weight), bias, options);
 }
 
-Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-                       const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
+Tensor settled_conv2d_and_norm(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options,
+                               const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
+  even_out_padding(x, weight, options);
   if (PlainOps::active() || !NoGrad::active()) {
-    return batch_norm(conv2d(x, weight, bias, options), tensors, {.use_batch_statistics = false, .epsilon = epsilon},
-                      tail);
+    return batch_norm(settled_conv2d(x, weight, bias, options), tensors,
+                      {.use_batch_statistics = false, .epsilon = epsilon}, tail);
   }
   Attributes attributes = conv_attributes(options);
   attributes.insert(attributes.end(), {{"epsilon", epsilon}, {"relu", tail.relu}});
@@ -225,6 +262,17 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
   const FoldedNorm norm = fold_norm(bias, tensors, epsilon);
   return op.record(
       convolved(convolution, input, for_convolution(weight), {norm.gain, norm.shift, shortcut, tail.relu}));
+}
+
+}  // namespace
+
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return settled_conv2d(x, weight, bias, settled(options, x, weight));
+}
+
+Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                       const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
+  return settled_conv2d_and_norm(x, weight, bias, settled(options, x, weight), tensors, epsilon, tail);
 }
 
 }  // namespace dyseg

@@ -109,6 +109,7 @@ Convolution checked(const Tensor& x, const Tensor& w, const Tensor& bias, const 
                   std::min({o.padding.height, o.padding.width, extra.height, extra.width}) >= 0 &&
                   extra.height < o.stride.height && extra.width < o.stride.width,
               "stride and dilation must be positive, no padding negative, and the output padding below the stride");
+  DYSEG_CHECK(!o.same_padding, "same_padding is for conv2d alone");
   const Shape y = result_shape(x.shape(), w.shape(), o, extra);
   DYSEG_CHECK(y.count() > 0, "the padding leaves nothing of input {}", x.shape());
   if (bias.defined()) check_channel_vector("bias", bias, y[1]);

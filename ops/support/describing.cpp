@@ -149,17 +149,20 @@ Attributes conv_attributes(const ConvOptions& options) {
           {"padding_w", options.padding.width},
           {"dilation_h", options.dilation.height},
           {"dilation_w", options.dilation.width},
-          {"groups", options.groups}};
+          {"groups", options.groups},
+          {"same_padding", options.same_padding}};
 }
 
 ConvOptions conv_options(const Attributes& a) {
-  return {a.pair("stride"), a.pair("padding"), a.pair("dilation"), a.integer("groups")};
+  return {a.pair("stride"), a.pair("padding"), a.pair("dilation"), a.integer("groups"), a.flag("same_padding")};
 }
 
 std::vector<OnnxWriter::Setting> conv_settings(const Attributes& attributes) {
-  const auto [stride, padding, dilation, groups] = conv_options(attributes);
+  const auto [stride, padding, dilation, groups, same_padding] = conv_options(attributes);
   return {{"strides", Integers{stride.height, stride.width}},
-          {"pads", Integers{padding.height, padding.width, padding.height, padding.width}},
+          same_padding
+              ? OnnxWriter::Setting("auto_pad", std::string("SAME_UPPER"))
+              : OnnxWriter::Setting("pads", Integers{padding.height, padding.width, padding.height, padding.width}),
           {"dilations", Integers{dilation.height, dilation.width}},
           {"group", groups}};
 }

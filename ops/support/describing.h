@@ -65,6 +65,4 @@ std::string resize_form(const char* mode, const OpCall& call, OnnxWriter& writer
 /// Where pixel j of `out` lies among those of `in`.
 double exact_position(int64_t j, int64_t in, int64_t out, bool align_corners);
 
-inline Size2 plane_of(const Shape& shape) { return {shape[shape.rank() - 2], shape[shape.rank() - 1]}; }
-
 }  // namespace dyseg

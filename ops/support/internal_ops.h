@@ -22,6 +22,18 @@ Tensor pyramid_conv2d_and_norm(const Tensor& x, const std::vector<Tensor>& level
 Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
                        const BatchNormTensors& tensors, float epsilon, const NormTail& tail = {});
 
+/// relu(x + resize_like(parts[0], x) + ...), in one pass over x.
+Tensor add_resized_and_relu(const Tensor& x, const std::vector<Tensor>& parts, bool align_corners);
+
+// Regions are [N, C, K, 1]: K vectors for each image. These give float32.
+
+/// Region k is the mean of x, weighted by the softmax over the plane of channel k of `scores`.
+Tensor pool_regions(const Tensor& scores, const Tensor& x);
+/// [N, K, H, W]: the dot product of each pixel of x with each region.
+Tensor match_regions(const Tensor& x, const Tensor& regions);
+/// [N, C, H, W]: the sum of the regions, each times its channel of `shares`.
+Tensor mix_regions(const Tensor& shares, const Tensor& regions);
+
 /// The ops of ops.h promise float32. These give the type that they get, so that a model stays in bfloat16.
 namespace keeping_type {
 

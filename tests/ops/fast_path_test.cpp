@@ -1,5 +1,5 @@
 // Each fast path against the plain one, at sizes that cross its blocks.
-#include <dyseg/framework/cpu/strip_kernel.h>
+#include <dyseg/framework/cpu/kernels/vector_kernels.h>
 #include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/logits.h>
@@ -31,10 +31,14 @@ void expect_as_plain(const Function& function, const std::vector<Shape>& shapes)
   SCOPED_TRACE(shapes[0].to_string() + shapes[1].to_string());
   const Tensors fast = results_of(function, shapes, 1);
   const Tensors threaded = results_of(function, shapes, 3);
+  cpu::use_narrow_vectors(true);
+  const Tensors narrow = results_of(function, shapes, 2);
+  cpu::use_narrow_vectors(false);
   const PlainOps plain;
   const Tensors expected = results_of(function, shapes, 2);
   for (size_t i = 0; i < fast.size(); ++i) {
     EXPECT_LT(relative_error(fast[i], expected[i]), 5e-6) << "result " << i;
+    EXPECT_LT(relative_error(narrow[i], expected[i]), 5e-6) << "result " << i;
     EXPECT_EQ(relative_error(fast[i], threaded[i]), 0) << "result " << i;
   }
 }
@@ -45,12 +49,35 @@ TEST(FastPath, Winograd) {
     int64_t outputs, dilation;
   };
   for (const Case& c : {Case{{2, 16, 45, 51}, 32, 1}, Case{{1, 272, 13, 18}, 144, 1}, Case{{2, 48, 17, 23}, 528, 2},
-                        Case{{1, 144, 70, 67}, 16, 4}, Case{{3, 16, 4, 4}, 16, 1}}) {
+                        Case{{1, 144, 70, 67}, 16, 4}, Case{{3, 16, 4, 4}, 16, 1}, Case{{2, 18, 21, 19}, 36, 1},
+                        Case{{1, 270, 9, 12}, 11, 1}, Case{{2, 3, 33, 35}, 137, 2}}) {
     const Shape w{c.outputs, c.x[1], 3, 3};
     ASSERT_TRUE(cpu::suits_winograd({c.x, w, c.x.with(1, c.outputs), 1, c.dilation, c.dilation, 1}));
     const ConvOptions options{.padding = c.dilation, .dilation = c.dilation};
     expect_as_plain([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], options); }, {c.x, w, {c.outputs}});
   }
+}
+
+TEST(FastPath, RandomStridedDilatedAndDepthwiseConvolutions) {
+  RandomStream random(RandomKey(3));
+  for (int trial = 0; trial < 40; ++trial) {
+    const bool depthwise = trial % 2 == 0;
+    const Shape x{random.integer(1, 2), random.integer(2, 150), random.integer(13, 30), random.integer(13, 40)};
+    const Shape w{depthwise ? x[1] : random.integer(2, 70), depthwise ? 1 : x[1], random.integer(2, 4),
+                  random.integer(1, 4)};
+    const bool same = trial % 3 == 0;
+    const ConvOptions options{{random.integer(1, 3), random.integer(1, 3)},
+                              {random.integer(0, 7), random.integer(0, 2)},
+                              same ? 1 : Size2(random.integer(1, 4), random.integer(1, 4)),
+                              depthwise ? x[1] : 1,
+                              same};
+    expect_as_plain([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], options); }, {x, w, {w[0]}});
+  }
+}
+
+TEST(FastPath, ConvolutionThatIsMostlyPadding) {
+  expect_as_plain([](const Tensors& t) { return conv2d(t[0], t[1], t[2], {.padding = 20, .dilation = 20}); },
+                  {{1, 300, 33, 32}, {20, 300, 3, 3}, {20}});
 }
 
 TEST(FastPath, PointwiseConvolution) {
@@ -113,27 +140,6 @@ TEST(FastPath, LossWithoutFullSizeLogits) {
         return cross_entropy(Logits{t[0] * t[1], labels}, labels);
       },
       {{2, 11, 13, 17}, {1, 11, 1, 1}});
-}
-
-// Compiled here for the baseline instruction set, so that a machine without AVX-512 checks its tiling too.
-TEST(FastPath, WideVectorsGiveTheSameProduct) {
-  using Wide [[gnu::vector_size(64)]] = float;
-  constexpr int64_t kDepth = 9;
-  constexpr int64_t kPanels = 3;
-  constexpr int64_t kColumns = kPanels * cpu::kPanel;
-  const Tensor a = random_tensor({cpu::kPanel, kDepth}, 1);
-  const Tensor b = random_tensor({kPanels, kDepth, cpu::kPanel}, 2);
-  for (const int64_t a_pitch : {kDepth, cpu::Strip::kPacked}) {
-    for (int64_t rows = 1; rows <= cpu::kPanel; ++rows) {
-      const auto product = [&](void (*multiply)(const cpu::Strip&)) {
-        Tensor c = random_tensor({rows, kColumns}, 3);
-        multiply({a.data(), a_pitch, b.data(), kDepth * cpu::kPanel, c.mutable_data(), kColumns, rows, kPanels, kDepth,
-                  true});
-        return c;
-      };
-      EXPECT_LT(relative_error(product(cpu::StripKernel<Wide>::run), product(cpu::multiply)), 1e-6) << rows;
-    }
-  }
 }
 
 }  // namespace

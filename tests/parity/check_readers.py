@@ -24,6 +24,13 @@ MODELS = {
     "ResNet50_vd": ["model.backbone={type: ResNet50_vd, output_stride: 8}", "model.pp_out_channels=1024"],
     "resized": ["model.align_corners=true", "model.backbone={type: ResNet18, base_channels: 16}", RESIZED],
     "SmallUnet": ["model={type: SmallUnet}", "loss.coef=[1]"],
+    "DeepLabV3": ["model={type: DeepLabV3, backbone: {type: ResNet18_vd, base_channels: 16}}", "loss.coef=[1]"],
+    "DeepLabV3P": ["model={type: DeepLabV3P, backbone: {type: ResNet18_vd, base_channels: 16}}", "loss.coef=[1]"],
+    "UNet": ["model={type: UNet, base_channels: 8}", "loss.coef=[1]"],
+    "UNet_deconv": ["model={type: UNet, base_channels: 8, use_deconv: true}", "loss.coef=[1]"],
+    "FCN": ["model={type: FCN, backbone: {type: HRNet_W18_Small_V2}}", "loss.coef=[1]"],
+    "OCRNet": ["model={type: OCRNet, backbone: {type: HRNet_W18_Small_V1}, ocr_mid_channels: 64}"],
+    "PPLiteSeg": ["model={type: PPLiteSeg, backbone: {type: STDC1}}", "loss.coef=[1, 1, 1]"],
 }
 
 

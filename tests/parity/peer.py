@@ -1,6 +1,7 @@
 """The real PaddleSeg, driven from the same config as dyseg. Shims only cast or reshape."""
 
 # Paddle bundles a zlib that crashes later imports unless the system's is loaded first.
+import re
 import warnings
 import zlib  # noqa: F401
 
@@ -19,6 +20,12 @@ warnings.filterwarnings("ignore", message="When training, we now always track")
 paddle_concat = paddle.concat
 paddle.concat = lambda parts, axis=0: paddle_concat([p.reshape([1]) if p.ndim == 0 else p for p in parts], axis)
 
+# Its weighted loss one-hot encodes a float label.
+paddle_one_hot = paddle.nn.functional.one_hot
+paddle.nn.functional.one_hot = lambda x, classes: paddle_one_hot(x.astype("int64"), classes).astype(
+    paddle.get_default_dtype()
+)
+
 
 def builder(config):
     return SegBuilder(Config(str(config)))
@@ -29,18 +36,22 @@ def images_and_labels(dataset):
     return np.stack([s["img"] for s in samples]), np.stack([s["label"] for s in samples])
 
 
-def write_random_weights(config, path):
+def write_random_weights(config, path, residual_ends, classifier=None):
     """Randomises every bias and BN tensor. As in a trained network, the statistics stay near a real batch's and the
-    residual branches are weak. Otherwise fifty layers amplify rounding until the peer's error would excuse anything."""
+    residual branches are weak. Otherwise fifty layers amplify rounding until the peer's error would excuse anything.
+    `residual_ends` finds the names of those branches' last norms."""
     paddle.seed(0)
     random = np.random.default_rng(0)
     job = builder(config)
     model = job.model
-    for name, tensor in model.state_dict().items():
-        if name.endswith(".bias"):
+    tensors = model.state_dict()
+    for name, tensor in tensors.items():
+        if tensor.ndim == 4 and float(tensor.std()) < 0.002:  # So small a start would leave nothing but the biases.
+            tensor.set_value(random.normal(0, (2 / np.prod(tensor.shape[1:])) ** 0.5, tensor.shape).astype("float32"))
+        elif name.endswith(".bias"):
             tensor.set_value(random.normal(0, 0.2, tensor.shape).astype("float32"))
-        elif name.endswith("_batch_norm.weight"):
-            strength = 0.15 if ".conv2." in name else 1
+        elif name.endswith(".weight") and tensor.ndim == 1:
+            strength = 0.15 if re.search(residual_ends, name) else 1
             tensor.set_value(strength * random.uniform(0.5, 1.5, tensor.shape).astype("float32"))
     for layer in model.sublayers():
         if isinstance(layer, paddle.nn.BatchNorm2D):
@@ -53,9 +64,10 @@ def write_random_weights(config, path):
         elif name.endswith("._variance"):
             tensor.set_value(tensor.numpy() * random.uniform(0.9, 1.4, tensor.shape).astype("float32") + 0.1)
     model.eval()
-    with paddle.no_grad():  # Evens out the classes, so that the scores depend on all of them.
-        typical = model(paddle.to_tensor(images_and_labels(job.train_dataset)[0]))[0].mean(axis=[0, 2, 3])
-        model.head.conv.bias.set_value(model.head.conv.bias - typical)
+    if classifier:  # Evens out the classes, so that the scores depend on all of them.
+        with paddle.no_grad():
+            typical = model(paddle.to_tensor(images_and_labels(job.train_dataset)[0]))[0].mean(axis=[0, 2, 3])
+            tensors[classifier].set_value(tensors[classifier] - typical)
     paddle.save(model.state_dict(), str(path))
 
 
@@ -63,6 +75,17 @@ def load_model(job, weights, dtype="float32"):
     model = job.model
     model.set_state_dict({name: value.astype(dtype) for name, value in paddle.load(str(weights)).items()})
     return model
+
+
+def logits_of(config, weights):
+    job = builder(config)
+    model = load_model(job, weights)
+    model.eval()
+    with paddle.no_grad():
+        return [
+            model(paddle.to_tensor(sample["img"][None]))[0].numpy()[0]
+            for sample in map(job.val_dataset.__getitem__, range(len(job.val_dataset)))
+        ]
 
 
 def evaluation(config, weights, **window):
@@ -89,12 +112,9 @@ def evaluation(config, weights, **window):
 
 
 def cast_loss_operands(loss, dtype):
-    """PaddleSeg's loss makes float32 weights and masks whatever the logits are, and one-hot encodes a float label."""
-    loss.weight = loss.weight.astype(dtype)
-    functional = paddle.nn.functional
-    one_hot = getattr(functional.one_hot, "original", functional.one_hot)
-    functional.one_hot = lambda x, classes: one_hot(x.astype("int64"), classes).astype(dtype)
-    functional.one_hot.original = one_hot
+    """PaddleSeg's loss makes float32 weights whatever the logits are."""
+    if loss.weight is not None:
+        loss.weight = loss.weight.astype(dtype)
 
 
 def training(config, weights, dtype, steps=2):
@@ -104,10 +124,10 @@ def training(config, weights, dtype, steps=2):
     model = load_model(job, weights, dtype)
     model.train()
     for layer in model.sublayers():
-        if isinstance(layer, paddle.nn.Dropout):
+        if isinstance(layer, paddle.nn.Dropout | paddle.nn.Dropout2D):
             layer.p = 0.0
     losses = job.loss
-    for loss in losses["types"]:
+    for loss in losses["types"] if dtype == "float64" else []:
         cast_loss_operands(loss, dtype)
     optimizer = job.optimizer
     images, labels = images_and_labels(job.train_dataset)

@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Checks build/bin/dyseg against the real PaddleSeg, which it installs in an environment of its own.
+# With --full, the models besides PSPNet have their full backbones too.
 # Paddle 2.6 needs Python 3.8 to 3.12; set PYTHON if python3 is newer.
 source "$(dirname "$0")/../../tools/common.sh"
 
 environment=$(python_env tests/parity/requirements.txt)
 "$environment/bin/python" tests/parity/check_paddleseg.py build/bin/dyseg
+"$environment/bin/python" tests/parity/check_models.py build/bin/dyseg "$@"

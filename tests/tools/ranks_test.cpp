@@ -5,6 +5,7 @@
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 
+#include "models/thin_models.h"
 #include "tools/program.h"
 #include "tools/updates.h"
 
@@ -71,6 +72,24 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
 
 INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong"),
                          [](const auto& method) { return method.param; });
+
+TEST_F(Ranks, EachModelsFirstStepIsThatOfOneProcess) {
+  for (const auto& [name, options] : kThinModels) {
+    const std::string train =
+        "train --config job.yml --overwrite --learning_rate 0.002" + opts_for(name) + " --save_dir ";
+    succeed(train + "first --iters 1 --device cpu");
+    succeed(train + "one --iters 2 --resume_model first/iter_1 --batch_size 4 --device cpu");
+    succeed_on(2, train + "two --iters 2 --resume_model first/iter_1");
+    EXPECT_LT(update_error(dir / "first/iter_1", dir / "two/iter_2", dir / "one/iter_2"), 0.02) << name;
+  }
+}
+
+TEST_F(Ranks, AccumulateAndAverageAlike) {
+  EXPECT_THAT(succeed_on(2,
+                         "train --config adversarial.yml --batch_size 1 --accumulate_steps 2 --use_ema --do_eval "
+                         "--opts test_config.auc_roc=true"),
+              AllOf(HasSubstr("global batch of 4"), HasSubstr("Auc_roc"), HasSubstr("Saved output/iter_6")));
+}
 
 TEST_F(Ranks, BackgroundSumsAreRightForAnyLengthAndCount) {
   for (const int count : {2, 3, 5}) {

@@ -1,7 +1,9 @@
 """The long checks: run.py PROGRAM CAMVID [CHECK...]. Each function below is one."""
 
 import itertools
+import json
 import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -11,6 +13,20 @@ from harness import REFERENCE, SMALL, Harness
 
 THIN = "model.backbone.base_channels={} model.pp_out_channels=16"
 PYTORCH_STEP_MIB = 4100
+RESNET = {"type": "ResNet18_vd", "output_stride": 16}
+HRNET = {"type": "HRNet_W18_Small_V1"}
+# By config: a light form of its model, and its loss.coef.
+MODELS = {
+    "pp_liteseg_stdc1": ({"type": "PPLiteSeg", "backbone": {"type": "STDC1"}}, "[1,1,1]"),
+    "fcn_hrnet_w18": ({"type": "FCN", "backbone": HRNET}, "[1]"),
+    "ocrnet_hrnet_w18": (
+        {"type": "OCRNet", "backbone": HRNET, "ocr_mid_channels": 128, "ocr_key_channels": 64},
+        "[1,0.4]",
+    ),
+    "unet": ({"type": "UNet", "base_channels": 16}, "[1]"),
+    "deeplabv3p_resnet50_vd": ({"type": "DeepLabV3P", "backbone": RESNET}, "[1]"),
+    "deeplabv3_resnet50_vd": ({"type": "DeepLabV3", "backbone": RESNET}, "[1]"),
+}
 LOCAL_MPIRUN = (
     "env OMPI_MCA_oob_tcp_if_include=lo mpirun --allow-run-as-root --oversubscribe --bind-to none --mca btl self,vader"
 )
@@ -65,6 +81,36 @@ def large_image(h: Harness) -> None:
     h.expect_memory("sliding windows", h.run("eval", *job, "--model_path", "large_run", *window, data=data), 2048)
 
 
+def large_image_by_model(h: Harness) -> None:
+    """Each of the other models evaluates one of 36 megapixels."""
+    some = list(itertools.islice(inputs.pairs(h.camvid), 2))
+    data = inputs.write_set(h.scratch / "large", "train", some)
+    inputs.write_set(data, "eval", [inputs.resized(some[0], (7360, 4912))])
+    for name in MODELS:
+        job = ("--config", REFERENCE.with_name(f"{name}.yml"), "--memory_limit", "2GiB")
+        h.run(
+            "train", *job, "--iters", 1, "--save_dir", name, data=data, opts="train_dataset.transforms.1.crop_size=64"
+        )
+        run = h.run("eval", *job, "--model_path", name, data=data)
+        h.expect(f"{name}, planned {run.planned_mib} MiB, in {run.seconds:.0f} s: peak MiB", run.peak_mib, most=2048)
+        h.expect(f"{name}: images in exact tiles", run.log.count("runs in exact tiles"), 1, 1)
+
+
+def demo_by_model(h: Harness) -> None:
+    """Each of the other models learns the demo set from random weights, by the demo's recipe cut short."""
+    data = h.scratch / "datasets/demo"
+    subprocess.run([h.program, "demo", data], check=True, capture_output=True)
+    for name, (model, coefficients) in MODELS.items():
+        flags = ("--config", REFERENCE.with_name("demo.yml"), "--iters", 300, "--do_eval", "--save_dir", f"demo_{name}")
+        run = h.run(
+            "train",
+            *flags,
+            data=data,
+            opts=f"model={json.dumps(model, separators=(',', ':'))} loss.coef={coefficients}",
+        )
+        h.expect(f"{name}, in {run.seconds:.0f} s: mIoU", 100 * h.records(f"demo_{name}", "eval")[-1]["miou"], 70, 100)
+
+
 def huge_image(h: Harness) -> None:
     h.run("train", "--config", SMALL, "--iters", 100, "--save_dir", "thin", opts=THIN.format(16))
     costs = []
@@ -117,7 +163,7 @@ def ranks(h: Harness) -> None:
 
 def main(program: str, data: str, *chosen: str) -> int:
     every = (reference, adversarial, overfit, camvid, large_image, huge_image, long_run, many_files, ranks)
-    checks = {check.__name__: check for check in every}
+    checks = {check.__name__: check for check in (*every, large_image_by_model, demo_by_model)}
     if unknown := set(chosen) - set(checks):
         sys.exit(f"there is no check {', '.join(unknown)}; choose from {', '.join(checks)}")
     with tempfile.TemporaryDirectory() as scratch:

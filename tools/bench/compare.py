@@ -13,7 +13,17 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 CONFIGS = HERE.parents[1] / "configs"
-JOBS = {"reference": CONFIGS / "pspnet_resnet50_vd.yml", "small": CONFIGS / "camvid_small.yml"}
+REFERENCE, SMALL = "pspnet_resnet50_vd", "camvid_small"
+# The other models, and how many more repeats each gets.
+MODELS = {
+    "deeplabv3_resnet50_vd": 1,
+    "deeplabv3p_resnet50_vd": 1,
+    "unet": 1,
+    "fcn_hrnet_w18": 3,
+    "ocrnet_hrnet_w18": 2,
+    "pp_liteseg_stdc1": 7,
+}
+LEAST_MEANS, LEAST_RATIO = {"train": 2.0, "infer": 1.5}, 1.2  # Over those models, and of each.
 SGEMM_OPERATIONS = 2 * 3072**3
 # The least ratio against the fastest peer, and how many more repeats than --repeats the short works get.
 WORKS = {"train": (3.0, 1), "infer": (2.5, 2), "small": (2.0, 7), "load": (2.0, 50), "start": (10.0, 2)}
@@ -53,7 +63,7 @@ class Bench:
         return Timing(name, json.loads(output.splitlines()[-1]), peak)
 
     def dyseg(self, job: str, work: str, repeats: int) -> Timing:
-        flags = ["--config", JOBS[job], "--work", work, "--repeats", repeats, "--json", "times.json"]
+        flags = ["--config", CONFIGS / f"{job}.yml", "--work", work, "--repeats", repeats, "--json", "times.json"]
         _, peak = self.run(self.arguments.dyseg, "bench", *flags, "--opts", f"train_dataset.dataset_root={self.data}")
         result = json.loads((self.scratch / "times.json").read_text())
         return Timing("dyseg", result["seconds"], peak, result["multiply_adds"])
@@ -86,25 +96,52 @@ class Bench:
         repeats = self.arguments.repeats * WORKS[kind][1]
         if kind == "start":
             return self.start_to_mask(repeats)
-        job, work = ("small", "train") if kind == "small" else ("reference", kind)
-        torch, paddle = self.arguments.torch, self.arguments.paddle
+        job, work = (SMALL, "train") if kind == "small" else (REFERENCE, kind)
         rows = [self.dyseg(job, work, repeats)]
-        for variant in [] if work == "load" else ["nchw", "channels_last", "compile"]:
-            rows.append(self.peer(f"PyTorch {variant}", torch, "torch_peer.py", job, work, variant, repeats))
-        rows.append(self.peer("PaddleSeg", paddle, "paddle_peer.py", JOBS[job], self.data, work, repeats))
         if work == "infer":
-            self.run(torch, HERE / "onnx_peer.py", "model.onnx")
-            rows.append(self.peer("ONNX Runtime", torch, "onnx_peer.py", "model.onnx", repeats))
-        return rows
+            rows.append(self.onnx_runtime(job, repeats))
+        if work != "load":
+            rows += self.torch_modes(job, work, repeats)
+        config = CONFIGS / f"{job}.yml"
+        return [
+            *rows,
+            self.peer("PaddleSeg", self.arguments.paddle, "paddle_peer.py", config, self.data, work, repeats),
+        ]
+
+    def torch_modes(self, job: str, work: str, repeats: int) -> list[Timing]:
+        return [
+            self.peer(f"PyTorch {variant}", self.arguments.torch, "torch_peer.py", job, work, variant, repeats)
+            for variant in ("nchw", "channels_last", "compile")
+        ]
+
+    def onnx_runtime(self, job: str, repeats: int) -> Timing:
+        self.run(self.arguments.torch, HERE / "onnx_peer.py", job)
+        return self.peer("ONNX Runtime", self.arguments.torch, "onnx_peer.py", job, repeats)
+
+    def compare_models(self, work: str, sgemm_rate: float) -> bool:
+        ratios = []
+        for job, times in MODELS.items():
+            repeats = self.arguments.repeats * times * (5 if work == "infer" else 1)
+            peers = [self.onnx_runtime(job, repeats)] if work == "infer" else self.torch_modes(job, work, repeats)
+            ratios.append(print_table(f"{job} {work}", [self.dyseg(job, work, repeats), *peers], sgemm_rate))
+            judge(ratios[-1], LEAST_RATIO)
+        print("\nThe geometric mean of those:")
+        return judge(statistics.geometric_mean(ratios), LEAST_MEANS[work]) and min(ratios) >= LEAST_RATIO
+
+    def compare(self, kind: str, sgemm_rate: float) -> bool:
+        """Returns whether the targets hold."""
+        if kind.startswith("models_"):
+            return self.compare_models(kind.removeprefix("models_"), sgemm_rate)
+        return judge(print_table(kind, self.timings(kind), sgemm_rate), WORKS[kind][0])
 
     def sgemm_rate(self) -> float:
-        timing = self.peer("SGEMM", self.arguments.torch, "torch_peer.py", "small", "sgemm", "nchw", 10)
+        timing = self.peer("SGEMM", self.arguments.torch, "torch_peer.py", SMALL, "sgemm", "nchw", 10)
         return SGEMM_OPERATIONS / min(timing.seconds)
 
 
-def print_table(kind: str, rows: list[Timing], sgemm_rate: float) -> bool:
-    """Returns whether the target holds. The share of SGEMM counts the operations of direct convolutions."""
-    ours, target = rows[0], WORKS[kind][0]
+def print_table(kind: str, rows: list[Timing], sgemm_rate: float) -> float:
+    """Returns the ratio to the fastest peer. The share of SGEMM counts the operations of direct convolutions."""
+    ours = rows[0]
     print(f"\n| {kind} | Median s | Range s | Against dyseg | Peak MiB | Share of SGEMM |\n" + "|---" * 6 + "|")
     for row in rows:
         share = f"{2 * ours.multiply_adds / row.median / sgemm_rate:.0%}" if ours.multiply_adds else ""
@@ -112,7 +149,10 @@ def print_table(kind: str, rows: list[Timing], sgemm_rate: float) -> bool:
         print(
             f"| {row.name} | {row.median:.3g} | {spread} | {row.median / ours.median:.2f} | {row.peak_mib} | {share} |"
         )
-    ratio = min(row.median for row in rows[1:]) / ours.median
+    return min(row.median for row in rows[1:]) / ours.median
+
+
+def judge(ratio: float, target: float) -> bool:
     print(f"\n{'ok' if ratio >= target else 'SHORT'}: {ratio:.2f} times the fastest peer; the target is {target:g}")
     sys.stdout.flush()
     return ratio >= target
@@ -123,7 +163,7 @@ def main() -> int:
     parser.add_argument("data", help="CamVid's folder, with train.txt")
     for program in ("dyseg", "torch", "paddle"):
         parser.add_argument(f"--{program}", type=os.path.abspath, required=True)
-    parser.add_argument("--works", nargs="+", choices=WORKS, default=list(WORKS))
+    parser.add_argument("--works", nargs="+", choices=[*WORKS, "models_train", "models_infer"], default=list(WORKS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()
@@ -131,7 +171,7 @@ def main() -> int:
         bench = Bench(arguments, Path(scratch))
         rate = bench.sgemm_rate()
         print(f"{arguments.threads} threads; PyTorch's SGEMM peaks at {rate / 1e9:.0f} GFLOP/s")
-        results = [print_table(kind, bench.timings(kind), rate) for kind in arguments.works]
+        results = [bench.compare(kind, rate) for kind in arguments.works]
     return 0 if all(results) else 1
 
 

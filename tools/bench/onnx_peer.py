@@ -1,4 +1,4 @@
-"""Exports the reference model from PyTorch, or times ONNX Runtime on it: onnx_peer.py FILE [REPEATS]"""
+"""Exports a model from PyTorch to MODEL.onnx, or times ONNX Runtime on that: onnx_peer.py MODEL [REPEATS]"""
 
 import os
 import sys
@@ -10,11 +10,11 @@ IMAGE = np.random.default_rng(0).standard_normal((1, 3, 512, 512), dtype=np.floa
 
 
 # Each imports its own library, so that PyTorch does not count in ONNX Runtime's memory.
-def export(path: str) -> None:
+def export(name: str) -> None:
     import torch
-    from torch_pspnet import PSPNet
+    from torch_models import MODELS
 
-    torch.onnx.export(PSPNet(50, 8, 1024, 11).eval(), (torch.from_numpy(IMAGE),), path, input_names=["image"])
+    torch.onnx.export(MODELS[name]().eval(), (torch.from_numpy(IMAGE),), f"{name}.onnx", input_names=["image"])
 
 
 def time_inference(path: str, repeats: int) -> None:
@@ -30,4 +30,4 @@ if __name__ == "__main__":
     if len(sys.argv) == 2:
         export(sys.argv[1])
     else:
-        time_inference(sys.argv[1], int(sys.argv[2]))
+        time_inference(f"{sys.argv[1]}.onnx", int(sys.argv[2]))

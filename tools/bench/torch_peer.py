@@ -6,26 +6,23 @@ from collections.abc import Callable
 import timing
 import torch
 from torch.nn import functional
-from torch_pspnet import PSPNet
+from torch_models import CLASSES, MODELS
 
-# Depth, output stride, head channels; then batch, height, width.
-JOBS = {"reference": ((50, 8, 1024), (2, 512, 512)), "small": ((18, 16, 128), (4, 192, 256))}
-CLASSES = 11
 SGEMM_SIDE = 3072
 
 
 def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
-    architecture, (batch, height, width) = JOBS[job]
+    batch, height, width = (4, 192, 256) if job == "camvid_small" else (2, 512, 512)
     layout = torch.contiguous_format if variant == "nchw" else torch.channels_last
-    model = PSPNet(*architecture, CLASSES).to(memory_format=layout).train(work == "train")
+    model = MODELS[job]().to(memory_format=layout).train(work == "train")
     forward = torch.compile(model) if variant == "compile" else model
     images = torch.randn(batch if work == "train" else 1, 3, height, width).contiguous(memory_format=layout)
     labels = torch.randint(CLASSES, (batch, height, width))
     optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=4e-5, fused=True)
 
     def train() -> None:
-        main, auxiliary = (functional.cross_entropy(logits, labels, ignore_index=255) for logits in forward(images))
-        (main + 0.4 * auxiliary).backward()
+        main, *others = (functional.cross_entropy(logits, labels, ignore_index=255) for logits in forward(images))
+        sum((0.4 * loss for loss in others), main).backward()
         optimizer.step()
         optimizer.zero_grad()
 
@@ -38,7 +35,7 @@ def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=JOBS)
+    parser.add_argument("job", choices=MODELS)
     parser.add_argument("work", choices=["train", "infer", "sgemm"])
     parser.add_argument("variant", choices=["nchw", "channels_last", "compile"])
     parser.add_argument("repeats", type=int)

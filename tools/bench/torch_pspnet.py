@@ -47,8 +47,8 @@ def classifier(inputs: int, width: int, classes: int) -> nn.Sequential:
     return nn.Sequential(conv_bn(inputs, width, 3, bias=True), nn.Dropout(0.1), nn.Conv2d(width, classes, 1))
 
 
-class PSPNet(nn.Module):
-    def __init__(self, depth: int, output_stride: int, head_channels: int, classes: int) -> None:
+class ResNet(nn.Module):
+    def __init__(self, depth: int, output_stride: int, multi_grid: tuple[int, ...] = (1, 1, 1)) -> None:
         super().__init__()
         self.stem = nn.Sequential(conv_bn(3, 32, 3, 2), conv_bn(32, 32, 3), conv_bn(32, 64, 3), nn.MaxPool2d(3, 2, 1))
         self.stages = nn.ModuleList()
@@ -57,9 +57,24 @@ class PSPNet(nn.Module):
             self.stages.append(nn.Sequential())
             for i in range(count):
                 stride = 2 if i == 0 and stage > 0 and dilation == 1 else 1
-                block = Block(channels, 64 << stage, depth >= 50, stride, dilation, i == 0)
+                factor = multi_grid[i] if stage == 3 else 1
+                block = Block(channels, 64 << stage, depth >= 50, stride, dilation * factor, i == 0)
                 self.stages[-1].append(block)
                 channels = block.outputs
+        self.channels = channels
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        features = [self.stem(image)]
+        for stage in self.stages:
+            features.append(stage(features[-1]))
+        return features[1:]
+
+
+class PSPNet(nn.Module):
+    def __init__(self, depth: int, output_stride: int, head_channels: int, classes: int) -> None:
+        super().__init__()
+        self.backbone = ResNet(depth, output_stride)
+        channels = self.backbone.channels
         self.pyramid = nn.ModuleList(
             nn.Sequential(nn.AdaptiveAvgPool2d(bins), conv_bn(channels, channels // 4, 1, bias=True))
             for bins in (6, 3, 2, 1)
@@ -68,9 +83,7 @@ class PSPNet(nn.Module):
         self.auxiliary = classifier(channels // 2, channels // 8, classes)
 
     def forward(self, image: Tensor) -> list[Tensor]:
-        features = [self.stem(image)]
-        for stage in self.stages:
-            features.append(stage(features[-1]))
+        features = self.backbone(image)
         x = features[-1]
         pooled = [functional.interpolate(level(x), x.shape[2:], mode="bilinear") for level in self.pyramid]
         outputs = [self.head(torch.cat([x, *pooled], 1))]

@@ -19,6 +19,7 @@ class Check : public Command {
     std::vector<Flag> flags{{"--json", &json_path_, "Also write the faults and counts to this file"},
                             {"--save_dir", &save_dir_, "Where the contact sheets go"}};
     job_.declare(flags, true);
+    job_.declare_paddleseg_flags(flags);
     return flags;
   }
 

@@ -14,6 +14,8 @@ void declare(CLI::App& app, const Flag& flag) {
   CLI::Option* option = std::visit(
       [&]<class T>(T* target) {
         if constexpr (std::is_same_v<T, bool>) {
+          if (flag.takes_truth)
+            return app.add_option(flag.name, *target, flag.help)->expected(0, 1)->default_str("true");
           return app.add_flag(flag.name, *target, flag.help);
         } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, int64_t>) {
           return app.add_option(flag.name, *target, flag.help)->capture_default_str()->take_last();

@@ -22,6 +22,7 @@ struct Flag {
   bool required = false;
   int count = 0;               ///< Of a list's values; 0 for any.
   bool one_at_a_time = false;  ///< A list that takes one value each time the flag is given.
+  bool takes_truth = false;    ///< A switch that true or false may follow.
 };
 
 class Command {

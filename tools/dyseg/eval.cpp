@@ -14,10 +14,15 @@ class Eval : public Command {
     std::vector<Flag> flags{
         {"--json", &options_.json, "Also write the scores to this file"},
         {"--report", &options_.report, "Write the report here, instead of into the model's save_dir"},
+        {.name = "--auc_roc",
+         .target = &options_.views.auc_roc,
+         .help = "Also score the area under the ROC curve",
+         .takes_truth = true},
         job_.workers_flag(),
         model_path_flag(options_.model_path)};
     declare_view_flags(flags, options_.views);
     job_.declare(flags, true);
+    job_.declare_paddleseg_flags(flags);
     return flags;
   }
 

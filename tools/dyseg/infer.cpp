@@ -20,10 +20,12 @@ class Infer : public Command {
         {"--save_logits", &outputs_.save_logits, "Also write logits/<name>.npy, float32 [classes, height, width]"},
         {"--save_probabilities", &outputs_.save_probabilities,
          "Also write probabilities/<name>.npy, of the same shape"},
-        {"--save_areas", &outputs_.save_areas, "Also write areas.csv, with each class's pixels in each image"}};
+        {"--save_areas", &outputs_.save_areas, "Also write areas.csv, with each class's pixels in each image"},
+        {"--custom_color", &outputs_.custom_color, "Red, green and blue of the first classes, such as 0 0 0 255 0 0"}};
     flags.push_back(model_path_flag(model_path_));
     declare_view_flags(flags, views_);
     job_.declare(flags, false);
+    job_.declare_paddleseg_flags(flags);
     return flags;
   }
 
@@ -32,7 +34,9 @@ class Infer : public Command {
     const auto inputs = find_infer_inputs(sources_);
     const std::string file = find_model_file(model_path_);
     const Model model = job.load(file, job.start_device());
-    infer_files(model, inputs, job.inference_options(model.card.test_config, views_), outputs_);
+    InferenceOptions options = job.inference_options(model.card.test_config, views_);
+    options.use_multilabel |= job_.use_multilabel();
+    infer_files(model, inputs, options, outputs_);
   }
 
  private:

@@ -1,5 +1,7 @@
 #include <dyseg/engine/config/config.h>
 #include <dyseg/engine/infer/inference.h>
+#include <dyseg/engine/jobs/model_guide.h>
+#include <dyseg/engine/train/recipe.h>
 #include <dyseg/framework/plugin.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/text.h>
@@ -25,7 +27,10 @@ void print_reference_page() {
   print_markdown(InferenceOptions::declared());
   std::string kind;
   for (const Component* component : registered_components()) {
-    if (std::exchange(kind, component->kind) != component->kind) fmt::print("\n## {}\n", kind);
+    if (std::exchange(kind, component->kind) != component->kind) {
+      fmt::print("\n## {}\n", kind);
+      if (kind == Optimizer::kKind) print_markdown(UpdateRecipe::declared());
+    }
     fmt::print("\n### {}\n\n{}\n", component->name, component->summary);
     print_markdown(component->options);
   }
@@ -38,7 +43,7 @@ class List : public Command {
   }
 
   std::vector<Flag> flags() override {
-    return {{"what", &filter_, "A kind, such as loss, or a name, such as PSPNet"},
+    return {{"what", &filter_, "A kind, such as loss; a name, such as PSPNet; or models, to compare them"},
             {"--markdown", &markdown_, "Print the whole config reference instead"},
             plugin_flag(plugins_)};
   }
@@ -46,13 +51,17 @@ class List : public Command {
   void run() override {
     for (const std::string& path : plugins_) load_plugin(path);
     if (markdown_) return print_reference_page();
-    std::vector<std::string> known;
+    if (filter_ == "models") return fmt::print("{}", model_guide());
+    std::vector<std::string> known{"models"};
     bool shown = false;
     for (const Component* component : registered_components()) {
       known.insert(known.end(), {component->kind, component->name});
       if (!filter_.empty() && filter_ != component->kind && filter_ != component->name) continue;
       fmt::print("{}{} ({}): {}\n", shown ? "\n" : "", component->name, component->kind, component->summary);
       for (const Option& option : component->options) fmt::print("  {}\n", option.describe());
+      for (const Option& option :
+           component->kind == Optimizer::kKind ? UpdateRecipe::declared() : std::vector<Option>())
+        fmt::print("  {}\n", option.describe());
       shown = true;
     }
     if (!shown) throw InputError("there is no kind or component '{}'.{}", filter_, suggest(filter_, known));

@@ -1,6 +1,7 @@
 #include "shared_flags.h"
 
 #include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
 #include "console.h"
@@ -58,7 +59,7 @@ void JobFlags::declare(std::vector<Flag>& flags, bool config_required) {
         "The most resident memory, or GPU memory, such as 2GiB; by default what is free"},
        {"--host_memory_limit", &host_memory_limit_, "The most resident memory beside a GPU"},
        {"--spill_dir", &options_.spill_dir, "A folder on a disk, for large images' temporary files"},
-       {"--precision", &options_.precision, "fp32, tf32 or bf16; by default tf32 on a GPU"},
+       {"--precision", &options_.precision, "fp32, tf32 or bf16 (fp16 stands for that); by default tf32 on a GPU"},
        {"--deterministic", &options_.deterministic, "On a GPU, use only convolutions that repeat bit for bit"},
        {"--autotune", &options_.autotune, "On a GPU, time cuDNN's engines even for work that does not repeat"},
        {"--gpu_path", &options_.gpu_path, "tuned; eager, which is tuned without CUDA graphs; or plain"},
@@ -71,7 +72,22 @@ Flag JobFlags::workers_flag() {
   return {"--num_workers", &options_.num_workers, "Threads that load data; by default half the cores, up to 8", 0};
 }
 
+void JobFlags::declare_paddleseg_flags(std::vector<Flag>& flags) {
+  flags.insert(flags.end(),
+               {{"--use_multilabel", &use_multilabel_, "Classes may overlap; labels and masks have a plane for each"},
+                {"--device_id", &device_id_, "The same as --device cuda:N", 0},
+                {"--data_format", &data_format_, "Has no effect"}});
+}
+
 const JobOptions& JobFlags::start() {
+  if (use_multilabel_ && !options_.config.empty()) options_.opts.emplace_back("test_config.use_multilabel=true");
+  // As in PaddleSeg, it means nothing beside the CPU.
+  if (device_id_ &&
+      (options_.device == "gpu" || options_.device == "cuda" || (options_.device == "auto" && *device_id_ > 0))) {
+    options_.device = fmt::format("cuda:{}", *device_id_);
+  } else if (device_id_) {
+    log_info("--device_id has no effect beside --device {}.", options_.device);
+  }
   options_.memory_limit = parse_limit("--memory_limit", memory_limit_);
   options_.host_memory_limit = parse_limit("--host_memory_limit", host_memory_limit_);
   options_.on_progress = [](const JobProgress& progress) {
@@ -80,6 +96,7 @@ const JobOptions& JobFlags::start() {
   };
   options_.is_cancelled = stop_is_requested;
   join_ranks(static_cast<double>(timeout_));
+  if (!data_format_.empty()) log_info("--data_format has no effect: dyseg chooses the layout.");
   return options_;
 }
 

@@ -15,6 +15,9 @@ class JobFlags {
  public:
   void declare(std::vector<Flag>& flags, bool config_required);
   Flag workers_flag();
+  /// The further flags that PaddleSeg's train, val and predict scripts share.
+  void declare_paddleseg_flags(std::vector<Flag>& flags);
+  bool use_multilabel() const { return use_multilabel_; }
 
   /// Joins the other ranks. The job shows its progress on the console, and training stops at a signal.
   const JobOptions& start();
@@ -23,6 +26,9 @@ class JobFlags {
   JobOptions options_;
   std::string memory_limit_, host_memory_limit_;
   int64_t timeout_ = 1800;
+  bool use_multilabel_ = false;
+  std::string data_format_;
+  std::optional<int64_t> device_id_;
 };
 
 }  // namespace dyseg::cli

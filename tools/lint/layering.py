@@ -10,7 +10,7 @@ from pathlib import Path
 FOLDERS = {
     "framework": ["support", "ranks", "memory", "backend", "replay", "graph", "weights", "cpu", "cuda"],
     "ops": ["support", "math", "shape", "nn", "labels", "losses", "optim"],
-    "models": ["backbones", "segmenters"],
+    "models": ["parts", "backbones", "segmenters"],
     "data": ["images", "planes", "transforms", "datasets", "loading", "check", "annotations"],
     "engine": ["support", "config", "weights", "infer", "eval", "report", "runs", "train", "onnx", "jobs"],
     "tools": ["dyseg", "gpu_kit"],

@@ -19,6 +19,8 @@ class TiffEncoder : public Encoder {
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, channels);
     TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, CV_MAT_DEPTH(header.type) == CV_16U ? 16 : 8);
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, header.palette.empty() ? plain : PHOTOMETRIC_PALETTE);
+    const std::vector<uint16_t> extra(channels == 3 ? 0 : channels - 1, EXTRASAMPLE_UNSPECIFIED);
+    if (!extra.empty()) TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, static_cast<int>(extra.size()), extra.data());
     TIFFSetField(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
     TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
     TIFFSetField(tiff, TIFFTAG_ZIPQUALITY, 1);

@@ -9,8 +9,6 @@ constexpr int kNever = INT32_MAX;
 /// A result that reads no plane is one all the same if it has more pixels, as an enlarged average has.
 constexpr int64_t kLargestWhole = 4096;
 
-Size2 plane_of(const Shape& shape) { return {shape[2], shape[3]}; }
-
 Box around_both(const Box& a, const Box& b) {
   if (a.empty() || b.empty()) return a.empty() ? b : a;
   return Box::between({std::min(a.top, b.top), std::min(a.left, b.left)},

@@ -1,8 +1,7 @@
-// multiply(Strip), for any vector width. Each includer compiles it for its own instruction set, so all of it has
-// internal linkage and it calls no inline function from elsewhere.
+// The product of a Strip, for any vector width. See vector_kernels.h.
 #pragma once
 
-#include <dyseg/framework/cpu/strip.h>
+#include <dyseg/framework/cpu/kernels/strip.h>
 
 namespace dyseg::cpu {
 namespace {  // NOLINT(google-build-namespaces)

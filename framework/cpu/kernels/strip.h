@@ -15,20 +15,15 @@ constexpr int64_t kPanel = 16;
 struct Strip {
   static constexpr int64_t kPacked = 0;
 
-  const float* a;
-  int64_t a_pitch;  ///< Between its rows; kPacked if `a` is one panel of the transpose.
-  const float* b;
-  int64_t b_pitch;  ///< Between its panels.
-  float* c;
-  int64_t c_pitch;
-  int64_t rows, panels, depth;
-  bool accumulate;
+  const float* a = nullptr;
+  int64_t a_pitch = kPacked;  ///< Between its rows; kPacked if `a` is one panel of the transpose.
+  const float* b = nullptr;
+  int64_t b_pitch = 0;  ///< Between its panels.
+  float* c = nullptr;
+  int64_t c_pitch = 0;
+  int64_t rows = 0, panels = 0, depth = 0;
+  bool accumulate = false;
   const float* next_a = nullptr;  ///< kPanel rows that are fetched meanwhile.
 };
-
-/// With the widest vectors that this CPU has.
-void multiply(const Strip& strip);
-
-void multiply_avx512(const Strip& strip);
 
 }  // namespace dyseg::cpu

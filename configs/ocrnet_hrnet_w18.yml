@@ -1,0 +1,13 @@
+# OCRNet on HRNet: FCN's detail, with context from each class's region.
+# The data and the recipe are those of the base file.
+_base_: pspnet_resnet50_vd.yml
+
+model:
+  _inherited_: false
+  type: OCRNet
+  backbone:
+    type: HRNet_W18
+    pretrained: null  # For ImageNet weights: https://bj.bcebos.com/paddleseg/dygraph/hrnet_w18_ssld.tar.gz
+
+loss:
+  coef: [1, 0.4]  # The main output, then the rough one.

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <opencv2/core/mat.hpp>
+
+#include <dyseg/framework/tensor.h>
+
+namespace dyseg {
+
+/// For each class, how the pixels that have it and those that do not are spread over the log-odds of that class. The
+/// bins are 1/128 wide, so memory does not grow with the pixels.
+class RocCurves {
+ public:
+  /// With no classes, it counts nothing.
+  RocCurves(int64_t classes, int64_t ignore_index);
+  static size_t bytes_for(int64_t classes);
+
+  /// `logits` is [1, classes, H, W]. `label` has class ids or, if they are `overlapping`, a channel for each class.
+  void add(const cv::Mat& label, const Tensor& logits, bool overlapping);
+  void add(const RocCurves& other);
+  /// Every rank must call it.
+  void sum_over_ranks();
+  /// The mean area under the curves of the classes that some pixels have and some have not.
+  std::optional<double> mean_area() const;
+
+ private:
+  int64_t classes_, ignore_index_;
+  std::vector<int64_t> counts_;  // [class, bin, no or yes]
+};
+
+}  // namespace dyseg

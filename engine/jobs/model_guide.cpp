@@ -1,0 +1,83 @@
+#include <dyseg/engine/config/yaml.h>
+#include <dyseg/engine/infer/forward_pass.h>
+#include <dyseg/engine/jobs/model_guide.h>
+#include <dyseg/engine/support/progress.h>
+#include <dyseg/framework/backend/memory_limit.h>
+#include <dyseg/framework/ranks/machine_share.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+constexpr int64_t kSide = 512, kBatch = 2, kClasses = 19;
+
+struct Entry {
+  const char *config, *options;
+  double published_miou;  ///< By PaddleSeg, on Cityscapes.
+};
+
+constexpr Entry kEntries[] = {
+    {"pp_liteseg_stdc1",
+     "type: PPLiteSeg, backbone: {type: STDC1}, arm_out_chs: [32, 64, 128], seg_head_inter_chs: [32, 64, 64]", 77.04},
+    {"fcn_hrnet_w18", "type: FCN, backbone: {type: HRNet_W18}", 78.97},
+    {"ocrnet_hrnet_w18", "type: OCRNet, backbone: {type: HRNet_W18}", 80.67},
+    {"unet", "type: UNet", 65.00},
+    {"deeplabv3p_resnet50_vd",
+     "type: DeepLabV3P, backbone: {type: ResNet50_vd, multi_grid: [1, 2, 4]}, aspp_ratios: [1, 12, 24, 36]", 80.36},
+    {"deeplabv3_resnet50_vd",
+     "type: DeepLabV3, backbone: {type: ResNet50_vd, multi_grid: [1, 2, 4]}, aspp_ratios: [1, 12, 24, 36]", 79.90},
+    {"pspnet_resnet50_vd", "type: PSPNet, backbone: {type: ResNet50_vd}", 78.83}};
+
+/// With the weights, their gradients and one running average of those.
+size_t training_bytes(const ModelCard& card) {
+  return dry_run_peak(Device::cpu(), [&] {
+    const Model model(card, Device::meta());
+    std::vector<Tensor> averages;
+    for (const auto& [name, parameter] : model.network->parameters()) averages.push_back(empty_like(parameter));
+    const Tensor labels = empty({kBatch, kSide, kSide}, Device::meta(), DType::Int32);
+    Tensor loss = zeros({}, Device::meta());
+    for (const Logits& logits : (*model.network)(empty({kBatch, 3, kSide, kSide}, Device::meta())))
+      loss = loss + cross_entropy(logits, labels);
+    loss.backward();
+  });
+}
+
+double seconds_per_image(const Model& model) {
+  model.network->initialize(model.device, RandomKey(0));
+  model.network->set_training(false);
+  ForwardPass forward(model);
+  const Tensor image = full({1, 3, kSide, kSide}, 0.5, model.device);
+  forward.labels(image);
+  const Stopwatch clock;
+  forward.labels(image);
+  return clock.seconds();
+}
+
+std::string row_of(const Entry& entry) {
+  const ModelCard card{
+      parse_yaml(fmt::format("{{num_classes: {}, {}}}", kClasses, entry.options), {}, LineNumbers::Hidden), {}, {}, {}};
+  const Model model(card, Device::cpu());
+  double values = 0;
+  for (const auto& [name, parameter] : model.network->parameters()) values += static_cast<double>(parameter.count());
+  const Value& backbone = card.model["backbone"]["type"];
+  return fmt::format("{:<11} {:<12} {:>8.1f} M {:>6.0f} ms {:>9} {:>6.2f}  {}.yml\n", card.model["type"].as_text(),
+                     backbone.is_null() ? "" : backbone.as_text(), values / 1e6, 1000 * seconds_per_image(model),
+                     format_bytes(training_bytes(card)), entry.published_miou, entry.config);
+}
+
+}  // namespace
+
+std::string model_guide() {
+  const ThreadsWithinQuota threads;
+  std::string table = fmt::format("{:<11} {:<12} {:>10} {:>9} {:>9} {:>6}  {}\n", "model", "backbone", "parameters",
+                                  "time", "memory", "mIoU", "in configs/");
+  for (const Entry& entry : kEntries) table += row_of(entry);
+  return table + fmt::format(
+                     "\nTime: one image of {0} x {0} on this machine's CPU, with {1} threads.\n"
+                     "Memory: the tensors of a training step on {2} such images, without recomputation.\n"
+                     "mIoU: PaddleSeg's own published score on Cityscapes, with its weights and recipe; not dyseg's.\n"
+                     "`dyseg list model` shows each model's options, and `dyseg list backbone` the other backbones.\n",
+                     kSide, thread_count(), kBatch);
+}
+
+}  // namespace dyseg

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <dyseg/framework/backend/backend.h>
+
+namespace dyseg::cpu {
+
+/// True if each channel has one filter of its own, of at most 9 x 9.
+bool is_depthwise(const Convolution& convolution);
+
+/// As Backend::convolve. The result does not depend on the number of threads.
+void convolve_depthwise(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
+                        const Tensor& y, const Epilogue& epilogue);
+
+}  // namespace dyseg::cpu

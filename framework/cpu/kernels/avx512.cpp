@@ -1,0 +1,10 @@
+// The only file that is compiled for AVX-512.
+#include <dyseg/framework/cpu/kernels/winograd_kernels.h>
+
+#ifdef __AVX512F__
+namespace dyseg::cpu {
+
+constinit const VectorKernels kAvx512Kernels = kernels_for<SixteenLanes>();
+
+}  // namespace dyseg::cpu
+#endif

@@ -1,0 +1,35 @@
+#include <dyseg/models/parts/blocks.h>
+#include <dyseg/ops/support/internal_ops.h>
+
+namespace dyseg {
+
+Tensor HeadDropout::operator()(const Tensor& x) const {
+  if (!training() || probability_ == 0) return x;
+  const auto scope = enter();
+  if (unit_ == Unit::Element) return keeping_type::dropout(x, probability_);
+  const Tensor ones = full({x.size(0), x.size(1), 1, 1}, 1, x.device(), x.dtype());
+  return keeping_type::multiply(x, keeping_type::dropout(ones, probability_));
+}
+
+Conv3x3::Conv3x3(int64_t in, int64_t out, const Form& form) {
+  const Conv2dOptions options{
+      .kernel = 3, .dilation = form.dilation, .groups = form.separable ? in : 1, .bias = form.bias};
+  if (!form.separable) {
+    units_ = {&add<ConvBn>("", in, out, options)};
+    return;
+  }
+  units_ = {&add<ConvBn>("depthwise_conv", in, in, options, Activation::None),
+            &add<ConvBn>("piontwise_conv", in, out, Conv2dOptions{})};  // PaddleSeg's spelling.
+}
+
+Tensor Conv3x3::operator()(const Tensor& x) const { return through(units_, x); }
+
+std::vector<Option> with_backbone_options(std::vector<Option> own) {
+  using enum Option::Type;
+  own.push_back(
+      Option("in_channels", Integer, "a job takes the data set's img_channels").by_default(3).within(1, 4096));
+  own.push_back(Option("pretrained", Text, "the backbone's weights: a file, a URL, or hf://OWNER/NAME").optional());
+  return own;
+}
+
+}  // namespace dyseg

@@ -1,0 +1,135 @@
+// The models besides PSPNet. tests/parity compares their numbers with PaddleSeg's.
+#include <cmath>
+
+#include <dyseg/engine/infer/tiles/tiling.h>
+#include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/registry.h>
+#include <dyseg/ops/loss.h>
+#include <dyseg/ops/optimizer.h>
+
+#include "models/thin_models.h"
+#include "support/support.h"
+
+namespace dyseg::test {
+namespace {
+
+Value config_of(const std::string& options, int classes = 3) {
+  return yaml(fmt::format("{{num_classes: {}, {}}}", classes, options));
+}
+
+/// With weights of a size that lets the image show in the logits.
+Model model_to_evaluate(const std::string& options) {
+  Model model({config_of(options), {}, {}, {}}, Device::cpu());
+  model.network->initialize(Device::cpu(), RandomKey(1));
+  NamedTensors larger;
+  for (const auto& [name, tensor] : model.network->parameters()) {
+    if (tensor.rank() == 4)
+      larger[name] =
+          random_tensor(tensor.shape(), larger.size()) * std::sqrt(1.5F / static_cast<float>(tensor.shape().stride(0)));
+  }
+  model.network->load(larger, Device::cpu());
+  model.network->set_training(false);
+  return model;
+}
+
+double tiling_error(const Model& model, Size2 size, Size2 tile, const Stash& features) {
+  const NoGrad no_grad;
+  const Tensor pixels = random_tensor({1, 3, size.height, size.width}, 1);
+  accumulate(pixels, resize_like(random_tensor({1, 3, 3, 3}, 2), pixels));  // So that no tile's means are the image's.
+  const Field image{size, [&](const Box& box) { return cut(pixels, Box::of(size), box); }};
+  const Tensor tiled = tiled_logits({model, pixels.shape(), false}, image, {tile, features}).read(Box::of(size));
+  const PlainOps plain;
+  const Tensor whole = (*model.network)(pixels).front().full_size();
+  return relative_error(tiled - mean(whole, {2, 3}), whole - mean(whole, {2, 3}));
+}
+
+TEST(Models, HavePaddleSegsTensorCounts) {
+  const std::vector<std::tuple<std::string, size_t, int64_t>> expected{
+      {"type: DeepLabV3, backbone: {type: ResNet50_vd}", 312, 39'068'531},
+      {"type: DeepLabV3P, backbone: {type: ResNet50_vd}", 360, 26'723'395},
+      {"type: UNet", 110, 13'406'227},
+      {"type: UNet, use_deconv: true", 118, 12'579'091},
+      {"type: FCN, backbone: {type: HRNet_W18}", 1533, 9'641'119},
+      {"type: FCN, backbone: {type: HRNet_W48}", 1533, 65'859'379},
+      {"type: OCRNet, backbone: {type: HRNet_W18}", 1583, 12'083'122},
+      {"type: PPLiteSeg, backbone: {type: STDC1}, arm_out_chs: [32, 64, 128], seg_head_inter_chs: [32, 64, 64]", 250,
+       8'141'600},
+      {"type: PPLiteSeg, backbone: {type: STDC2}", 370, 12'366'464}};
+  for (const auto& [options, tensors, values] : expected) {
+    const auto model = build<SegmentationModel>(config_of(options, 19));
+    int64_t count = 0;
+    for (const auto& [name, parameter] : model->parameters()) count += parameter.count();
+    EXPECT_EQ(model->state().size(), tensors) << options;
+    EXPECT_EQ(count, values) << options;
+  }
+}
+
+TEST(Models, NameTheOptionThatCannotWork) {
+  const auto refusal = [](const std::string& options) {
+    return input_error([&] { build<SegmentationModel>(config_of(options)); });
+  };
+  EXPECT_THAT(refusal("type: BiSeNetV2"), HasSubstr("DeepLabV3, DeepLabV3P, FCN, OCRNet, PPLiteSeg, PSPNet, UNet"));
+  EXPECT_THAT(refusal("type: DeepLabV3P, backbone: {type: HRNet_W18}"), HasSubstr("has stages 0 to 0, not 3"));
+  EXPECT_THAT(refusal("type: DeepLabV3P, backbone: {type: STDC1}, backbone_indices: [4]"),
+              HasSubstr("[shallow stage, deep stage]"));
+  EXPECT_THAT(refusal("type: PPLiteSeg, backbone: {type: STDC1}, arm_out_chs: [8, 8]"), HasSubstr("2 numbers for 3"));
+  EXPECT_THAT(refusal("type: FCN, backbone: {type: HRNet_W18, has_se: true}"), HasSubstr("has_se"));
+}
+
+TEST(Models, TakePaddleSegsOddTensors) {
+  const auto unet = build<SegmentationModel>(config_of(kThinModels.at("UNet")));
+  NamedTensors stored = unet->state();
+  stored["conv.weight"] = stored["cls.weight"];
+  unet->adapt_stored(stored);
+  EXPECT_EQ(stored.size(), unet->state().size());
+  const auto lite = build<SegmentationModel>(config_of(kThinModels.at("PPLiteSeg")));
+  stored = {{"ppseg_head.arm_list.0._scale", full({1}, 2, Device::cpu())}};
+  lite->adapt_stored(stored);
+  EXPECT_EQ(stored.at("ppseg_head.arm_list.0._scale").item(), 2);
+  EXPECT_EQ(stored.at("ppseg_head.arm_list.2._scale").item(), 1);
+}
+
+TEST(Models, VariantsRunInExactTiles) {
+  for (const std::string& options : {kThinModels.at("UNet") + ", use_deconv: true, align_corners: true",
+                                     kThinModels.at("PPLiteSeg") + ", arm_type: UAFM_ChAtten, resize_mode: nearest"})
+    EXPECT_LT(tiling_error(model_to_evaluate(options), {301, 277}, 100, {}), 1e-4) << options;
+}
+
+class EachModel : public testing::TestWithParam<const char*> {};
+
+TEST_P(EachModel, TilesEqualTheWholeImage) {
+  const Model model = model_to_evaluate(kThinModels.at(GetParam()));
+  EXPECT_LT(tiling_error(model, {640, 704}, 224, {}), 1e-4);
+  RandomStream random(RandomKey(7));
+  for (int trial = 0; trial < 6; ++trial) {
+    const TempDir dir;
+    const Size2 size(random.integer(40, 200), random.integer(40, 200));
+    EXPECT_LT(tiling_error(model, size, {random.integer(32, 90), random.integer(32, 90)},
+                           {static_cast<Stash::Kind>(trial % 3), dir.path()}),
+              1e-4)
+        << size.height << " x " << size.width;
+  }
+}
+
+TEST_P(EachModel, LearnsABatchWithEveryParameter) {
+  const auto model = build<SegmentationModel>(config_of(kThinModels.at(GetParam())));
+  model->initialize(Device::cpu(), RandomKey(0));
+  const Criterion criterion(yaml("{types: [{type: CrossEntropyLoss}], coef: " + coefficients_for(GetParam()) + "}"),
+                            model->output_count(), 3, 255);
+  const auto optimizer = build<Optimizer>(yaml("type: Adam"));
+  const Tensor images = resize(random_tensor({2, 3, 2, 2}, 1), 64);
+  const Tensor labels = argmax(images);
+  for (int step = 0; step < 60; ++step) {
+    criterion((*model)(images), labels).backward();
+    for (const auto& [name, parameter] : model->parameters()) ASSERT_TRUE(parameter.grad().defined()) << name;
+    optimizer->step(model->parameters(), 0.02);
+    model->clear_grads();
+  }
+  EXPECT_GT(mean(cast(compare(argmax((*model)(images).front()), Comparison::Equal, labels), DType::Float32)).item(),
+            0.9);
+}
+
+INSTANTIATE_TEST_SUITE_P(Thin, EachModel, each_thin_model(), [](const auto& model) { return model.param; });
+
+}  // namespace
+}  // namespace dyseg::test
