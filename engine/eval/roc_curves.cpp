@@ -3,16 +3,25 @@
 
 #include <dyseg/engine/eval/roc_curves.h>
 #include <dyseg/framework/ranks/ranks.h>
-#include <dyseg/ops/ops.h>
 
 namespace dyseg {
 namespace {
 
 constexpr int64_t kBins = 4096;
-constexpr float kBinsPerUnit = 128;
 
-int64_t bin_of(float log_odds) {
-  return std::lround(std::fmin(std::fmax(log_odds * kBinsPerUnit + kBins / 2.0F, 0), kBins - 1));
+/// Bins widen away from zero, so that they reach 1,490 either way: a confident model's pixels are still ranked.
+int64_t bin_of(double log_odds) {
+  return std::lround(std::fmin(std::fmax(std::asinh(log_odds) * 256 + kBins / 2.0, 0), kBins - 1));
+}
+
+/// From one pixel's logits. Its probabilities would round to 1.
+void to_log_odds(std::vector<double>& values) {
+  const double& top = *std::ranges::max_element(values);
+  const double largest = top;
+  double rest = 0;
+  for (const double& value : values) rest += &value == &top ? 0 : std::exp(value - largest);
+  for (double& value : values)
+    value -= largest + std::log(&value == &top ? rest : 1 + rest - std::exp(value - largest));
 }
 
 }  // namespace
@@ -24,15 +33,17 @@ size_t RocCurves::bytes_for(int64_t classes) { return classes * kBins * 2 * size
 
 void RocCurves::add(const cv::Mat& label, const Tensor& logits, bool overlapping) {
   if (classes_ == 0) return;
-  const Tensor scores = (overlapping ? logits : softmax(logits)).to(Device::cpu());
+  const Tensor scores = logits.to(Device::cpu());
   const cv::Mat packed = label.clone();
-  const float* score = scores.data();
-  for (int64_t i = 0; i < scores.count(); ++i) {
-    const int64_t c = i % classes_;
-    const int64_t truth = packed.ptr<uint16_t>()[overlapping ? i : i / classes_];
-    if (truth == ignore_index_) continue;
-    const float log_odds = overlapping ? score[i] : std::log(score[i] / (1 - score[i]));
-    ++counts_[(c * kBins + bin_of(log_odds)) * 2 + (truth == (overlapping ? 1 : c) ? 1 : 0)];
+  std::vector<double> log_odds(classes_);
+  for (int64_t pixel = 0; pixel < scores.count() / classes_; ++pixel) {
+    std::copy_n(scores.data() + pixel * classes_, classes_, log_odds.begin());
+    if (!overlapping) to_log_odds(log_odds);
+    for (int64_t c = 0; c < classes_; ++c) {
+      const int64_t truth = packed.ptr<uint16_t>()[overlapping ? pixel * classes_ + c : pixel];
+      if (truth != ignore_index_)
+        ++counts_[(c * kBins + bin_of(log_odds[c])) * 2 + (truth == (overlapping ? 1 : c) ? 1 : 0)];
+    }
   }
 }
 

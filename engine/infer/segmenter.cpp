@@ -59,8 +59,8 @@ void Segmenter::announce(const std::vector<ImageJob>& images, MemoryNeed held) {
     const MemoryOutlook outlook(model_.device, {held.tensors + chosen.need.tensors, held.host + chosen.need.host});
     if (outlook.peak() <= peak) continue;
     peak = outlook.peak();
-    report = fmt::format("{}. {} ({} x {}) {}", outlook.describe(chosen.method == ImagePlan::Method::Tiles),
-                         image->path, own.size.width, own.size.height, chosen.describe());
+    report = fmt::format("{}. {} ({} x {}) {}", outlook.describe(), image->path, own.size.width, own.size.height,
+                         chosen.describe());
   }
   if (!report.empty()) log_info("Planned peak memory of inference: {}.", report);
 }

@@ -106,10 +106,10 @@ MemoryOutlook::MemoryOutlook(Device device, MemoryNeed need) : separate_(device 
 
 MemoryNeed MemoryOutlook::spare() const { return {(separate_ ? on_device_ : on_host_).spare(), on_host_.spare()}; }
 
-std::string MemoryOutlook::describe(bool has_many_shapes) const {
-  const auto text = [=](const Use& use) {
+std::string MemoryOutlook::describe() const {
+  const auto text = [](const Use& use) {
     constexpr size_t kMargin = 24 * kMiB;  // Of the allowances, what a job normally leaves untouched.
-    return fmt::format("{} MiB of {}", less(use.peak, use.fits() && !has_many_shapes ? kMargin : 0) / kMiB,
+    return fmt::format("{} MiB of {}", less(use.peak, use.fits() ? kMargin : 0) / kMiB,
                        use.limit >= SIZE_MAX / 2 ? "no limit" : format_bytes(use.limit));
   };
   return separate_ ? fmt::format("{} on the GPU, and {} on the host", text(on_device_), text(on_host_))

@@ -37,8 +37,8 @@ class MemoryOutlook {
   size_t peak() const { return separate_ ? on_device_.peak : on_host_.peak; }
   /// What is left under the limits.
   MemoryNeed spare() const;
-  /// "1200 MiB of 2048 MiB". Work of many shapes uses up the allowances, with kernels and idle blocks for each shape.
-  std::string describe(bool has_many_shapes = false) const;
+  /// "1200 MiB of 2048 MiB".
+  std::string describe() const;
   /// "--memory_limit 2300MiB": the least flags under which it would fit.
   std::string least_limits() const;
 

@@ -37,10 +37,10 @@ Convolution describe(const Tensor& x, const Tensor& w, const Tensor& bias, const
   DYSEG_CHECK(x.size(1) == w.size(1) * options.groups, "input {} has {} channels, but weight {} needs {}", x.shape(),
               x.size(1), w.shape(), w.size(1) * options.groups);
   if (bias.defined()) check_channel_vector("bias", bias, w.size(0));
-  DYSEG_CHECK(
-      std::min({options.stride.height, options.stride.width, options.dilation.height, options.dilation.width}) > 0 &&
-          std::min(options.padding.height, options.padding.width) >= 0,
-      "stride and dilation must be positive, and padding not negative");
+  const auto least = [](Size2 size) { return std::min(size.height, size.width); };
+  DYSEG_CHECK(least(options.stride) > 0 && least(options.dilation) > 0 && least(options.padding) >= 0,
+              "stride {} and dilation {} must be positive, and padding {} not negative", least(options.stride),
+              least(options.dilation), least(options.padding));
   const Shape y = with_plane({x.size(0), w.size(0)}, result_plane(x.plane(), w.shape(), options));
   DYSEG_CHECK(y.count() > 0, "input {} is smaller than what weight {} covers at dilation {}", x.shape(), w.shape(),
               std::max(options.dilation.height, options.dilation.width));

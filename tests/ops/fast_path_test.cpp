@@ -27,7 +27,8 @@ Tensors results_of(const Function& function, const std::vector<Shape>& shapes, i
   return results;
 }
 
-void expect_as_plain(const Function& function, const std::vector<Shape>& shapes) {
+/// Results after the first `own_results` come from oneDNN, whose sums depend on the threads.
+void expect_as_plain(const Function& function, const std::vector<Shape>& shapes, size_t own_results = SIZE_MAX) {
   SCOPED_TRACE(shapes[0].to_string() + shapes[1].to_string());
   const Tensors fast = results_of(function, shapes, 1);
   const Tensors threaded = results_of(function, shapes, 3);
@@ -39,7 +40,7 @@ void expect_as_plain(const Function& function, const std::vector<Shape>& shapes)
   for (size_t i = 0; i < fast.size(); ++i) {
     EXPECT_LT(relative_error(fast[i], expected[i]), 5e-6) << "result " << i;
     EXPECT_LT(relative_error(narrow[i], expected[i]), 5e-6) << "result " << i;
-    EXPECT_EQ(relative_error(fast[i], threaded[i]), 0) << "result " << i;
+    EXPECT_LE(relative_error(fast[i], threaded[i]), i < own_results ? 0 : 5e-6) << "result " << i;
   }
 }
 
@@ -71,13 +72,14 @@ TEST(FastPath, RandomStridedDilatedAndDepthwiseConvolutions) {
                               same ? 1 : Size2(random.integer(1, 4), random.integer(1, 4)),
                               depthwise ? x[1] : 1,
                               same};
-    expect_as_plain([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], options); }, {x, w, {w[0]}});
+    expect_as_plain([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], options); }, {x, w, {w[0]}},
+                    depthwise ? 4 : 1);
   }
 }
 
 TEST(FastPath, ConvolutionThatIsMostlyPadding) {
   expect_as_plain([](const Tensors& t) { return conv2d(t[0], t[1], t[2], {.padding = 20, .dilation = 20}); },
-                  {{1, 300, 33, 32}, {20, 300, 3, 3}, {20}});
+                  {{1, 300, 33, 32}, {20, 300, 3, 3}, {20}}, 1);
 }
 
 TEST(FastPath, PointwiseConvolution) {

@@ -16,6 +16,7 @@ from job import OPTIMIZER, Job, error_ratios, train_dyseg
 from report import Report, norm
 
 CLASSES = 5
+PEER_RUNS = 5
 FULL = "--full" in sys.argv
 SIZES = {"even": (128, 96), "odd": (107, 91)} if FULL else {"even": (96, 64), "odd": (75, 67)}
 RESNET = {"type": "ResNet50_vd", "multi_grid": [1, 2, 4]} if FULL else {"type": "ResNet18_vd", "output_stride": 16}
@@ -96,8 +97,9 @@ def check_model(report, root, name):
         job = start_job(root, *MODELS[name], size, [size])
         report.at_most(f"{name}, {parity} size: logits, relative L2", logit_errors(job)[0], 1e-4)
         start = paddle.load(str(job.weights), return_numpy=True)
-        single, double = (peer.training(job.config, job.weights, dtype, 1) for dtype in ("float32", "float64"))
-        ratios = error_ratios(train_dyseg(job, start), single, double, start, ["first update"])
+        singles = [peer.training(job.config, job.weights, "float32", 1, nudge) for nudge in range(PEER_RUNS)]
+        double = peer.training(job.config, job.weights, "float64", 1)
+        ratios = error_ratios(train_dyseg(job, start), singles, double, start, ["first update"])
         overall, worst = ratios["first update"]
         report.at_most(f"{name}, {parity} size: first update, times the peer's float32 error", overall, 10)
         report.at_most(f"{name}, {parity} size: the same for the worst tensor", worst, 10)

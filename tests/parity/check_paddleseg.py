@@ -46,7 +46,7 @@ def check_training(job, report):
     single, double = (peer.training(job.config, job.weights, dtype) for dtype in ("float32", "float64"))
     ours = train_dyseg(job, start)
     report.at_most("weighted loss, relative", abs(ours["losses"][0] / double["losses"][0] - 1), 1e-4)
-    for quantity, (overall, worst) in error_ratios(ours, single, double, start).items():
+    for quantity, (overall, worst) in error_ratios(ours, [single], double, start).items():
         report.at_most(f"{quantity}, times the peer's float32 error", overall, 10)
         report.at_most(f"{quantity}, the same for the worst tensor", worst, 10)
 
@@ -61,7 +61,7 @@ def check_training(job, report):
     report.at_most("running variance against 4/3 of the biased one", norm(gained - biased * 4 / 3) / norm(gained), 1e-2)
 
     planted = train_dyseg(job, start, "loss.coef.1=0.44")
-    worst = max(max(ratios) for ratios in error_ratios(planted, single, double, start).values())
+    worst = max(max(ratios) for ratios in error_ratios(planted, [single], double, start).values())
     report.above("with 0.44 planted for the coefficient 0.4, the largest of those ratios", worst, 10)
 
 

@@ -93,26 +93,27 @@ def compared_quantities(run, start):
     }
 
 
-def error_ratios(ours, single, double, start, quantities=("gradients", "first update", "second update")):
+def error_ratios(ours, singles, double, start, quantities=("gradients", "first update", "second update")):
     """For each quantity, our distance from the float64 run over the peer's float32 distance: (overall, worst tensor).
 
     Most of that distance comes from ReLU inputs that round to the other side of zero, and which layers they fall in is
-    chance. So in a tensor where the peer was lucky, its error counts as its overall relative error.
+    chance. So in a tensor where the peer was lucky, its error counts as its overall relative error. Where such inputs
+    are so few that a whole run may be lucky, `singles` holds several, and their root mean square counts.
     """
     names = sorted(double["gradients"])
     assert names == sorted(ours["gradients"])
-    ours, single, double = (compared_quantities(run, start) for run in (ours, single, double))
+    ours, double, *singles = (compared_quantities(run, start) for run in (ours, double, *singles))
     ratios = {}
     for quantity in quantities:
         exact = double[quantity]
         sizes = np.array([norm(exact(name)) for name in names])
-        our_errors, peer_errors = (
-            np.array([norm(run[quantity](name) - exact(name)) for name in names]) for run in (ours, single)
+        our_errors, *by_run = (
+            np.array([norm(run[quantity](name) - exact(name)) for name in names]) for run in (ours, *singles)
         )
+        peer_errors = np.sqrt(np.mean(np.square(by_run), axis=0))
         peer_relative = norm(peer_errors) / norm(sizes)
         by_tensor = our_errors / np.maximum(peer_errors, peer_relative * sizes)
-        print(
-            f"     {quantity}: the peer's error is {peer_relative:.2g}; our worst tensor is {names[by_tensor.argmax()]}"
-        )
+        each = ", ".join(f"{norm(errors) / norm(sizes):.2g}" for errors in by_run)
+        print(f"     {quantity}: the peer's error is {each}; our worst tensor is {names[by_tensor.argmax()]}")
         ratios[quantity] = (norm(our_errors) / norm(peer_errors), by_tensor.max())
     return ratios

@@ -73,6 +73,9 @@ def write_random_weights(config, path, residual_ends, classifier=None):
 
 def load_model(job, weights, dtype="float32"):
     model = job.model
+    for tensor in model.parameters():  # PP-LiteSeg makes one as float32 whatever the default is.
+        if dtype == "float64" and tensor.dtype == paddle.float32:
+            tensor._to(dtype=dtype)
     model.set_state_dict({name: value.astype(dtype) for name, value in paddle.load(str(weights)).items()})
     return model
 
@@ -117,8 +120,9 @@ def cast_loss_operands(loss, dtype):
         loss.weight = loss.weight.astype(dtype)
 
 
-def training(config, weights, dtype, steps=2):
-    """The loss of each step, the first step's gradients, and the tensors after each step."""
+def training(config, weights, dtype, steps=2, nudge=0):
+    """The loss of each step, the first step's gradients, and the tensors after each step. A `nudge` other than 0 is the
+    seed by which the images move to neighbouring floats."""
     paddle.set_default_dtype(dtype)
     job = builder(config)
     model = load_model(job, weights, dtype)
@@ -131,6 +135,8 @@ def training(config, weights, dtype, steps=2):
         cast_loss_operands(loss, dtype)
     optimizer = job.optimizer
     images, labels = images_and_labels(job.train_dataset)
+    if nudge:
+        images = np.nextafter(images, np.random.default_rng(nudge).choice(np.float32([-9, 9]), images.shape))
     result = {"losses": [], "states": []}
     for step in range(steps):
         logits = model(paddle.to_tensor(images.astype(dtype)))

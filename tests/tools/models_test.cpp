@@ -43,8 +43,10 @@ TEST_P(EachModelsJob, KeepsItsLimitAndItsAnswers) {
   } else {
     EXPECT_THAT(tight.output, HasSubstr("even with recomputation. Use --memory_limit"));
   }
-  write_image(dir / "large.png", random_pixels(1500, 1700, CV_8UC3));
-  const std::string infer = "infer large.png --model_path free --device cpu --threads 2 --save_dir ";
+  // Until batch norm's statistics have settled, logits reach 1e12, where rounding decides the masks.
+  succeed("train --config job.yml --device cpu --iters 60" + opts_for(GetParam()));
+  write_image(dir / "large.png", random_pixels(4500, 700, CV_8UC3));
+  const std::string infer = "infer large.png --device cpu --threads 2 --save_dir ";
   const int64_t whole = number_after("inference: ", succeed(infer + "whole"));
   const Outcome tiled = run(fmt::format("{}tiled --memory_limit {}MiB", infer, whole - 10));
   EXPECT_THAT(tiled.output, HasSubstr("exact tiles"));

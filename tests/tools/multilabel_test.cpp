@@ -34,7 +34,7 @@ class Overlapping : public ProgramTest {
     dir.write("list.txt", list);
     dir.write("last.txt", "7.png 7_label.png\n");
     dir.write("job.yml", R"(
-iters: 80
+iters: 160
 batch_size: 4
 model: {type: UNet, base_channels: 4}
 loss: {types: [{type: MixedLoss, losses: [{type: BCELoss}, {type: LovaszHingeLoss}], coef: [1, 1]}], coef: [1]}

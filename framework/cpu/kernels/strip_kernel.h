@@ -14,29 +14,39 @@ class StripKernel {
 
  private:
   static constexpr int kWidth = sizeof(Vector) / sizeof(float);
-  // Two vectors of sums a row: 12 of AVX2's 16 registers, or 16 of AVX-512's 32.
-  static constexpr int kMostRows = kWidth == 8 ? 6 : 8;
-  static constexpr int64_t kPanelsAtOnce = 2 * kWidth / kPanel;
+  static constexpr int kInPanel = kPanel / kWidth;
 
+  // The sums take 12 of AVX2's 16 registers, and up to 24 of AVX-512's 32.
   template <bool Packed>
   static void sweep(const Strip& s) {
     int64_t fetched = 0;
-    for (int64_t panel = 0; panel < s.panels; panel += kPanelsAtOnce) {
+    for (int64_t panel = 0; panel < s.panels;) {
       for (; s.next_a != nullptr && fetched * s.panels < (panel + 1) * kPanel; ++fetched) {
         for (int64_t k = 0; k < s.depth; k += kPanel) __builtin_prefetch(s.next_a + fetched * s.a_pitch + k, 0, 2);
       }
-      for (int64_t row = 0; row < s.rows;) {
-        // Even shares, such as 6 + 5 + 5, leave each tile enough independent sums to hide the latency.
-        const int64_t tiles_left = (s.rows - row + kMostRows - 1) / kMostRows;
-        const int64_t rows = (s.rows - row + tiles_left - 1) / tiles_left;
-        if (panel + kPanelsAtOnce <= s.panels) {
-          choose_tile<Packed, kMostRows, 2>(s, row, panel, rows);
-        } else {
-          choose_tile<Packed, kMostRows, kPanel / kWidth>(s, row, panel, rows);
-        }
-        row += rows;
+      if constexpr (kInPanel == 2) {
+        panel += cover<Packed, 6, 2>(s, panel);
+      } else if (const int64_t left = s.panels - panel; left == 1) {
+        panel += cover<Packed, 8, 1>(s, panel);
+      } else if (left == 2) {
+        panel += cover<Packed, 8, 2>(s, panel);
+      } else {
+        panel += left == 3 || left == 5 ? cover<Packed, 8, 3>(s, panel) : cover<Packed, 6, 4>(s, panel);
       }
     }
+  }
+
+  /// All rows of as many panels as it returns.
+  template <bool Packed, int MostRows, int Vectors>
+  static int64_t cover(const Strip& s, int64_t panel) {
+    for (int64_t row = 0; row < s.rows;) {
+      // Even shares, such as 6 + 5 + 5, leave each tile enough independent sums to hide the latency.
+      const int64_t tiles_left = (s.rows - row + MostRows - 1) / MostRows;
+      const int64_t rows = (s.rows - row + tiles_left - 1) / tiles_left;
+      choose_tile<Packed, MostRows, Vectors>(s, row, panel, rows);
+      row += rows;
+    }
+    return Vectors / kInPanel;
   }
 
   template <bool Packed, int Rows, int Vectors>
@@ -54,7 +64,7 @@ class StripKernel {
     const int64_t vector_step = kWidth == kPanel ? s.b_pitch : kWidth;
     const int64_t c_pitch = s.c_pitch;
     Vector sums[Rows][Vectors];
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int i = 0; i < Rows * Vectors; ++i) {
       sums[i / Vectors][i % Vectors] = Vector{};
       __builtin_prefetch(c + i / Vectors * c_pitch + i % Vectors * kWidth, 1);
@@ -62,15 +72,15 @@ class StripKernel {
 #pragma GCC unroll 4
     for (int64_t k = s.depth; k > 0; --k, a += Packed ? kPanel : 1, b += kPanel) {
       Vector right[Vectors];
-#pragma GCC unroll 2
+#pragma GCC unroll 4
       for (int v = 0; v < Vectors; ++v) __builtin_memcpy(&right[v], b + v * vector_step, sizeof(Vector));
-#pragma GCC unroll 16
+#pragma GCC unroll 24
       for (int i = 0; i < Rows * Vectors; ++i) {
         sums[i / Vectors][i % Vectors] += a[i / Vectors * row_step] * right[i % Vectors];
       }
     }
     const bool accumulate = s.accumulate;
-#pragma GCC unroll 16
+#pragma GCC unroll 24
     for (int i = 0; i < Rows * Vectors; ++i) {
       float* place = c + i / Vectors * c_pitch + i % Vectors * kWidth;
       Vector total{};
