@@ -1,6 +1,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include <dyseg/data/images/remarks.h>
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/onnx/export.h>
@@ -53,6 +54,10 @@ Scores evaluate(const JobOptions& job, const EvaluateOptions& options) {
   const auto dataset = build_dataset(running.config().require("val_dataset"));
   const std::string file = find_model_file(options.model_path);
   const Model model = running.load(file, device);
+  Remarks remarks;
+  for (int64_t i = 0; i < dataset->size() && rank() == 0; ++i)
+    remarks.add(dataset->open_image(i).remarks(), dataset->files(i).image);
+  remarks.log();
   Evaluator evaluator(model, dataset, inference, running.workers());
   evaluator.announce();
   const std::optional evaluation = evaluator.run();

@@ -7,6 +7,7 @@
 #include <dyseg/engine/predictor.h>
 #include <dyseg/framework/backend/device_state.h>
 #include <dyseg/framework/ranks/machine_share.h>
+#include <dyseg/framework/support/log.h>
 
 namespace dyseg {
 namespace {
@@ -20,7 +21,8 @@ cv::Mat swap_red_and_blue(const cv::Mat& image) {
 }
 
 /// As ImageReader would give it.
-cv::Mat as_model_input(const cv::Mat& image, int64_t channels) {
+std::pair<cv::Mat, cv::Mat> pixels_and_missing(const cv::Mat& image, const ImageCoding& coding) {
+  const int64_t channels = coding.channels;
   if (image.empty() || image.dims != 2) throw InputError("Predictor: the image is empty, or has more than two axes");
   if (image.depth() != CV_8U && image.depth() != CV_16U && image.depth() != CV_32F)
     throw InputError("Predictor: the image is {}. Convert it to CV_8U, CV_16U or CV_32F.",
@@ -28,9 +30,8 @@ cv::Mat as_model_input(const cv::Mat& image, int64_t channels) {
   const bool is_picture = channels == 3 && (image.channels() == 1 || image.channels() == 3 || image.channels() == 4);
   if (!is_picture && image.channels() != channels)
     throw InputError("Predictor: the image has {} channels, but the model takes {}", image.channels(), channels);
-  cv::Mat pixels = is_picture ? swap_red_and_blue(image) : image.clone();
-  if (pixels.depth() == CV_16U) pixels.convertTo(pixels, CV_32F, 1.0 / 257);
-  return pixels;
+  const cv::Mat missing = missing_pixels(image, {}, is_picture && image.channels() == 4);
+  return {coding.range.apply(is_picture ? swap_red_and_blue(image) : image.clone(), missing), missing};
 }
 
 class MaskFiller : public Receiver {
@@ -81,6 +82,20 @@ struct Predictor::State {
         options(model.card.test_config),
         segmenter(model, options) {}
 
+  ImageCoding coding() const { return {model.network->in_channels(), model.card.range}; }
+
+  cv::Mat segment(const ImageJob& image, const cv::Mat& missing) {
+    const auto turn = take_turn();
+    const ConfiguredAs configured(model.device, compute);
+    const ThreadsWithinQuota threads;
+    const bool overlapping = options.use_multilabel;
+    const auto classes = static_cast<int>(model.network->num_classes());
+    cv::Mat mask(to_cv(image.facts.size), CV_16UC(overlapping ? classes : 1));
+    segmenter.segment(image, [&] { return std::make_unique<MaskFiller>(mask, overlapping); });
+    mark_missing(mask, missing, no_data_id(overlapping ? 2 : classes));
+    return mask;
+  }
+
   ComputeOptions compute;
   Model model;
   InferenceOptions options;
@@ -96,15 +111,15 @@ Predictor::Predictor(const std::string& model_path, const PredictorOptions& opti
 }
 
 cv::Mat Predictor::operator()(const cv::Mat& image) const {
-  const auto turn = take_turn();
-  const ConfiguredAs configured(state_->model.device, state_->compute);
-  const ThreadsWithinQuota threads;
-  const cv::Mat pixels = as_model_input(image, state_->model.network->in_channels());
-  const bool overlapping = state_->options.use_multilabel;
-  cv::Mat mask(image.size(), CV_16UC(overlapping ? static_cast<int>(class_names().size()) : 1));
-  state_->segmenter.segment({"the image", {plane_of(pixels), pixels.type()}, pixels},
-                            [&] { return std::make_unique<MaskFiller>(mask, overlapping); });
-  return mask;
+  const auto [pixels, missing] = pixels_and_missing(image, state_->coding());
+  return state_->segment({"the image", {plane_of(pixels), pixels.type()}, pixels}, missing);
+}
+
+cv::Mat Predictor::segment_file(const std::string& path) const {
+  ImageReader image(path, state_->coding());
+  const cv::Mat missing = image.next_missing(image.size().height);
+  for (const std::string& remark : image.remarks()) log_warning("{}: {}", path, remark);
+  return state_->segment({path, ImageFacts(image)}, missing);
 }
 
 const std::vector<std::string>& Predictor::class_names() const { return state_->model.card.class_names; }

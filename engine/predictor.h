@@ -25,9 +25,12 @@ class Predictor {
   explicit Predictor(const std::string& model_path, const PredictorOptions& options = {});
 
   /// A class id for each pixel, as CV_16U; with use_multilabel, a channel of 0 and 1 for each class. `image` is grey,
-  /// BGR or BGRA, or has the bands of a model that is not for colour. It has 8 or 16 bits, or floats from 0 to 255. Any
-  /// thread may call; the calls of all Predictors take turns, and each uses all cores.
+  /// BGR or BGRA, or has the bands of a model that is not for colour. It has 8 or 16 bits, or floats from 0 to 255; for
+  /// a model with a value_range, the values that its files had. Where it is NaN or clear, the id is 255, or 65535 of
+  /// more classes. Any thread may call; the calls of all Predictors take turns, and each uses all cores.
   cv::Mat operator()(const cv::Mat& image) const;
+  /// The mask that `dyseg infer` would write.
+  cv::Mat segment_file(const std::string& path) const;
   const std::vector<std::string>& class_names() const;
 
  private:
@@ -35,7 +38,8 @@ class Predictor {
   std::shared_ptr<State> state_;
 };
 
-/// A PNG, JPEG, TIFF or BMP as BGR, for programs that do without OpenCV's imgcodecs.
+/// An image file as BGR from 0 to 255, for programs that do without OpenCV's imgcodecs. For a model with a value_range,
+/// use segment_file().
 cv::Mat read_bgr(const std::string& path);
 
 }  // namespace dyseg

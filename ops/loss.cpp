@@ -58,16 +58,19 @@ Criterion::Criterion(const Value& config, int64_t outputs, int64_t num_classes, 
                         {Option("types", Any, "a list of losses: one, or one per output"),
                          Option("coef", Numbers, "one coefficient per output").at_least(0)},
                         config);
+  constexpr const char* kBlendHint =
+      " To blend losses on one output, use {type: MixedLoss, losses: [...], coef: [...]}.";
   const std::vector<Value>& types = options["types"].as_list();
   const auto coefficients = options.numbers("coef");
   if (std::ssize(coefficients) != outputs) {
     options["coef"].fail(
         "{} coefficients, but the model has {} outputs. Give one per output. PSPNet's "
-        "enable_auxiliary_loss changes their number.",
-        coefficients.size(), outputs);
+        "enable_auxiliary_loss changes their number.{}",
+        coefficients.size(), outputs, types.size() > 1 ? kBlendHint : "");
   }
   if (types.size() != 1 && types.size() != coefficients.size()) {
-    options["types"].fail("{} losses for {} outputs. Give one for all, or one for each.", types.size(), outputs);
+    options["types"].fail("{} losses for {} outputs. Give one for all, or one for each.{}", types.size(), outputs,
+                          kBlendHint);
   }
   for (size_t i = 0; i < coefficients.size(); ++i) {
     terms_.push_back(

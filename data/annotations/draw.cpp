@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include <opencv2/imgproc.hpp>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -28,52 +30,151 @@ cv::Mat decode_mask(const std::string& bytes, cv::Size most) {
   }
 }
 
-void draw_mask(const Region& region, const cv::Scalar& id, cv::Mat& ids) {
-  const cv::Mat mask = decode_mask(region.mask, ids.size());
-  const cv::Rect place(cv::Point(static_cast<int>(region.points[0].x), static_cast<int>(region.points[0].y)),
-                       mask.size());
-  const cv::Rect inside = place & cv::Rect({0, 0}, ids.size());
-  if (!inside.empty()) ids(inside).setTo(id, mask(inside - place.tl()));
+/// Blank, around the points.
+Coverage around(const std::vector<cv::Point2d>& points, double margin, cv::Size image) {
+  const cv::Rect tight = cv::boundingRect(std::vector<cv::Point>(points.begin(), points.end()));
+  const int more = static_cast<int>(margin) + 1;
+  const cv::Rect place = (tight - cv::Point(more, more) + cv::Size(2 * more, 2 * more)) & cv::Rect({0, 0}, image);
+  return {place, place.empty() ? cv::Mat() : cv::Mat::zeros(place.size(), CV_8U)};
 }
 
-void draw_runs(const std::vector<int64_t>& runs, uint16_t id, cv::Mat& ids) {
-  int64_t at = 0;
-  for (size_t i = 0; i < runs.size(); at += runs[i++]) {
-    for (int64_t p = at; i % 2 == 1 && p < at + runs[i]; ++p)
-      ids.at<uint16_t>(static_cast<int>(p % ids.rows), static_cast<int>(p / ids.rows)) = id;
+Coverage placed(const cv::Mat& mask, cv::Point corner, cv::Size image) {
+  const cv::Rect place = cv::Rect(corner, mask.size()) & cv::Rect({0, 0}, image);
+  return {place, place.empty() ? cv::Mat() : mask(place - corner)};
+}
+
+cv::Point corner_of(const Region& region) {
+  return {static_cast<int>(region.points[0].x), static_cast<int>(region.points[0].y)};
+}
+
+/// The rows or columns of the grid that are named, each as a row.
+cv::Mat lines_of(const Runs& runs, int64_t first, int64_t end) {
+  const int length = runs.by_rows ? runs.grid.width : runs.grid.height;
+  cv::Mat lines = cv::Mat::zeros(static_cast<int>(end - first), length, CV_8U);
+  int64_t at = -first * length;
+  for (size_t i = 0; i < runs.lengths.size(); at += runs.lengths[i++]) {
+    if (i % 2 == 1 && runs.lengths[i] > 0) std::fill_n(lines.data + at, runs.lengths[i], 255);
   }
+  return runs.by_rows ? lines : cv::Mat(lines.t());
 }
 
-void draw_circle(const cv::Point2d& centre, double radius, const cv::Scalar& id, cv::Mat& ids) {
-  for (int y = static_cast<int>(std::max(0.0, std::ceil(centre.y - radius))); y < ids.rows && y <= centre.y + radius;
-       ++y) {
+/// A mask of a smaller or larger copy of the image.
+Coverage stretched(const Runs& runs, cv::Size image) {
+  const auto [width, height] = cv::Size2d(runs.grid);
+  const bool same_shape = std::abs(width * image.height - height * image.width) <= std::max(image.width, image.height);
+  if (!same_shape || width > 4.0 * image.width) {
+    throw Error("its run-length mask is for {} x {} pixels, which is no copy of the image's {} x {}", width, height,
+                image.width, image.height);
+  }
+  cv::Mat mask;
+  cv::resize(lines_of(runs, 0, runs.by_rows ? runs.grid.height : runs.grid.width), mask, image, 0, 0,
+             cv::INTER_NEAREST_EXACT);
+  return placed(mask, {}, image);
+}
+
+Coverage cover_runs(const Region& region, cv::Size image) {
+  const Runs& runs = region.runs;
+  if (runs.grid.empty()) throw Error("its run-length mask has no size");
+  if (region.points.empty() && runs.grid != image) return stretched(runs, image);
+  if (runs.grid.width > image.width + 1 || runs.grid.height > image.height + 1)
+    throw Error("its mask is larger than the image");
+  if (runs.lengths.size() < 2) return {};
+  const int length = runs.by_rows ? runs.grid.width : runs.grid.height;
+  const int64_t after_last =
+      std::accumulate(runs.lengths.begin(), runs.lengths.end() - std::ssize(runs.lengths) % 2, int64_t{0});
+  const auto first = static_cast<int>(runs.lengths[0] / length);
+  if (after_last == runs.lengths[0]) return {};
+  const cv::Point skipped = runs.by_rows ? cv::Point(0, first) : cv::Point(first, 0);
+  return placed(lines_of(runs, first, (after_last + length - 1) / length),
+                (region.points.empty() ? cv::Point() : corner_of(region)) + skipped, image);
+}
+
+Coverage cover_circle(const cv::Point2d& centre, double radius, cv::Size image) {
+  Coverage covered = around({centre}, radius, image);
+  const cv::Rect& place = covered.place;
+  for (int y = place.y; y < place.br().y; ++y) {
+    if (std::abs(y - centre.y) > radius) continue;
     const double half = std::sqrt(std::max(0.0, radius * radius - (y - centre.y) * (y - centre.y)));
-    const auto left = static_cast<int>(std::max(0.0, std::ceil(centre.x - half)));
-    const auto end = static_cast<int>(std::min<double>(ids.cols, std::floor(centre.x + half) + 1));
-    if (left < end) ids.row(y).colRange(left, end) = id;
+    const auto left = static_cast<int>(std::max<double>(place.x, std::ceil(centre.x - half)));
+    const auto end = static_cast<int>(std::min<double>(place.br().x, std::floor(centre.x + half) + 1));
+    if (left < end) covered.inside.row(y - place.y).colRange(left - place.x, end - place.x) = 255;
   }
+  return covered;
+}
+
+// COCO walks each edge on a grid that is five times as fine, one step at a time along its longer axis.
+constexpr int kFine = 5;
+
+int to_grid(double position) {
+  return static_cast<int>(position + 0.5);
+}  // NOLINT(bugprone-incorrect-roundings): as COCO does.
+
+/// The upper of the two fine rows in which the edge steps from fine column `x` to the next. `left` is left of `right`.
+int row_of_step(cv::Point left, cv::Point right, int x) {
+  const cv::Point2d span = right - left;
+  if (span.x >= std::abs(span.y)) {
+    const auto row_at = [&](int column) { return to_grid(left.y + span.y / span.x * (column - left.x)); };
+    return std::min(row_at(x), row_at(x + 1));
+  }
+  const bool falls = left.y < right.y;
+  const cv::Point top = falls ? left : right;
+  int before = 0;
+  for (auto after = static_cast<int>(std::abs(span.y)); after - before > 1;) {
+    const int middle = (before + after) / 2;
+    ((to_grid(top.x + span.x / span.y * middle) <= x) == falls ? before : after) = middle;
+  }
+  return top.y + before;
+}
+
+/// A pixel is inside if an odd number of edges pass above its centre.
+Coverage cover_area(const std::vector<cv::Point2d>& points, cv::Size image) {
+  Coverage covered = around(points, 1, image);
+  const cv::Rect& place = covered.place;
+  const auto fine = [&](size_t i) { return cv::Point(to_grid(kFine * points[i].x), to_grid(kFine * points[i].y)); };
+  const auto first_pixel_from = [](int position) { return (std::max(position, 0) + kFine / 2) / kFine; };
+  for (size_t i = 0; i < points.size() && !place.empty(); ++i) {
+    cv::Point left = fine(i);
+    cv::Point right = fine((i + 1) % points.size());
+    if (left.x > right.x) std::swap(left, right);
+    for (int x = first_pixel_from(left.x); x < std::min(first_pixel_from(right.x), place.br().x); ++x) {
+      const int y = first_pixel_from(row_of_step(left, right, kFine * x + kFine / 2));
+      if (y < place.br().y) covered.inside.ptr(y - place.y)[x - place.x] ^= 255;
+    }
+  }
+  for (int y = 1; y < covered.inside.rows; ++y)
+    std::transform(covered.inside.ptr(y), covered.inside.ptr(y) + place.width, covered.inside.ptr(y - 1),
+                   covered.inside.ptr(y), std::bit_xor());
+  return covered;
+}
+
+Coverage cover_outline(const Region& region, cv::Size image) {
+  Coverage covered = around(region.points, region.kind == Region::Kind::Line ? kLineWidth : 0, image);
+  if (covered.place.empty()) return covered;
+  std::vector<cv::Point> points(region.points.begin(), region.points.end());
+  for (cv::Point& point : points) point -= covered.place.tl();
+  if (region.kind == Region::Kind::Polygon)
+    cv::fillPoly(covered.inside, std::vector<std::vector<cv::Point>>{points}, 255);
+  if (region.kind == Region::Kind::Line) cv::polylines(covered.inside, points, false, 255, kLineWidth);
+  if (region.kind == Region::Kind::Rectangle) cv::rectangle(covered.inside, cv::boundingRect(points), 255, cv::FILLED);
+  return covered;
 }
 
 }  // namespace
 
-void draw_region(const Region& region, uint16_t id, cv::Mat& ids) {
-  const std::vector<cv::Point> points(region.points.begin(), region.points.end());
+Coverage rasterize(const Region& region, cv::Size image) {
   switch (region.kind) {
-    case Region::Kind::Polygon:
-      return cv::fillPoly(ids, std::vector<std::vector<cv::Point>>{points}, id);
-    case Region::Kind::Rectangle:
-      ids(cv::boundingRect(points) & cv::Rect({0, 0}, ids.size())) = id;
-      return;
+    case Region::Kind::Area:
+      return cover_area(region.points, image);
     case Region::Kind::Circle:
-      return draw_circle(region.points[0], cv::norm(region.points[1] - region.points[0]), id, ids);
-    case Region::Kind::Line:
-      return cv::polylines(ids, points, false, id, kLineWidth);
+      return cover_circle(region.points[0], cv::norm(region.points[1] - region.points[0]), image);
     case Region::Kind::Point:
-      return draw_circle(region.points[0], kPointRadius, id, ids);
+      return cover_circle(region.points[0], kPointRadius, image);
     case Region::Kind::Mask:
-      return draw_mask(region, id, ids);
+      return placed(decode_mask(region.mask, image), corner_of(region), image);
     case Region::Kind::Runs:
-      return draw_runs(region.runs, id, ids);
+      return cover_runs(region, image);
+    default:
+      return cover_outline(region, image);
   }
 }
 

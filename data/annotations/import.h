@@ -5,13 +5,15 @@
 namespace dyseg {
 
 struct ImportOptions {
-  std::string source;  ///< A folder of labelme files, or one JSON file.
+  std::string source;  ///< An export's folder, or one of its files.
   std::string output;
-  std::string images = {};  ///< Where the images are, if not beside the JSON.
+  std::string images = {};  ///< Where the images are, if not beside the annotations.
+  std::string encoding = {};
+  bool smallest_on_top = false;
 };
 
-/// Fills `output` with images/, labels/ and class_names.txt. A class list that is there already keeps its ids, and new
-/// names join its end. It goes on past bad files, then throws InputError.
+/// Fills `output` with images/, labels/, class_names.txt and perhaps splits.txt. A class list that is there already
+/// keeps its ids, and new names join its end. It goes on past bad files, then throws InputError.
 void import_annotations(const ImportOptions& options);
 
 }  // namespace dyseg

@@ -15,7 +15,7 @@ const cv::Size kCell(320, 240);
 
 /// Row by row, so that the image is never held.
 cv::Mat thumbnail(const Dataset& dataset, int64_t index) {
-  ImageReader image(dataset.files(index).image, dataset.facts().channels);
+  ImageReader image = dataset.open_image(index);
   LabelReader label = dataset.open_label(index, image.size());
   const HostReservation reservation(image.raster().working_bytes() + label.raster().working_bytes());
   const cv::Size whole = to_cv(image.size());
@@ -25,7 +25,8 @@ cv::Mat thumbnail(const Dataset& dataset, int64_t index) {
   const Palette palette = class_palette(dataset.facts().num_classes);
   for (int y = 0, done = 0; done < small.rows; ++y) {
     const cv::Mat pixels = image.next(1);
-    const cv::Mat ids = dataset.facts().coding.overlaps() ? topmost_class(label.next(1)) : label.next(1);
+    cv::Mat ids = label.next(1, image.missing());
+    if (dataset.facts().coding.overlaps()) ids = topmost_class(ids);
     for (; done < small.rows && int64_t{done} * whole.height / small.rows == y; ++done) {
       shrink_row(overlay(pixels, ids, palette), small.row(done));
     }

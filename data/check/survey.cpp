@@ -16,55 +16,65 @@ struct Finding {
   uint64_t key = 0;
   PairSummary summary = {};
   std::vector<DataFault> faults = {};
-  bool decoded = false;
+  bool decoded = false, image_lacks_data = false;
+  std::vector<std::string> image_remarks = {}, label_remarks = {};
 };
 
-/// Calls take(rows) with each band of a file. A decoder that holds much, as that of a progressive JPEG does, runs
-/// alone.
+/// Calls take(rows) with the height of each band of a file. A decoder that holds much, as that of a progressive JPEG
+/// does, runs alone.
 template <class Reader, class Take>
-void read_in_bands(Reader& reader, const Take& take) {
+void read_in_bands(const Reader& reader, size_t held_beside, const Take& take) {
   constexpr size_t kMuch = size_t{8} << 20;
   static std::mutex one_at_a_time;
   const RasterReader& raster = reader.raster();
   std::unique_lock lock(one_at_a_time, std::defer_lock);
   std::optional<HostReservation> reservation;
-  if (raster.working_bytes() > kMuch) {
+  const size_t bytes = raster.working_bytes() + held_beside;
+  if (bytes > kMuch) {
     lock.lock();
-    const MemoryOutlook outlook(Device::cpu(), {0, raster.working_bytes()});
+    const MemoryOutlook outlook(Device::cpu(), {0, bytes});
     if (!outlook.fits())
       throw DataFault(fault::kUnreadable, fmt::format("{}: it cannot be read in bands, and needs {}", raster.path(),
                                                       outlook.least_limits()));
-    reservation.emplace(raster.working_bytes());
+    reservation.emplace(bytes);
   }
   const int64_t band =
       std::max<int64_t>(1, (1 << 18) / (reader.size().width * CV_ELEM_SIZE(raster.stored().header.type)));
-  for (int64_t top = 0; top < reader.size().height; top += band)
-    take(reader.next(std::min(band, reader.size().height - top)));
+  for (int64_t top = 0; top < reader.size().height; top += band) take(std::min(band, reader.size().height - top));
 }
 
-void inspect_image(const Dataset& dataset, int64_t index, PairSummary& summary) {
-  ImageReader image(dataset.files(index).image, dataset.facts().channels);
+void inspect_image(const Dataset& dataset, int64_t index, Finding& finding) {
+  PairSummary& summary = finding.summary;
+  ImageReader image = dataset.open_image(index);
   summary.size = image.size();
   const int stored_type = image.raster().stored().header.type;
-  const size_t converted_bytes = stored_type == image.type() ? 0 : CV_ELEM_SIZE(image.type());
+  const size_t converted_bytes =
+      stored_type == image.type() && image.coding().range.empty() ? 0 : CV_ELEM_SIZE(image.type());
+  const size_t mask_bytes = image.may_lack_data() ? 4 : 0;
   summary.read_bytes =
-      image.raster().working_bytes() + summary.size.area() * (CV_ELEM_SIZE(stored_type) + converted_bytes);
-  read_in_bands(image, [&](const cv::Mat& rows) {
-    for (int y = 0; y < rows.rows; ++y) {
-      summary.content =
-          summary.content * 1'000'003 + std::hash<std::string_view>()({rows.ptr<char>(y), rows.cols * rows.elemSize()});
-    }
+      image.raster().working_bytes() + summary.size.area() * (CV_ELEM_SIZE(stored_type) + converted_bytes + mask_bytes);
+  read_in_bands(image, 0, [&](int64_t count) {
+    const cv::Mat rows = image.next(count);
+    summary.scale_use.add(rows, image.missing());
+    finding.image_lacks_data = finding.image_lacks_data || !image.missing().empty();
+    summary.content = hash_rows(summary.content, rows);
   });
+  finding.image_remarks = image.remarks();
 }
 
-void inspect_label(const Dataset& dataset, int64_t index, PairSummary& summary) {
+void inspect_label(const Dataset& dataset, int64_t index, Finding& finding) {
+  PairSummary& summary = finding.summary;
   LabelReader label(dataset.files(index).label, dataset.facts().coding);
   summary.read_bytes += label.raster().working_bytes() +
                         label.raster().size().area() * (CV_ELEM_SIZE(label.raster().stored().header.type) +
                                                         sizeof(uint16_t) * (dataset.facts().coding.overlaps() ? 4 : 1));
   const bool overlapping = dataset.facts().coding.overlaps();
   std::vector<int64_t> by_class(overlapping ? dataset.facts().num_classes : 0);
-  read_in_bands(label, [&](const cv::Mat& classes) {
+  std::optional<ImageReader> image;
+  if (finding.image_lacks_data && finding.faults.empty() && label.size() == summary.size)
+    image = dataset.open_image(index);
+  read_in_bands(label, image ? image->raster().working_bytes() : 0, [&](int64_t count) {
+    const cv::Mat classes = label.next(count, image ? image->next_missing(count) : cv::Mat());
     for (size_t i = 0; i < classes.total() * by_class.size(); ++i)
       by_class[i % by_class.size()] += classes.ptr<uint16_t>()[i] == 1;
   });
@@ -76,11 +86,15 @@ void inspect_label(const Dataset& dataset, int64_t index, PairSummary& summary) 
       if (by_class[c] > 0) summary.counts.push_back({stored.code, c, std::exchange(by_class[c], 0)});
     }
   }
+  summary.missing_pixels = label.missing_pixels();
+  finding.label_remarks = label.remarks();
   label.require_valid();
 }
 
-void compare_sizes(const Dataset& dataset, int64_t index, PairSummary& summary) {
-  if (summary.size.area() > 0 && !summary.counts.empty()) dataset.open_label(index, summary.size);
+void compare_sizes(const Dataset& dataset, int64_t index, Finding& finding) {
+  const PairSummary& summary = finding.summary;
+  if (summary.size.area() > 0 && (!summary.counts.empty() || summary.missing_pixels > 0))
+    dataset.open_label(index, summary.size);
 }
 
 /// Each inspection runs whatever the others found, so that one pass reports every fault.
@@ -88,7 +102,7 @@ void inspect(const Dataset& dataset, int64_t index, Finding& finding) {
   finding.decoded = true;
   for (const auto inspection : {inspect_image, inspect_label, compare_sizes}) {
     try {
-      inspection(dataset, index, finding.summary);
+      inspection(dataset, index, finding);
     } catch (const DataFault& fault) {
       finding.faults.push_back(fault);
     }
@@ -100,6 +114,8 @@ void add(Survey& survey, const Finding& finding, int64_t index) {
   const PairSummary& summary = finding.summary;
   survey.faults.insert(survey.faults.end(), finding.faults.begin(), finding.faults.end());
   survey.decoded += finding.decoded ? 1 : 0;
+  survey.scale_use.add(summary.scale_use);
+  survey.missing_pixels += summary.missing_pixels;
   std::set<uint32_t> classes;
   for (const auto& [stored, id, pixels] : summary.counts) {
     if (survey.stored_labels.size() <= kMostLabelsProposed) survey.stored_labels.insert({stored});
@@ -174,7 +190,10 @@ Survey survey_dataset(const Dataset& dataset, const SurveyOptions& options) {
   for (int64_t index = 0; index < dataset.size(); ++index) {
     const Finding finding = findings.next();
     add(survey, finding, index);
-    if (finding.faults.empty()) cache.keep(finding.key, finding.summary);
+    survey.remarks.add(finding.image_remarks, dataset.files(index).image);
+    survey.remarks.add(finding.label_remarks, dataset.files(index).label);
+    if (finding.faults.empty() && finding.image_remarks.empty() && finding.label_remarks.empty())
+      cache.keep(finding.key, finding.summary);
     if (options.progress) options.progress(index + 1);
   }
   if (survey.decoded > 0) cache.save();

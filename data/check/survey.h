@@ -5,6 +5,7 @@
 #include <set>
 
 #include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/images/remarks.h>
 
 namespace dyseg {
 
@@ -18,6 +19,9 @@ struct Survey {
   int64_t decoded = 0;      ///< Pairs that were not known from an earlier survey.
   std::vector<int64_t> class_pixels = {}, class_images = {};
   int64_t ignored_pixels = 0;
+  int64_t missing_pixels = 0;  ///< Without data, and not among those.
+  Remarks remarks = {};
+  ScaleUse scale_use = {};
   std::map<Size2, int64_t> sizes = {};
   std::set<StoredLabel> stored_labels = {};
   std::map<uint64_t, int64_t> index_by_content = {};  ///< A hash of each image's pixels.

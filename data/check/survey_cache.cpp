@@ -1,3 +1,4 @@
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 #include <utility>
@@ -10,7 +11,7 @@
 namespace dyseg {
 namespace {
 
-constexpr std::string_view kFirstLine = "dyseg.survey 1";
+constexpr std::string_view kFirstLine = "dyseg.survey 2";
 
 std::string identity_of(const std::string& path) {
   struct stat status {};
@@ -24,7 +25,8 @@ std::string identity_of(const std::string& path) {
 
 SurveyCache::SurveyCache(const Dataset& dataset) {
   const DatasetFacts& facts = dataset.facts();
-  settings_ = fmt::format("{} {} {}", facts.num_classes, facts.ignore_index, facts.channels);
+  settings_ = fmt::format("{} {} {} {} {} {}", facts.num_classes, facts.ignore_index, facts.channels,
+                          facts.range.to_json(), facts.coding.in_alpha, facts.coding.threshold.value_or(NAN));
   if (facts.coding.overlaps()) settings_ += fmt::format(" {} planes", facts.coding.planes);
   for (const auto& [stored, id] : facts.coding.map) settings_ += fmt::format(" {}:{}", stored.code, id);
   const std::string first =
@@ -44,10 +46,12 @@ void SurveyCache::load() {
   constexpr size_t kEntryBytes = 128;
   size_t room = MemoryOutlook(Device::cpu(), {}).spare().host / 2;
   PairSummary summary;
+  auto& [lowest, highest, samples, outside] = summary.scale_use;
   size_t count = 0;
-  for (uint64_t key = 0;
-       file >> key >> summary.size.height >> summary.size.width >> summary.content >> summary.read_bytes >> count &&
-       count <= kMostCounts;) {
+  for (uint64_t key = 0; file >> key >> summary.size.height >> summary.size.width >> summary.content >>
+                             summary.read_bytes >> lowest >> highest >> samples >> outside >> summary.missing_pixels >>
+                             count &&
+                         count <= kMostCounts;) {
     const size_t bytes = kEntryBytes + count * sizeof(PairSummary::Count);
     if (bytes > room) return;
     room -= bytes;
@@ -64,8 +68,10 @@ const PairSummary* SurveyCache::find(uint64_t key) const {
 
 void SurveyCache::keep(uint64_t key, const PairSummary& summary) {
   constexpr size_t kMostHeld = size_t{1} << 20;
-  kept_ += fmt::format("\n{} {} {} {} {} {}", key, summary.size.height, summary.size.width, summary.content,
-                       summary.read_bytes, summary.counts.size());
+  const auto& [lowest, highest, samples, outside] = summary.scale_use;
+  kept_ +=
+      fmt::format("\n{} {} {} {} {} {} {} {} {} {} {}", key, summary.size.height, summary.size.width, summary.content,
+                  summary.read_bytes, lowest, highest, samples, outside, summary.missing_pixels, summary.counts.size());
   for (const auto& [stored, id, pixels] : summary.counts) kept_ += fmt::format(" {} {} {}", stored, id, pixels);
   if (kept_.size() > kMostHeld) write_kept(false);
 }

@@ -13,8 +13,11 @@ struct PairSummary {
   Size2 size;
   uint64_t content = 0;
   size_t read_bytes = 0;
+  ScaleUse scale_use;
+  int64_t missing_pixels = 0;
   struct Count {
-    uint32_t stored, id;
+    int64_t stored;
+    uint32_t id;
     int64_t pixels;
   };
   std::vector<Count> counts;

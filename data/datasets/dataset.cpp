@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <optional>
 
+#include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/datasets/paths.h>
-#include <dyseg/data/datasets/text_file.h>
-#include <dyseg/data/images/image_file.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {
@@ -17,30 +17,32 @@ Value implied_by_key(const Value& config) {
   return implied;
 }
 
-std::vector<std::string> names_in_file(const std::string& path) {
-  std::vector<std::string> names;
-  for (TextLine& line : read_lines(path)) names.push_back(std::move(line.text));
-  return names;
-}
-
-std::vector<std::string> read_class_names(const Options& options) {
+std::vector<std::string> read_class_names(const Options& options, std::vector<std::string>& warnings) {
   const int64_t classes = options.integer("num_classes");
   const auto root = find_path(options["dataset_root"]);
   const Value& given = options["class_names"];
-  std::vector<std::string> names;
+  const TextOptions text{encoding_of(options), &warnings};
+  const bool names_file = given.kind() == Value::Kind::Scalar;
+  const ClassTable found = root && !names_file ? ClassTable::find(*root, text) : ClassTable();
   if (given.is_null()) {
-    const auto path = root ? find_path(Value::text(*root + "/class_names.txt")) : std::nullopt;
-    if (path) names = names_in_file(*path);
-    return std::ssize(names) == classes ? names : std::vector<std::string>();
+    if (found.names.empty() || std::ssize(found.names) == classes) return found.names;
+    warnings.push_back(
+        fmt::format("{} names {} classes, but num_classes is {}, so the names are left out. Name every class, the "
+                    "background too, there or in class_names.",
+                    found.path, found.names.size(), classes));
+    return {};
   }
-  if (given.kind() == Value::Kind::List) {
+  std::vector<std::string> names;
+  if (!names_file) {
     for (const Value& name : given.as_list()) names.push_back(name.as_text());
   } else if (root || find_path(given)) {
-    names = names_in_file(resolve_path(given, root.value_or("")));
+    names = ClassTable::read(resolve_path(given, root.value_or("")), text).names;
   } else {
     return {};
   }
   if (std::ssize(names) != classes) given.fail("{} names, but num_classes is {}", names.size(), classes);
+  if (const auto warning = class_disagreement(names, given.origin().place, found.names, found.path))
+    warnings.push_back(*warning);
   return names;
 }
 
@@ -65,8 +67,11 @@ DatasetFacts::DatasetFacts(const Options& options)
     : num_classes(options.integer("num_classes")),
       ignore_index(options.integer("ignore_index")),
       channels(options.integer("img_channels")),
+      range(options["value_range"], channels),
       coding{num_classes, ignore_index},
-      class_names(read_class_names(options)) {
+      class_names(read_class_names(options, warnings)) {
+  coding.in_alpha = options.text("label_band") == "alpha";
+  if (options.has("label_threshold")) coding.threshold = options.number("label_threshold");
   coding.adds_background = adds_background_class(options["transforms"]);
   if (options.boolean("use_multilabel") || coding.adds_background) {
     coding.num_classes = 2;
@@ -76,6 +81,12 @@ DatasetFacts::DatasetFacts(const Options& options)
                                   coding.planes);
     if (ignore_index == 0 || ignore_index == 1)
       options["ignore_index"].fail("with use_multilabel, 0 and 1 mean no and yes");
+  }
+  if (ignore_index == 255 && coding.num_classes > 255) {
+    warnings.push_back(fmt::format(
+        "Class 255 of {} is neither trained nor scored, as it is the ignore_index. If it is a class like the "
+        "others, set ignore_index: 65535.",
+        num_classes));
   }
   if (options.has("label_map")) coding.set_map(options["label_map"]);
 }
@@ -97,10 +108,17 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
           .by_default(255)
           .within(INT32_MIN, INT32_MAX),
       Option("img_channels", Integer, "1 for grey, 3 for RGB, or the bands of a TIFF").by_default(3).within(1, 512),
-      Option("class_names", Any, "a list, or a file of one name a line; by default class_names.txt in the root")
+      Option("value_range", Any,
+             "the stored values that stand for black and white: [low, high], or one such for each band")
+          .optional(),
+      Option("encoding", Text, "of lists and class names that are not UTF-8, such as windows-1252 or gbk").optional(),
+      Option("class_names", Any,
+             "a list, or a file of one name a line; by default class_names.txt or its like in the root")
           .optional(),
       Option("label_map", Any, R"(from a stored value or "#rrggbb" to a class; values that it leaves out stay)")
           .optional(),
+      Option("label_band", Text, "what holds a label's values").by_default("color").one_of({"color", "alpha"}),
+      Option("label_threshold", Number, "read label values from this on as 1, and lower ones as 0").optional(),
       Option("use_multilabel", Boolean,
              "labels hold a plane of 0 and 1 for each class, side by side; a job takes test_config's")
           .by_default(false),
@@ -132,15 +150,34 @@ LabelReader Dataset::open_label(int64_t index, Size2 image) const {
                               image.height, files(index).label, stored.width, stored.height, hint));
 }
 
-Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recoloring) const {
-  Sample sample{read_image(files(index).image, facts_.channels)};
+std::vector<std::string> Dataset::warnings() const {
+  std::vector<std::string> all = facts_.warnings;
+  all.insert(all.end(), listing_.warnings.begin(), listing_.warnings.end());
+  return all;
+}
+
+Sample Dataset::read_whole(int64_t index) const {
+  Sample sample;
+  cv::Mat missing;
+  {  // So that the two decoders are not held at once.
+    ImageReader image = open_image(index);
+    sample.image = image.next(image.size().height);
+    missing = image.missing();
+  }
+  sample.deep = sample.image.depth() != CV_8U;
   if (files(index).label.empty()) {
     sample.label = cv::Mat(sample.image.size(), CV_16U, cv::Scalar(facts_.ignore_index == 0 ? 1 : 0));
-  } else {
-    LabelReader label = open_label(index, sample.size());
-    sample.label = label.next(sample.size().height);
-    label.require_valid();
+    if (!missing.empty()) sample.label.setTo(static_cast<double>(facts_.ignore_index), missing);
+    return sample;
   }
+  LabelReader label = open_label(index, sample.size());
+  sample.label = label.next(sample.size().height, missing);
+  label.require_valid();
+  return sample;
+}
+
+Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recoloring) const {
+  Sample sample = read_whole(index);
   try {
     transforms_.apply_before_normalization(sample, key, recoloring);
   } catch (const InputError& error) {
@@ -159,6 +196,7 @@ std::shared_ptr<Dataset> list_dataset(const Value& config) { return build<Datase
 
 std::shared_ptr<Dataset> build_dataset(const Value& config) {
   auto dataset = list_dataset(config);
+  for (const std::string& warning : dataset->warnings()) log_warning("{}", warning);
   dataset->listing().require_complete();
   return dataset;
 }
@@ -176,11 +214,21 @@ Value unlabeled_dataset_config(Value given, const Value& train_config) {
       given[key].fail("{} here, but {} for train_dataset. Leave it out.", given[key].as_integer(), train.integer(key));
     given.set(key, train[key]);
   }
-  for (const char* key : {"dataset_root", "transforms"}) {
-    if (given[key].is_null()) given.set(key, train_config[key]);
+  for (const char* key : {"dataset_root", "transforms", "value_range", "encoding"}) {
+    if (given[key].is_null() && !train_config[key].is_null()) given.set(key, train_config[key]);
   }
   given.set("mode", Value::text(kUnlabeledMode));
   return given;
+}
+
+std::string encoding_of(const Options& options) {
+  std::string encoding = options.has("encoding") ? options.text("encoding") : "";
+  try {
+    check_encoding(encoding);
+  } catch (const InputError& error) {
+    options["encoding"].fail("{}", error.what());
+  }
+  return encoding;
 }
 
 std::string dataset_mode(const Options& options, const std::vector<std::string>& known) {

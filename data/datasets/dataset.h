@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/data/transforms/transform.h>
 #include <dyseg/framework/options.h>
@@ -15,10 +16,13 @@ struct DatasetFacts {
   explicit DatasetFacts(const Options& options);
   /// From a config's `train_dataset` or `val_dataset`. The data need not be on this machine.
   static DatasetFacts of(const Value& config);
+  ImageCoding image_coding() const { return {channels, range}; }
   int64_t label_channels() const { return coding.overlaps() ? num_classes : 1; }
 
   int64_t num_classes, ignore_index, channels;
+  ValueRange range;
   LabelCoding coding;
+  std::vector<std::string> warnings;
   std::vector<std::string> class_names;  ///< Empty if none are given or found.
 };
 
@@ -37,10 +41,16 @@ class Dataset {
   const DatasetFacts& facts() const { return facts_; }
   const Transforms& transforms() const { return transforms_; }
 
+  /// Of its config and its lists.
+  std::vector<std::string> warnings() const;
+
+  ImageReader open_image(int64_t index) const { return {files(index).image, facts_.image_coding()}; }
   /// Throws DataFault unless the label has the size `image`.
   LabelReader open_label(int64_t index, Size2 image) const;
-  /// Thread-safe. Each label is a class or the ignore_index. A final normalization is left to PixelFeed.
-  /// An image without a label gets one class all over, so that the ignore_index marks its padding.
+  /// Thread-safe. Each label is a class, or the ignore_index, as it is wherever the image has no data. An image without
+  /// a label gets one class all over, so that the ignore_index marks its padding.
+  Sample read_whole(int64_t index) const;
+  /// The same, transformed. A final normalization is left to PixelFeed.
   Sample load_for_training(int64_t index, RandomKey key, Recoloring recoloring = Recoloring::Applied) const;
 
  protected:
@@ -54,13 +64,15 @@ class Dataset {
 
 /// Builds a config's `train_dataset` or `val_dataset`. Entries that cannot be used are noted in its listing.
 std::shared_ptr<Dataset> list_dataset(const Value& config);
-/// The same, but such entries are an InputError.
+/// The same, but such entries are an InputError, and warnings are logged.
 std::shared_ptr<Dataset> build_dataset(const Value& config);
 
 constexpr const char* kUnlabeledMode = "unlabeled";
 /// The whole config of an `unlabeled_dataset`, which takes what it leaves out from the training set's.
 Value unlabeled_dataset_config(Value given, const Value& train_config);
 
+/// Of a data set's text files; empty if its config names none.
+std::string encoding_of(const Options& options);
 /// A config's `mode`, in lower case. It must be one of `known`.
 std::string dataset_mode(const Options& options, const std::vector<std::string>& known);
 

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/datasets/paths.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/framework/registry.h>
@@ -44,7 +45,8 @@ Listing paired_by_name(const fs::path& images, const std::string& image_ending, 
 Listing without_labels(const Options& options) {
   const std::string root = root_of(options);
   const std::string source = options.has("train_path") ? resolve_path(options["train_path"], root) : root;
-  if (!fs::is_directory(source)) return read_list_file(source, root, Labels::Ignored, options.text("separator"));
+  if (!fs::is_directory(source))
+    return read_list_file(source, root, Labels::Ignored, options.text("separator"), encoding_of(options));
   Listing listing;
   for (const std::string& image : images_under(source)) listing.pairs.push_back({image, ""});
   if (listing.pairs.empty()) listing.faults.push_back(fmt::format("{} holds no images", source));
@@ -56,7 +58,16 @@ Listing from_list(const Options& options) {
   const std::string key = dataset_mode(options, {"train", "val", "test"}) + "_path";
   if (!options.has(key)) options.all().fail("a Dataset in mode {} needs {}", options.text("mode"), key);
   const std::string root = root_of(options);
-  return read_list_file(resolve_path(options[key], root), root, Labels::Required, options.text("separator"));
+  const fs::path list = resolve_path(options[key], root);
+  Listing listing = read_list_file(list, root, Labels::Required, options.text("separator"), encoding_of(options));
+  const fs::path beside = options[key].origin().folder / list.filename();
+  if (fs::path(options.text(key)).is_absolute() && fs::exists(beside) && !fs::equivalent(beside, list)) {
+    listing.warnings.push_back(
+        options[key].locate(fmt::format("this is not the {0} beside the config. If the folder was copied, start this "
+                                        "path and dataset_root with $CONFIG_DIR.",
+                                        list.filename().string())));
+  }
+  return listing;
 }
 
 Listing cityscapes(const Options& options) {
@@ -71,7 +82,7 @@ Listing pascal_voc(const Options& options) {
   const fs::path root = root_of(options) / "VOC2012";
   Listing listing;
   const auto add_split = [&](const std::string& split, const char* labels) {
-    for (const TextLine& id : read_lines(root / "ImageSets/Segmentation" / (split + ".txt"))) {
+    for (const TextLine& id : read_lines(root / "ImageSets/Segmentation" / (split + ".txt"), {encoding_of(options)})) {
       add_pair(listing, root / "JPEGImages" / (id.text + ".jpg"), root / labels / (id.text + ".png"));
     }
   };
@@ -97,7 +108,7 @@ auto listed_by_mode(const char* ending, const char* separator = " ") {
   return [=](const Options& options) {
     const fs::path root = root_of(options);
     const std::string list = root / (dataset_mode(options, {"train", "val", "test"}) + ending);
-    return read_list_file(list, root, Labels::Required, separator);
+    return read_list_file(list, root, Labels::Required, separator, encoding_of(options));
   };
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <set>
 
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/datasets/list_file.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/data/images/raster_file.h>
@@ -45,6 +46,14 @@ std::vector<FilePair> readings(std::string_view line, const std::string& root, c
   return pairs;
 }
 
+/// Whether the second part starts with a file, and goes on.
+bool has_further_columns(const FilePair& pair, const std::string& root, const std::string& separator) {
+  const std::string prefix = fs::path(root) / "";
+  const std::string_view rest = std::string_view(pair.label).substr(pair.label.starts_with(prefix) ? prefix.size() : 0);
+  const size_t cut = std::min(rest.find_first_of(" \t,;"), separator.empty() ? rest.size() : rest.find(separator));
+  return cut < rest.size() && is_file(to_path(root, rest.substr(0, cut)));
+}
+
 FilePair read_pair(std::string_view line, const std::string& root, const std::string& separator) {
   const std::vector<FilePair> all = readings(line, root, separator);
   std::optional<FilePair> found;
@@ -55,6 +64,10 @@ FilePair read_pair(std::string_view line, const std::string& root, const std::st
   }
   if (found) return *found;
   if (all.empty() || is_file(to_path(root, line))) throw Error("expected an image and a label, found only '{}'", line);
+  for (const FilePair& pair : all) {
+    if (has_further_columns(pair, root, separator))
+      throw Error("'{}' has more columns than an image and its label. Remove the others", line);
+  }
   for (const FilePair& pair : all) {
     if (is_file(pair.image)) throw Error("label '{}' does not exist", pair.label);
   }
@@ -68,6 +81,48 @@ FilePair read_image_only(std::string_view line, const std::string& root, const s
     if (is_file(pair.image)) return {pair.image, ""};
   }
   throw Error("image '{}' does not exist", all.empty() ? to_path(root, line) : all[0].image);
+}
+
+/// A spreadsheet fills its rows up to the longest.
+std::string_view without_empty_cells(std::string_view line) {
+  const auto is_filler = [&](size_t at) { return std::string_view(",;\t ").find(line[at]) != std::string_view::npos; };
+  while (!line.empty() && (is_filler(line.size() - 1) || line.ends_with("\"\"")))
+    line.remove_suffix(line.back() == '"' ? 2 : 1);
+  while (!line.empty() && is_filler(0)) line.remove_prefix(1);
+  return line;
+}
+
+bool names_a_file(const std::string& line) {
+  for (size_t dot = line.find('.'); dot != std::string::npos; dot = line.find('.', dot + 1)) {
+    if (has_image_extension(
+            fmt::format("a{}", line.substr(dot, std::min<size_t>(line.find_first_of(" \t,;|\"", dot) - dot, 6)))))
+      return true;
+  }
+  return line.find_first_of("/\\") != std::string::npos;
+}
+
+/// What an image and its label have in common if they are named alike: their digits, or else the name's start.
+size_t name_key(const std::string& path) {
+  const std::string stem = without_mask_suffix(fs::path(path).stem());
+  std::string digits;
+  std::ranges::copy_if(stem, std::back_inserter(digits),
+                       [](unsigned char letter) { return std::isdigit(letter) != 0; });
+  return std::hash<std::string>()(digits.empty() ? stem : digits);
+}
+
+void warn_if_shifted(const std::string& path, Listing& listing) {
+  std::vector<size_t> keys(listing.pairs.size());
+  std::ranges::transform(listing.pairs, keys.begin(), [](const FilePair& pair) { return name_key(pair.image); });
+  std::ranges::sort(keys);
+  const auto looks_shifted = [&](const FilePair& pair) {
+    return !pair.label.empty() && name_key(pair.label) != name_key(pair.image) &&
+           std::ranges::binary_search(keys, name_key(pair.label));
+  };
+  const auto first = std::ranges::find_if(listing.pairs, looks_shifted);
+  if (first == listing.pairs.end()) return;
+  listing.warnings.push_back(
+      fmt::format("{}: {} pairs look shifted, as their label is named after another image. The first is {} with {}.",
+                  path, std::count_if(first, listing.pairs.end(), looks_shifted), first->image, first->label));
 }
 
 void require_room(const std::string& list, size_t bytes) {
@@ -86,41 +141,41 @@ void Listing::require_complete() const {
                    fault::kListing.fix, report, faults.size() > kMostShown ? "\n  ..." : "");
 }
 
-Listing read_list_file(const std::string& path, const std::string& root, Labels labels, const std::string& separator) {
+Listing read_list_file(const std::string& path, const std::string& root, Labels labels, const std::string& separator,
+                       const std::string& encoding) {
   constexpr size_t kLongestLine = 8192;
+  constexpr size_t kMostHeadings = 2;  // A title, and the columns' names.
   constexpr size_t kEntryBytes = 256;
   const size_t file_bytes = InputFile(path).size();
   count_heap_growth();
   if (file_bytes <= kMostTextBytes) require_room(path, 2 * file_bytes + file_bytes / 4);
-  const std::vector<TextLine> lines = read_lines(path);
-  require_room(path, 2 * file_bytes + lines.size() * (2 * root.size() + kEntryBytes));
   Listing listing;
+  const std::vector<TextLine> lines = read_lines(path, {encoding, &listing.warnings});
+  require_room(path, 2 * file_bytes + lines.size() * (2 * root.size() + kEntryBytes));
+  std::vector<std::string> heading;
   listing.pairs.reserve(lines.size());
   for (const TextLine& line : lines) {
     try {
       if (line.text.size() > kLongestLine)
         throw Error("the line has {} bytes; the limit is {}", line.text.size(), kLongestLine);
-      listing.pairs.push_back((labels == Labels::Required ? read_pair : read_image_only)(line.text, root, separator));
+      listing.pairs.push_back(
+          (labels == Labels::Required ? read_pair : read_image_only)(without_empty_cells(line.text), root, separator));
     } catch (const Error& error) {
+      if (line.text.starts_with('#') || without_empty_cells(line.text).empty()) continue;
+      if (listing.pairs.empty() && listing.faults.empty() && heading.size() < kMostHeadings &&
+          !names_a_file(line.text)) {
+        heading.push_back(fmt::format("{}:{}: {}", path, line.number, error.what()));
+        listing.warnings.push_back(
+            fmt::format("{}:{}: '{:.80}' names no image, so it is taken as a header.", path, line.number, line.text));
+        continue;
+      }
       listing.faults.push_back(fmt::format("{}:{}: {}", path, line.number, error.what()));
     }
   }
+  if (listing.pairs.empty()) listing.faults.insert(listing.faults.begin(), heading.begin(), heading.end());
   if (listing.pairs.empty() && listing.faults.empty()) listing.faults.push_back(path + ": the list is empty");
+  warn_if_shifted(path, listing);
   return listing;
-}
-
-std::vector<std::string> images_under(const std::string& folder, const std::vector<std::string>& skipped) {
-  std::vector<std::string> images;
-  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::recursive_directory_iterator(); ++entry) {
-    const std::string name = entry->path().filename();
-    if (name.starts_with('.') || std::find(skipped.begin(), skipped.end(), name) != skipped.end()) {
-      entry.disable_recursion_pending();
-    } else if (!entry->is_directory() && has_image_extension(name)) {
-      images.push_back(entry->path());
-    }
-  }
-  std::sort(images.begin(), images.end());
-  return images;
 }
 
 }  // namespace dyseg

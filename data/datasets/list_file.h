@@ -18,14 +18,12 @@ struct Listing {
 
   std::vector<FilePair> pairs = {};
   std::vector<std::string> faults = {};  ///< Each names an entry that was left out, and why.
+  std::vector<std::string> warnings = {};
 };
 
 /// Reads lines of "image label", with paths under `root`. Where `separator` does not split a line into two files that
-/// exist, white space, a comma and a semicolon are tried.
+/// exist, white space, a comma and a semicolon are tried. Comments, empty rows and a heading are passed over.
 Listing read_list_file(const std::string& path, const std::string& root, Labels labels,
-                       const std::string& separator = " ");
-
-/// The image files at any depth, sorted. Hidden names, and folders named in `skipped`, are passed over.
-std::vector<std::string> images_under(const std::string& folder, const std::vector<std::string>& skipped = {});
+                       const std::string& separator = " ", const std::string& encoding = "");
 
 }  // namespace dyseg

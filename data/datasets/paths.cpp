@@ -9,6 +9,9 @@ namespace fs = std::filesystem;
 namespace {
 
 std::vector<std::string> candidates(const Value& path, const std::string& also_under) {
+  constexpr std::string_view kBesideConfig = "$CONFIG_DIR";
+  if (const std::string& text = path.as_text(); text.starts_with(kBesideConfig))
+    return {(path.origin().folder.empty() ? "." : path.origin().folder) + text.substr(kBesideConfig.size())};
   std::vector<std::string> places;
   for (const std::string& folder : {std::string(), path.origin().folder, also_under}) {
     const std::string place = fs::path(folder) / path.as_text();

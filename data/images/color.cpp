@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <numeric>
 
 #include <opencv2/imgproc.hpp>
@@ -103,6 +104,25 @@ void from_hsv(Planes& planes, double hue_shift) {
   }
 }
 
+const cv::Matx13f kLuma(0.299F, 0.587F, 0.114F);
+
+void mix_floats(cv::Mat& rgb, const cv::Matx33f& mixing) { cv::transform(rgb.clone(), rgb, mixing); }
+
+void scale_contrast_of_floats(cv::Mat& image, double factor) {
+  const cv::Scalar means = cv::mean(image.channels() == 3 ? image : image.reshape(1));
+  const double grey =
+      image.channels() == 3 ? kLuma(0) * means[0] + kLuma(1) * means[1] + kLuma(2) * means[2] : means[0];
+  image.convertTo(image, CV_32F, factor, grey * (1 - factor));
+}
+
+void turn_hue_of_floats(cv::Mat& rgb, double shift) {
+  const double angle = shift / 256 * 2 * std::numbers::pi;
+  const auto weight = [&](int thirds) {
+    return static_cast<float>(1 + 2 * std::cos(angle - thirds * 2 * std::numbers::pi / 3)) / 3;
+  };
+  mix_floats(rgb, {weight(0), weight(2), weight(1), weight(1), weight(0), weight(2), weight(2), weight(1), weight(0)});
+}
+
 }  // namespace
 
 void truncate_to_bytes(const float* values, size_t count, uint8_t* bytes) {
@@ -127,9 +147,12 @@ cv::Mat colors_of(const cv::Mat& indices, const Palette& palette) {
   return rgb;
 }
 
-void scale_brightness(cv::Mat& image, double factor) { blend_with_constant(image, 0, factor); }
+void scale_brightness(cv::Mat& image, double factor) {
+  image.depth() == CV_32F ? image.convertTo(image, CV_32F, factor) : blend_with_constant(image, 0, factor);
+}
 
 void scale_contrast(cv::Mat& image, double factor) {
+  if (image.depth() == CV_32F) return scale_contrast_of_floats(image, factor);
   const bool colored = image.channels() == 3;
   const size_t count = colored ? image.total() : sample_count(image);
   const uint8_t* values = image.data;
@@ -144,6 +167,8 @@ void scale_contrast(cv::Mat& image, double factor) {
 
 void scale_saturation(cv::Mat& image, double factor) {
   if (image.channels() != 3) return;
+  if (image.depth() == CV_32F)
+    return mix_floats(image, cv::Matx33f::eye() * factor + cv::Matx31f::ones() * kLuma * (1 - factor));
   change_in_planes(image, [gain = static_cast<float>(factor)](Planes& planes) {
     for (size_t p = 0; p < Planes::kLength; ++p) {
       const int grey = luma(planes.red[p], planes.green[p], planes.blue[p]);
@@ -157,6 +182,7 @@ void scale_saturation(cv::Mat& image, double factor) {
 void scale_sharpness(cv::Mat& image, double factor) {
   cv::Mat smooth;
   cv::filter2D(image, smooth, -1, cv::Matx33f(1, 1, 1, 1, 5, 1, 1, 1, 1) * (1.0F / 13));
+  if (image.depth() == CV_32F) return cv::addWeighted(image, factor, smooth, 1 - factor, 0, image);
   const int channels = image.channels();
   for (int y = 1; y + 1 < image.rows; ++y) {  // The border stays as it is.
     for (int i = channels; i < (image.cols - 1) * channels; ++i) {
@@ -167,6 +193,7 @@ void scale_sharpness(cv::Mat& image, double factor) {
 
 void shift_hue(cv::Mat& image, double shift) {
   if (image.channels() != 3) return;
+  if (image.depth() == CV_32F) return turn_hue_of_floats(image, shift);
   change_in_planes(image, [&](Planes& planes) {
     to_hsv(planes);
     from_hsv(planes, shift);

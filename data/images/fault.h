@@ -14,13 +14,18 @@ inline constexpr FaultKind kListing{"Entries that cannot be used", "Correct the 
 inline constexpr FaultKind kUnreadable{"Files that cannot be read", "Replace the file, or take it out of the list."};
 inline constexpr FaultKind kBands{"Images with other bands than img_channels",
                                   "Set the data set's img_channels, or convert the file."};
+inline constexpr FaultKind kNoRange{"Images whose range is not known",
+                                    "Train with the data sets' value_range, which dyseg init measures."};
 inline constexpr FaultKind kSizes{"Images and labels of different sizes",
                                   "Make them the same size. EXIF rotation is applied to both."};
-inline constexpr FaultKind kLossyLabel{"JPEG labels", "Export the label again as PNG."};
-inline constexpr FaultKind kTransparent{"Labels with transparent pixels",
-                                        "Flatten the label, or give its colours a label_map."};
-inline constexpr FaultKind kBlended{"Labels with anti-aliased edges",
-                                    "Draw and resize labels without smoothing (nearest neighbour)."};
+inline constexpr FaultKind kLossyLabel{"JPEG labels",
+                                       "Export the label again as PNG. Of two classes, set label_threshold: 128."};
+inline constexpr FaultKind kTransparent{
+    "Labels with transparent pixels",
+    "If alpha is the mask, set label_band: alpha. Or flatten the label, or give its colours a label_map."};
+inline constexpr FaultKind kBlended{
+    "Labels with anti-aliased edges",
+    "Draw and resize labels without smoothing (nearest neighbour). Of two classes, set label_threshold: 128."};
 inline constexpr FaultKind kStrayValue{"Label values that are not classes",
                                        "Correct the file, or the data set's num_classes, ignore_index or label_map."};
 inline constexpr FaultKind kNothingToLearn{

@@ -14,55 +14,100 @@ void write_whole(const std::string& path, const RasterHeader& header, const cv::
   writer.finish();
 }
 
+/// Whether the last band is anything but clear and opaque.
+bool has_shades(const cv::Mat& pixels) {
+  cv::Mat alpha;
+  cv::extractChannel(pixels, alpha, pixels.channels() - 1);
+  cv::Mat shaded = (alpha != 0) & (alpha != (pixels.depth() == CV_16U ? 65535 : 255));
+  if (pixels.depth() == CV_32F) shaded &= alpha != 1;
+  return cv::countNonZero(shaded) > 0;
+}
+
+cv::Mat without_last_band(const cv::Mat& pixels) {
+  cv::Mat rest(pixels.size(), CV_MAKETYPE(pixels.depth(), pixels.channels() - 1));
+  std::vector<int> pairs(size_t{2} * rest.channels());
+  for (size_t i = 0; i < pairs.size(); ++i) pairs[i] = static_cast<int>(i / 2);
+  cv::mixChannels(pixels, rest, pairs);
+  return rest;
+}
+
 }  // namespace
 
-ImageReader::ImageReader(const std::string& path, int64_t channels)
-    : raster_(path), channels_(static_cast<int>(channels)) {
+ImageReader::ImageReader(const std::string& path, ImageCoding coding)
+    : raster_(path, coding.channels), coding_(std::move(coding)) {
   const int bands = CV_MAT_CN(raster_.stored().header.type);
+  const int64_t channels = coding_.channels;
   drops_alpha_ = raster_.stored().alpha != Decoder::Alpha::None && bands != channels;
   const int kept = bands - (drops_alpha_ ? 1 : 0);
   const auto is_picture = [](int64_t count) { return count == 1 || count == 3; };
   if (kept != channels && !(is_picture(kept) && is_picture(channels))) {
     throw DataFault(fault::kBands, fmt::format("{}: it has {} bands, but img_channels is {}", path, bands, channels));
   }
+  if (CV_MAT_DEPTH(raster_.stored().header.type) == CV_32F && coding_.range.empty())
+    throw DataFault(fault::kNoRange, fmt::format("{}: its samples are float, signed or wider than 16 bits", path));
 }
 
 int ImageReader::type() const {
-  return CV_MAKETYPE(CV_MAT_DEPTH(raster_.stored().header.type) == CV_8U ? CV_8U : CV_32F, channels_);
+  const bool stays_bytes = CV_MAT_DEPTH(raster_.stored().header.type) == CV_8U && coding_.range.empty();
+  return CV_MAKETYPE(stays_bytes ? CV_8U : CV_32F, static_cast<int>(coding_.channels));
 }
 
-cv::Mat ImageReader::without_alpha(const cv::Mat& pixels) const {
-  std::vector<cv::Mat> bands;
-  cv::split(pixels, bands);
-  const double opaque = pixels.depth() == CV_8U ? 255 : 65535;
-  if (raster_.stored().alpha == Decoder::Alpha::Claimed &&
-      cv::countNonZero((bands.back() != 0) & (bands.back() != opaque)) > 0) {
+bool ImageReader::may_lack_data() const {
+  const RasterHeader& header = raster_.stored().header;
+  return drops_alpha_ || !header.no_data.empty() || CV_MAT_DEPTH(header.type) == CV_32F;
+}
+
+cv::Mat ImageReader::next_stored(int64_t rows) {
+  cv::Mat pixels = raster_.next(rows);
+  alpha_holds_data_ = alpha_holds_data_ || (drops_alpha_ && has_shades(pixels));
+  if (alpha_holds_data_ && raster_.stored().alpha == Decoder::Alpha::Claimed) {
     throw DataFault(
         fault::kBands,
         fmt::format("{}: the last of its {} bands is marked as alpha but holds data, and img_channels is {}",
-                    raster_.path(), bands.size(), channels_));
+                    raster_.path(), pixels.channels(), coding_.channels));
   }
-  bands.pop_back();
-  cv::Mat rest;
-  cv::merge(bands, rest);
-  return rest;
+  missing_ = missing_pixels(pixels, raster_.stored().header.no_data, drops_alpha_);
+  return pixels;
+}
+
+cv::Mat ImageReader::next_unscaled(int64_t rows) {
+  cv::Mat pixels = next_stored(rows);
+  if (drops_alpha_) pixels = without_last_band(pixels);
+  if (const Palette& palette = raster_.stored().header.palette; !palette.empty()) pixels = colors_of(pixels, palette);
+  if (pixels.channels() != coding_.channels)
+    cv::cvtColor(pixels, pixels, coding_.channels == 1 ? cv::COLOR_RGB2GRAY : cv::COLOR_GRAY2RGB);
+  return pixels;
 }
 
 cv::Mat ImageReader::next(int64_t rows) {
-  cv::Mat pixels = raster_.next(rows);
-  if (drops_alpha_) pixels = without_alpha(pixels);
-  if (const Palette& palette = raster_.stored().header.palette; !palette.empty()) pixels = colors_of(pixels, palette);
-  if (pixels.channels() != channels_)
-    cv::cvtColor(pixels, pixels, channels_ == 1 ? cv::COLOR_RGB2GRAY : cv::COLOR_GRAY2RGB);
-  if (pixels.depth() == CV_8U) return pixels;
-  cv::Mat scaled(pixels.size(), type());
-  const auto* samples = pixels.ptr<uint16_t>();
-  std::transform(samples, samples + pixels.total() * channels_, scaled.ptr<float>(), [](float v) { return v / 257; });
-  return scaled;
+  const cv::Mat pixels = next_unscaled(rows);
+  return coding_.range.apply(pixels, missing_);
 }
 
-cv::Mat read_image(const std::string& path, int64_t channels) {
-  ImageReader reader(path, channels);
+cv::Mat ImageReader::next_missing(int64_t rows) {
+  cv::Mat all;
+  for (int y = 0; y < rows && may_lack_data(); ++y) {
+    next_stored(1);
+    if (missing_.empty()) continue;
+    if (all.empty()) all = cv::Mat::zeros(static_cast<int>(rows), missing_.cols, CV_8U);
+    missing_.copyTo(all.row(y));
+  }
+  return all;
+}
+
+std::vector<std::string> ImageReader::remarks() const {
+  std::vector<std::string> all = raster_.stored().remarks;
+  if (alpha_holds_data_) {
+    all.push_back(
+        fmt::format("The alpha band is left out, although it holds more than clear and opaque; where it is 0, "
+                    "a pixel has no data. To read it as a band, set img_channels to {}.",
+                    CV_MAT_CN(raster_.stored().header.type)));
+  }
+  return all;
+}
+
+cv::Mat read_image(const std::string& path, const ImageCoding& coding) {
+  ImageReader reader(path, coding);
   return reader.next(reader.size().height);
 }
 

@@ -1,29 +1,47 @@
 #pragma once
 
 #include <dyseg/data/images/raster_file.h>
+#include <dyseg/data/images/value_range.h>
 
 namespace dyseg {
 
-/// A file as the image that a model sees: values from 0 to 255, which are float if the file has 16 bits. Grey and RGB
-/// stand in for each other, and alpha is dropped. Any other difference from `channels` is a DataFault.
-class ImageReader {
- public:
-  ImageReader(const std::string& path, int64_t channels);
-
-  const RasterReader& raster() const { return raster_; }
-  Size2 size() const { return raster_.size(); }
-  int type() const;
-  cv::Mat next(int64_t rows);
-
- private:
-  cv::Mat without_alpha(const cv::Mat& pixels) const;
-
-  RasterReader raster_;
-  int channels_;
-  bool drops_alpha_;
+/// How a model wants its images.
+struct ImageCoding {
+  int64_t channels = 3;
+  ValueRange range = {};
 };
 
-cv::Mat read_image(const std::string& path, int64_t channels = 3);
+/// A file as the image that a model sees, on the scale of 0 to 255. Grey and RGB stand in for each other, and alpha is
+/// dropped. Any other difference from the channels is a DataFault.
+class ImageReader {
+ public:
+  ImageReader(const std::string& path, ImageCoding coding);
+
+  const RasterReader& raster() const { return raster_; }
+  const ImageCoding& coding() const { return coding_; }
+  Size2 size() const { return raster_.size(); }
+  int type() const;
+  bool may_lack_data() const;
+  /// The file's own values, in the wanted channels.
+  cv::Mat next_unscaled(int64_t rows);
+  cv::Mat next(int64_t rows);
+  /// Of the latest rows, as missing_pixels() gives it.
+  const cv::Mat& missing() const { return missing_; }
+  /// Reads on for that alone, in little memory.
+  cv::Mat next_missing(int64_t rows);
+  /// What was left out so far, and how to use it.
+  std::vector<std::string> remarks() const;
+
+ private:
+  cv::Mat next_stored(int64_t rows);
+
+  RasterReader raster_;
+  ImageCoding coding_;
+  bool drops_alpha_, alpha_holds_data_ = false;
+  cv::Mat missing_;
+};
+
+cv::Mat read_image(const std::string& path, const ImageCoding& coding = {});
 /// 8-bit RGB, in the format that the extension names.
 void write_image(const std::string& path, const cv::Mat& rgb);
 /// A PNG or TIFF, as label_header() describes it.

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <limits>
 
 #include <dyseg/data/images/label_file.h>
@@ -18,9 +19,9 @@ StoredLabel parse_key(const Value& entry) {
     return StoredLabel::of_color(rgb >> 16, rgb >> 8 & 255, rgb & 255);
   }
   const auto number = parse_integer(key);
-  if (!number || *number < 0 || *number > 65535)
+  if (!number || *number < INT32_MIN || *number > UINT32_MAX)
     entry.fail(R"(a label_map key is a stored value or a colour such as "#ff8000", in quotes)");
-  return {static_cast<uint32_t>(*number)};
+  return {*number};
 }
 
 }  // namespace
@@ -46,20 +47,23 @@ void LabelCoding::set_map(const Value& label_map) {
 
 std::string propose_label_map(const std::vector<StoredLabel>& values, const LabelCoding& coding) {
   std::vector<std::string> entries;
+  int64_t classes = 0;
   for (const StoredLabel value : values) {
     if (value.code == coding.ignore_index && std::ssize(values) > coding.num_classes) continue;
-    entries.push_back(fmt::format("{}: {}", value.to_string(), entries.size()));
+    entries.push_back(fmt::format("{}: {}", value.to_string(), value.code < 0 ? coding.ignore_index : classes++));
   }
   return "label_map: {" + join(entries) + "}";
 }
 
 LabelReader::LabelReader(const std::string& path, const LabelCoding& coding)
     : raster_(path), coding_(coding), bands_(CV_MAT_CN(raster_.stored().header.type)) {
-  if (raster_.stored().lossy)
+  if (raster_.stored().lossy && !coding.threshold)
     throw DataFault(fault::kLossyLabel, path + ": the label is a JPEG, whose compression changes class ids");
   const int colors = bands_ - (raster_.stored().alpha == Decoder::Alpha::None ? 0 : 1);
   if (colors != 1 && colors != 3)
     throw DataFault(fault::kUnreadable, fmt::format("{}: a label has one band or three, not {}", path, bands_));
+  if (coding.in_alpha && colors == bands_)
+    throw DataFault(fault::kUnreadable, fmt::format("{}: label_band is alpha, but the file has none", path));
   if (coding.overlaps() && raster_.size().width % coding.planes != 0) {
     throw DataFault(fault::kSizes,
                     fmt::format("{}: with use_multilabel it holds {} classes side by side, but it is {} wide", path,
@@ -71,15 +75,17 @@ std::optional<uint16_t> LabelReader::id_of(StoredLabel stored) const {
   const Palette& palette = raster_.stored().header.palette;
   auto found = coding_.map.end();
   // A map that names any colour knows a palette's entries by their colours first. Others know only the indices.
-  if (stored.code < palette.size() && !coding_.map.empty() && coding_.map.rbegin()->first.is_color()) {
+  if (!coding_.threshold && stored.code >= 0 && stored.code < std::ssize(palette) && !coding_.map.empty() &&
+      coding_.map.rbegin()->first.is_color()) {
     const auto [red, green, blue] = palette[stored.code];
     found = coding_.map.find(StoredLabel::of_color(red, green, blue));
   }
   if (found == coding_.map.end()) found = coding_.map.find(stored);
   if (found != coding_.map.end()) return found->second;
-  if (stored.is_color() || (stored.code >= coding_.num_classes && stored.code != coding_.ignore_index))
+  if (stored.is_color() || stored.code < 0 || stored.code > kNoClass ||
+      (stored.code >= coding_.num_classes && stored.code != coding_.ignore_index))
     return std::nullopt;
-  return stored.code;
+  return static_cast<uint16_t>(stored.code);
 }
 
 LabelReader::Tally& LabelReader::tally_of(StoredLabel stored, int x) {
@@ -90,36 +96,98 @@ LabelReader::Tally& LabelReader::tally_of(StoredLabel stored, int x) {
   return census_.emplace(stored, Tally{id, 0, {x, row_}}).first->second;
 }
 
+uint16_t LabelReader::ignored_id() const {
+  if (coding_.ignore_index < 0 || coding_.ignore_index > kNoClass) {
+    throw DataFault(fault::kStrayValue, fmt::format("{}: pixels without data need an ignore_index from 0 to {}, not {}",
+                                                    raster_.path(), kNoClass, coding_.ignore_index));
+  }
+  return static_cast<uint16_t>(coding_.ignore_index);
+}
+
 template <class Sample>
-void LabelReader::decode_row(const Sample* samples, uint16_t* ids) {
-  constexpr int kShift = 8 * (sizeof(Sample) - 1);
-  const auto width = static_cast<int>(raster_.size().width);
-  const int64_t bands = bands_;
-  for (int x = 0, end = 0; x < width; x = end) {
-    const Sample* pixel = samples + x * bands;
-    int64_t same = bands;  // Samples that repeat those one pixel earlier.
-    while (same < (width - x) * bands && pixel[same] == pixel[same - bands]) ++same;
-    end = x + static_cast<int>(same / bands);
-    if (bands % 2 == 0 && pixel[bands - 1] != std::numeric_limits<Sample>::max() && coding_.map.empty()) {
+std::optional<StoredLabel> LabelReader::value_of(const Sample* pixel, int x) {
+  constexpr int kShift = std::is_same_v<Sample, uint16_t> ? 8 : 0;
+  const RasterHeader& header = raster_.stored().header;
+  if (bands_ % 2 == 0 && pixel[bands_ - 1] != (kShift == 0 ? 255 : 65535)) {
+    has_transparency_ = true;
+    if (coding_.map.empty() && !coding_.in_alpha)
       throw DataFault(fault::kTransparent,
-                      fmt::format("{}: alpha is {} at x={}, y={}", raster_.path(), pixel[bands - 1], x, row_));
+                      fmt::format("{}: alpha is {} at x={}, y={}", raster_.path(), pixel[bands_ - 1], x, row_));
+  }
+  const bool grey = bands_ < 3 || coding_.in_alpha || (pixel[0] == pixel[1] && pixel[0] == pixel[2]);
+  const double value = coding_.in_alpha ? pixel[bands_ - 1]
+                       : grey           ? pixel[0]
+                                        : std::max({pixel[0], pixel[1], pixel[2]});
+  if (std::isnan(value)) return std::nullopt;
+  if (coding_.threshold) {
+    const bool indexed = value < static_cast<double>(header.palette.size());
+    const double level = indexed ? std::ranges::max(header.palette[static_cast<size_t>(value)]) : value;
+    return StoredLabel{level >= *coding_.threshold ? 1 : 0};
+  }
+  const bool is_marked = header.no_data.size() == 1 && static_cast<float>(header.no_data[0]) == value;
+  if (value != std::floor(value) || std::abs(value) > UINT32_MAX || (!grey && std::is_floating_point_v<Sample>)) {
+    if (is_marked) return std::nullopt;
+    throw DataFault(fault::kBlended,
+                    fmt::format("{}: it holds {} at x={}, y={}, which is no class id", raster_.path(), value, x, row_));
+  }
+  const auto level = [&](int band) { return static_cast<uint32_t>(pixel[band]) >> kShift; };
+  if (!grey) return StoredLabel::of_color(level(0), level(1), level(2));
+  const StoredLabel stored{static_cast<int64_t>(value)};
+  return is_marked && !id_of(stored) ? std::nullopt : std::optional(stored);
+}
+
+template <class Sample>
+void LabelReader::decode_row(const cv::Mat& stored, int y, const uint8_t* missing, uint16_t* ids) {
+  const int64_t bands = bands_;
+  const int64_t width = size().width;  // Of the image, which overlapping classes repeat.
+  for (int x = 0, end = 0; x < stored.cols; x = end) {
+    const auto* pixel = stored.ptr<Sample>(y, x);
+    const bool lacks_image = missing != nullptr && missing[x % width] != 0;
+    int64_t same = bands;  // Samples that repeat those one pixel earlier.
+    while (same < (stored.cols - x) * bands && pixel[same] == pixel[same - bands] &&
+           (missing == nullptr || missing[(x + same / bands) % width] == missing[x % width]))
+      ++same;
+    end = x + static_cast<int>(same / bands);
+    const auto value = lacks_image ? std::nullopt : value_of(pixel, x);
+    if (!value) {
+      missing_pixels_ += end - x;
+      std::fill(ids + x, ids + end, ignored_id());
+      continue;
     }
-    const bool grey = bands < 3 || (pixel[0] == pixel[1] && pixel[0] == pixel[2]);
-    Tally& tally = tally_of(grey ? StoredLabel{pixel[0]}
-                                 : StoredLabel::of_color(pixel[0] >> kShift, pixel[1] >> kShift, pixel[2] >> kShift),
-                            x);
+    Tally& tally = tally_of(*value, x);
     tally.pixels += end - x;
+    if (y > 0 && end - x > 1 && std::equal(pixel, pixel + 2 * bands, stored.ptr<Sample>(y - 1, x)))
+      tally.solid += end - x;
     std::fill(ids + x, ids + end, tally.id.value_or(kNoClass));
   }
 }
 
-cv::Mat LabelReader::next(int64_t rows) {
+std::vector<std::string> LabelReader::remarks() const {
+  std::vector<std::string> all = raster_.stored().remarks;
+  if (has_transparency_ && !coding_.in_alpha)
+    all.emplace_back("A label's alpha is left out. If that is the mask, set label_band: alpha.");
+  const std::vector<double>& no_data = raster_.stored().header.no_data;
+  for (const auto& [stored, tally] : census_) {
+    // Tools also mark the background so, to show what lies under it. A clear palette entry is only that.
+    if (no_data == std::vector{static_cast<double>(stored.code)} && raster_.stored().header.palette.empty() &&
+        tally.id && *tally.id != coding_.ignore_index && !coding_.map.contains(stored)) {
+      all.push_back(
+          fmt::format("A label's no-data value is read as class {0}. To confirm that, set label_map: {{{0}: {0}}}; "
+                      "to ignore it, {{{0}: {1}}}.",
+                      stored.code, coding_.ignore_index));
+    }
+  }
+  return all;
+}
+
+cv::Mat LabelReader::next(int64_t rows, const cv::Mat& missing) {
   const cv::Mat stored = raster_.next(rows);
   cv::Mat ids(stored.size(), CV_16U);
-  for (int y = 0; y < stored.rows; ++y, ++row_) {
-    stored.depth() == CV_8U ? decode_row(stored.ptr(y), ids.ptr<uint16_t>(y))
-                            : decode_row(stored.ptr<uint16_t>(y), ids.ptr<uint16_t>(y));
-  }
+  const auto decode = stored.depth() == CV_8U    ? &LabelReader::decode_row<uint8_t>
+                      : stored.depth() == CV_16U ? &LabelReader::decode_row<uint16_t>
+                                                 : &LabelReader::decode_row<float>;
+  for (int y = 0; y < stored.rows; ++y, ++row_)
+    (this->*decode)(stored, y, missing.empty() ? nullptr : missing.ptr(y), ids.ptr<uint16_t>(y));
   if (!coding_.overlaps()) return ids;
   const cv::Mat classes = from_side_by_side(ids, coding_.planes);
   return coding_.adds_background ? with_background(classes, coding_.ignore_index) : classes;

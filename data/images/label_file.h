@@ -11,7 +11,7 @@ namespace dyseg {
 
 /// What a label file holds at a pixel: a grey value, a palette index, or a colour that is not grey.
 struct StoredLabel {
-  static constexpr uint32_t kColorFlag = 1 << 24;
+  static constexpr int64_t kColorFlag = int64_t{1} << 40;
   static StoredLabel of_color(uint32_t red, uint32_t green, uint32_t blue);
 
   bool is_color() const { return code >= kColorFlag; }
@@ -19,7 +19,7 @@ struct StoredLabel {
   std::string to_string() const;
   auto operator<=>(const StoredLabel&) const = default;
 
-  uint32_t code;
+  int64_t code;
 };
 
 struct LabelCoding {
@@ -33,6 +33,8 @@ struct LabelCoding {
   /// With overlapping classes, how many stand side by side in a file. Each then has the two values of `num_classes`.
   int planes = 0;
   bool adds_background = false;
+  bool in_alpha = false;
+  std::optional<double> threshold = {};  ///< Values from this on are read as 1, and others as 0.
 };
 
 /// "label_map: {0: 0, 15: 1}", for the distinct values of a data set. `ignore_index` keeps its meaning unless the
@@ -45,14 +47,20 @@ class LabelReader {
     std::optional<uint16_t> id;  ///< Empty if it is neither a class nor ignored.
     int64_t pixels;
     cv::Point first;
+    int64_t solid = 0;  ///< Pixels in runs that start below their like, which those of a smoothed edge seldom do.
   };
 
   LabelReader(const std::string& path, const LabelCoding& coding);
 
   const RasterReader& raster() const { return raster_; }
   Size2 size() const { return {raster_.size().height, raster_.size().width / std::max(coding_.planes, 1)}; }
-  /// 16-bit class ids, with 65535 where the file holds none; or overlapping classes.
-  cv::Mat next(int64_t rows);
+  /// 16-bit class ids, with 65535 where the file holds none; or overlapping classes. Where the image is `missing`, or
+  /// the label itself has no data, they are the ignore_index.
+  cv::Mat next(int64_t rows, const cv::Mat& missing = {});
+  int64_t missing_pixels() const { return missing_pixels_; }
+  bool has_transparency() const { return has_transparency_; }
+  /// What was left out so far, and how to use it.
+  std::vector<std::string> remarks() const;
   /// Of the rows so far. Past a few thousand distinct values, the rest count as the last.
   const std::map<StoredLabel, Tally>& census() const { return census_; }
   /// Throws DataFault if a pixel so far was neither a class nor ignored.
@@ -60,7 +68,11 @@ class LabelReader {
 
  private:
   template <class Sample>
-  void decode_row(const Sample* samples, uint16_t* ids);
+  void decode_row(const cv::Mat& stored, int y, const uint8_t* missing, uint16_t* ids);
+  /// Empty if the pixel has no data.
+  template <class Sample>
+  std::optional<StoredLabel> value_of(const Sample* pixel, int x);
+  uint16_t ignored_id() const;
   Tally& tally_of(StoredLabel stored, int x);
   std::optional<uint16_t> id_of(StoredLabel stored) const;
 
@@ -68,6 +80,8 @@ class LabelReader {
   const LabelCoding& coding_;
   int bands_, row_ = 0;
   std::map<StoredLabel, Tally> census_;
+  int64_t missing_pixels_ = 0;
+  bool has_transparency_ = false;
 };
 
 cv::Mat read_label(const std::string& path, const LabelCoding& coding = {});

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <set>
 
 #include <opencv2/core.hpp>
 
@@ -8,32 +9,41 @@
 namespace dyseg {
 namespace {
 
-enum class Format { Unknown, Png, Jpeg, Bmp, Tiff };
+enum class Format { Unknown, Png, Jpeg, Bmp, Tiff, Webp };
 
-Format format_by_extension(const std::string& path) {
-  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+std::string extension_of(const std::string& path) {
+  return lower_case(std::filesystem::path(path).extension().string());
+}
+
+Format format_to_write(const std::string& path) {
+  const std::string extension = extension_of(path);
   if (extension == ".png") return Format::Png;
   if (extension == ".jpg" || extension == ".jpeg") return Format::Jpeg;
   if (extension == ".bmp") return Format::Bmp;
   return extension == ".tif" || extension == ".tiff" ? Format::Tiff : Format::Unknown;
 }
 
-Format format_by_content(const std::string& path) {
-  const std::string head = InputFile(path).head(16);
+Format format_of_bytes(std::string_view bytes) {
+  const std::string_view head = bytes.substr(0, 16);
   if (head.starts_with("\x89PNG")) return Format::Png;
   if (head.starts_with("\xff\xd8")) return Format::Jpeg;
+  if (head.starts_with("RIFF") && head.find("WEBP") == 8) return Format::Webp;
   const bool is_binary = head.find('\0') != std::string::npos;  // A list of files may start with the same letters.
   if (is_binary && head.starts_with("BM")) return Format::Bmp;
   return is_binary && (head.starts_with("II") || head.starts_with("MM")) ? Format::Tiff : Format::Unknown;
 }
 
-std::unique_ptr<Decoder> open_decoder(const std::string& path) {
+Format format_by_content(const std::string& path) { return format_of_bytes(InputFile(path).head(16)); }
+
+std::unique_ptr<Decoder> open_decoder(const std::string& path, int64_t wanted_bands) {
   const Format format = format_by_content(path);
   if (format == Format::Png) return open_png(path);
   if (format == Format::Jpeg) return open_jpeg(path);
   if (format == Format::Bmp) return open_bmp(path);
-  if (format == Format::Tiff) return open_tiff(path);
-  throw Error(InputFile(path).size() == 0 ? "the file is empty" : "the file is not a PNG, JPEG, BMP or TIFF image");
+  if (format == Format::Tiff) return open_tiff(path, wanted_bands);
+  if (format == Format::Webp) return open_webp(path);
+  if (InputFile(path).size() == 0) throw Error("the file is empty");
+  throw Error("the file is not a {} image", kImageFormats);
 }
 
 /// Messages from the file system name the file already.
@@ -73,12 +83,21 @@ cv::Mat upright(cv::Mat pixels, int orientation) {
 
 }  // namespace
 
-bool has_image_extension(const std::string& path) { return format_by_extension(path) != Format::Unknown; }
+bool can_write_image(const std::string& path) { return format_to_write(path) != Format::Unknown; }
+
+bool has_image_extension(const std::string& path) {
+  return can_write_image(path) || std::set<std::string>{".webp", ".jfif", ".jpe", ".dib"}.contains(extension_of(path));
+}
+
+std::string extension_for(std::string_view bytes) {
+  constexpr const char* kByFormat[] = {"", ".png", ".jpg", ".bmp", ".tif", ".webp"};
+  return kByFormat[static_cast<int>(format_of_bytes(bytes))];
+}
 
 bool has_image_signature(const std::string& path) { return format_by_content(path) != Format::Unknown; }
 
-RasterReader::RasterReader(std::string path)
-    : path_(std::move(path)), decoder_(reading(path_, [&] { return open_decoder(path_); })) {}
+RasterReader::RasterReader(std::string path, int64_t wanted_bands)
+    : path_(std::move(path)), decoder_(reading(path_, [&] { return open_decoder(path_, wanted_bands); })) {}
 
 Size2 RasterReader::size() const {
   const cv::Size size = decoder_->header.size;
@@ -105,7 +124,7 @@ cv::Mat RasterReader::next(int64_t rows) {
 
 RasterWriter::RasterWriter(const std::string& path, const RasterHeader& header)
     : path_(path), depth_(CV_MAT_DEPTH(header.type)), file_(path) {
-  const Format format = format_by_extension(path);
+  const Format format = format_to_write(path);
   if (format == Format::Unknown) throw InputError("{}: the name must end in .png, .jpg, .bmp or .tif", path);
   const auto start = format == Format::Png    ? start_png
                      : format == Format::Jpeg ? start_jpeg
@@ -128,6 +147,17 @@ void RasterWriter::finish() {
 
 RasterHeader label_header(cv::Size size, const Palette& palette) {
   return palette.size() <= 256 ? RasterHeader{size, CV_8U, palette} : RasterHeader{size, CV_16U};
+}
+
+uint16_t no_data_id(int64_t classes) { return classes <= 255 ? 255 : 65535; }
+
+RasterHeader label_header_with_no_data(cv::Size size, const Palette& palette) {
+  const uint16_t id = no_data_id(std::ssize(palette));
+  Palette longer = palette;
+  longer.resize(size_t{id} + 1);
+  RasterHeader header = label_header(size, longer);
+  header.no_data = {static_cast<double>(id)};
+  return header;
 }
 
 }  // namespace dyseg

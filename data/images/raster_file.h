@@ -1,4 +1,4 @@
-// PNG, JPEG, BMP and TIFF files, told apart by content, and read and written in bands of rows.
+// Image files, told apart by content, and read and written in bands of rows.
 #pragma once
 
 #include <dyseg/data/images/codecs/codecs.h>
@@ -7,14 +7,19 @@
 
 namespace dyseg {
 
+constexpr const char* kImageFormats = "PNG, JPEG, BMP, TIFF or WebP";
+
 bool has_image_extension(const std::string& path);
+bool can_write_image(const std::string& path);
+/// ".png", or "" if the bytes are no image.
+std::string extension_for(std::string_view bytes);
 bool has_image_signature(const std::string& path);
 
 /// A file's samples, upright: its EXIF or TIFF orientation is applied. Failures are DataFaults.
 class RasterReader {
  public:
-  /// Reads only the header.
-  explicit RasterReader(std::string path);
+  /// Reads only the header. A TIFF's pages become bands if that makes `wanted_bands`.
+  explicit RasterReader(std::string path, int64_t wanted_bands = 0);
 
   const std::string& path() const { return path_; }
   const Decoder& stored() const { return *decoder_; }
@@ -49,5 +54,8 @@ class RasterWriter {
 
 /// For class ids: indexed, or 16-bit grey if the palette has over 256 colours.
 RasterHeader label_header(cv::Size size, const Palette& palette);
+/// What a mask holds where its image has no data.
+uint16_t no_data_id(int64_t classes);
+RasterHeader label_header_with_no_data(cv::Size size, const Palette& palette);
 
 }  // namespace dyseg

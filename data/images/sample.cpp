@@ -99,6 +99,12 @@ cv::Mat as_float(const cv::Mat& image) {
   return converted;
 }
 
+uint64_t hash_rows(uint64_t earlier, const cv::Mat& rows) {
+  for (int y = 0; y < rows.rows; ++y)
+    earlier = earlier * 1'000'003 + std::hash<std::string_view>()({rows.ptr<char>(y), rows.cols * rows.elemSize()});
+  return earlier;
+}
+
 Tensor stack_images(const std::vector<cv::Mat>& images) {
   const cv::Mat& first = images.at(0);
   const bool bytes = std::all_of(images.begin(), images.end(), [](const cv::Mat& m) { return m.depth() == CV_8U; });

@@ -23,6 +23,7 @@ struct Sample {
   std::vector<SizeChange> changes = {};
   bool fractions_matter = true;  ///< False while the next transform that reads values would truncate them anyway.
   std::optional<Size2> pending_size = {};  ///< A bilinear resize that is put off, because a crop may spare most of it.
+  bool deep = false;  ///< The file had more than bytes can hold, so nothing may cut its values down to those.
 
   /// With any pending resize.
   Size2 size() const { return pending_size.value_or(Size2(image.rows, image.cols)); }
@@ -39,6 +40,8 @@ inline cv::Rect to_cv(const Box& box) {
   return {{static_cast<int>(box.left), static_cast<int>(box.top)}, to_cv(box.size())};
 }
 cv::Mat as_float(const cv::Mat& image);
+/// Carries the hash of an image's earlier rows on.
+uint64_t hash_rows(uint64_t earlier, const cv::Mat& rows);
 
 /// [N, C, H, W] on the CPU, from images of one size: uint8 if they all are, else float.
 Tensor stack_images(const std::vector<cv::Mat>& images);

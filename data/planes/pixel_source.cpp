@@ -8,8 +8,8 @@ namespace dyseg {
 PixelSource::PixelSource(const cv::Mat& image)
     : size_(plane_of(image)), type_(image.type()), strip_rows_(image.rows), most_strips_(1), strips_{image} {}
 
-PixelSource::PixelSource(const std::string& path, int64_t channels, size_t window_bytes, std::string spill_dir)
-    : reader_(std::make_unique<ImageReader>(path, channels)),
+PixelSource::PixelSource(const std::string& path, const ImageCoding& coding, size_t window_bytes, std::string spill_dir)
+    : reader_(std::make_unique<ImageReader>(path, coding)),
       size_(reader_->size()),
       type_(reader_->type()),
       spill_dir_(std::move(spill_dir)) {
@@ -21,7 +21,7 @@ PixelSource::PixelSource(const std::string& path, int64_t channels, size_t windo
 void PixelSource::restart() {
   strips_.clear();
   first_strip_ = 0;
-  reader_ = std::make_unique<ImageReader>(reader_->raster().path(), CV_MAT_CN(type_));
+  reader_ = std::make_unique<ImageReader>(reader_->raster().path(), reader_->coding());
 }
 
 void PixelSource::spool_if_possible() {

@@ -12,7 +12,7 @@ namespace dyseg {
 class PixelSource {
  public:
   explicit PixelSource(const cv::Mat& image);
-  PixelSource(const std::string& path, int64_t channels, size_t window_bytes, std::string spill_dir);
+  PixelSource(const std::string& path, const ImageCoding& coding, size_t window_bytes, std::string spill_dir);
 
   Size2 size() const { return size_; }
   int type() const { return type_; }

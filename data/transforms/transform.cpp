@@ -56,7 +56,7 @@ void Transforms::apply_first(size_t count, Sample& sample, RandomKey key, Recolo
   for (auto step = steps_.begin(); step != steps_.begin() + static_cast<int64_t>(count); ++step) {
     const auto reader = std::find_if(step, steps_.end(), [](const auto& later) { return later->reads() != Nothing; });
     if (sample.pending_size && !(*step)->crops()) sample.settle();
-    sample.fractions_matter = reader == steps_.end() || (*reader)->reads() == Fractions;
+    sample.fractions_matter = sample.deep || reader == steps_.end() || (*reader)->reads() == Fractions;
     RandomStream random(key.derive(step - steps_.begin()));
     if (recoloring == Recoloring::Applied || !(*step)->recolors()) (*step)->apply(sample, random);
   }

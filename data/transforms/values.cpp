@@ -13,6 +13,10 @@ namespace {
 
 using enum Option::Type;
 
+cv::Mat copy_to_recolor(const Sample& sample) {
+  return sample.deep ? sample.image.clone() : truncate_to_bytes(sample.image);
+}
+
 class Normalize : public Transform {
  public:
   explicit Normalize(const Options& options)
@@ -91,7 +95,7 @@ class RandomDistort : public Transform {
   }
 
   void apply(Sample& sample, RandomStream& random) const override {
-    sample.image = truncate_to_bytes(sample.image);
+    sample.image = copy_to_recolor(sample);
     std::vector<Step> order = steps_;
     random.shuffle(order);
     for (const auto& [kind, range, probability] : order) {
@@ -121,10 +125,10 @@ class RandomBlur : public Transform {
     const double draw = random.uniform();
     const std::string kind = kind_ != "random" ? kind_ : draw < 0.3 ? "gaussian" : draw < 0.6 ? "median" : "blur";
     std::vector<cv::Mat> bands;  // OpenCV's median takes only some channel counts.
-    cv::split(truncate_to_bytes(sample.image), bands);
+    cv::split(copy_to_recolor(sample), bands);
     for (cv::Mat& band : bands) {
       if (kind == "gaussian") cv::GaussianBlur(band, band, {side, side}, 0);
-      if (kind == "median") cv::medianBlur(band, band, side);
+      if (kind == "median") cv::medianBlur(band, band, sample.deep ? std::min(side, 5) : side);  // Its limit on floats.
       if (kind == "blur") cv::blur(band, band, {side, side});
     }
     sample.image = cv::Mat();
@@ -152,7 +156,8 @@ class RandomNoise : public Transform {
     sample.image.convertTo(noisy, CV_32F);
     auto* values = noisy.ptr<float>();
     const auto count = static_cast<int64_t>(noisy.total()) * noisy.channels();
-    for (int64_t i = 0; i < count; ++i) values[i] = std::clamp(values[i] + deviation * key.normal(i), 0.0F, 255.0F);
+    const auto [least, most] = sample.deep ? std::pair(-FLT_MAX, FLT_MAX) : std::pair(0.0F, 255.0F);
+    for (int64_t i = 0; i < count; ++i) values[i] = std::clamp(values[i] + deviation * key.normal(i), least, most);
     sample.image = noisy;
   }
 
@@ -191,9 +196,9 @@ const Register<Transform, Normalize> kNormalize(
     "Normalize", "(x / 255 - mean) / std, in RGB order.",
     {Option("mean", Numbers, "one for all channels, or one for each").by_default(0.5),
      Option("std", Numbers, "one for all channels, or one for each").by_default(0.5).at_least(1e-9)});
-const Register<Transform, RandomDistort> kDistort("RandomDistort",
-                                                  "Changes colours, in a random order. It gives 8-bit pixels.",
-                                                  RandomDistort::options());
+const Register<Transform, RandomDistort> kDistort(
+    "RandomDistort", "Changes colours, in a random order. Of 8-bit files it gives 8-bit pixels.",
+    RandomDistort::options());
 
 }  // namespace
 }  // namespace dyseg

@@ -3,9 +3,9 @@
 #include <map>
 
 #include <dyseg/data/datasets/text_file.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/data/transforms/transform.h>
 #include <dyseg/engine/config/config.h>
-#include <dyseg/engine/config/yaml.h>
 #include <dyseg/framework/options.h>
 #include <dyseg/framework/plugin.h>
 #include <dyseg/framework/support/log.h>
@@ -41,7 +41,8 @@ void remove_markers(Value& value) {
 Value load_with_bases(const fs::path& path, std::vector<fs::path> chain, int& files_read) {
   if (++files_read > kMostFiles)
     throw InputError("{}: the config is made of more than {} files", chain.at(0).string(), kMostFiles);
-  Value own = parse_yaml(read_text(path, kMostFileBytes), {path, path.parent_path()}, LineNumbers::Shown);
+  Value own = parse_yaml(read_text(path, {.most_bytes = kMostFileBytes, .can_name_encoding = false}),
+                         {path, path.parent_path()}, LineNumbers::Shown);
   own.as_map();
   chain.push_back(path);
   const Value bases = own["_base_"];

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <dyseg/engine/config/yaml.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/framework/options.h>
 
 namespace dyseg {

@@ -1,6 +1,6 @@
 #include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/config/model_card.h>
-#include <dyseg/engine/config/yaml.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/text.h>
 #include <dyseg/models/model.h>
@@ -24,6 +24,8 @@ DatasetFacts dataset_facts(const Config& config) {
     require_agreement(val_config, "num_classes", train.num_classes, "train_dataset");
     if (val.channels != train.channels)
       val_config.fail("img_channels is {} here, but {} for train_dataset", val.channels, train.channels);
+    if (val.range != train.range)
+      val_config.fail("value_range is {} here, but {} for train_dataset", val.range.to_json(), train.range.to_json());
     if (train.class_names.empty()) train.class_names = val.class_names;
   }
   return train;
@@ -64,7 +66,8 @@ ModelCard ModelCard::from_config(const Config& config) {
                                ? Transforms(config["train_dataset"]["transforms"]).evaluation_part()
                                : config["val_dataset"]["transforms"];
   Transforms(transforms).require_fit_for_evaluation();
-  return {spelt_out(SegmentationModel::kKind, model, implied), transforms, config["test_config"], facts.class_names};
+  return {spelt_out(SegmentationModel::kKind, model, implied), transforms, config["test_config"], facts.class_names,
+          facts.range};
 }
 
 bool ModelCard::is_in(const Metadata& metadata, const std::string& path) {
@@ -82,6 +85,10 @@ ModelCard ModelCard::from_metadata(const Metadata& metadata, const std::string& 
                  {}};
   const Value names = parse_entry(metadata, "class_names", path);
   for (const Value& name : names.as_list()) card.class_names.push_back(name.as_text());
+  if (metadata.contains("value_range")) {
+    const Value bands = parse_entry(metadata, "value_range", path);
+    card.range = ValueRange(bands, std::ssize(bands.as_list()));
+  }
   return card;
 }
 
@@ -89,12 +96,14 @@ Metadata ModelCard::to_metadata() const {
   std::vector<std::string> names;
   names.reserve(class_names.size());
   for (const std::string& name : class_names) names.push_back(json_quoted(name));
-  return {{"format", kFormat},
-          {"format_version", std::to_string(kFormatVersion)},
-          {"model", model.to_json()},
-          {"transforms", transforms.to_json()},
-          {"test_config", test_config.to_json()},
-          {"class_names", "[" + join(names) + "]"}};
+  Metadata metadata{{"format", kFormat},
+                    {"format_version", std::to_string(range.empty() ? 1 : kFormatVersion)},
+                    {"model", model.to_json()},
+                    {"transforms", transforms.to_json()},
+                    {"test_config", test_config.to_json()},
+                    {"class_names", "[" + join(names) + "]"}};
+  if (!range.empty()) metadata["value_range"] = range.to_json();
+  return metadata;
 }
 
 void check_format(const Metadata& metadata, const std::string& format, int newest_version, const std::string& path) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/data/images/value_range.h>
 #include <dyseg/engine/config/config.h>
 #include <dyseg/framework/weights/weight_files.h>
 
@@ -10,7 +11,7 @@ namespace dyseg {
 
 /// All that running a model takes besides its weights. A model file carries it, so `infer` needs no config.
 struct ModelCard {
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;  ///< A card without a range is written as 1, which older releases read.
 
   static ModelCard from_config(const Config& config);
   /// Whether dyseg wrote the file. Throws InputError if it did so in a format that this version cannot read.
@@ -22,6 +23,7 @@ struct ModelCard {
   Value transforms;
   Value test_config;
   std::vector<std::string> class_names;  ///< One per class; their numbers, if the data set names none.
+  ValueRange range = {};
 };
 
 /// Throws InputError unless `metadata` says that the file is of `format`, in a version up to `newest_version`.

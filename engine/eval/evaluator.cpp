@@ -40,13 +40,14 @@ class Scorer : public Receiver {
         curves_(ranked_classes, dataset.facts().ignore_index),
         preview_(size, device),
         share_(share) {
-    if (whole_label_.empty()) reader_.emplace(dataset.open_label(index, size));
+    if (whole_label_.empty()) files_.emplace(dataset.open_image(index), dataset.open_label(index, size));
   }
 
   bool wants_logits() const override { return overlapping_ || ranks_; }
 
   void start_band(const Box& band) override {
-    label_ = reader_ ? reader_->next(band.height) : whole_label_(to_cv(band));
+    label_ =
+        files_ ? files_->second.next(band.height, files_->first.next_missing(band.height)) : whole_label_(to_cv(band));
   }
 
   void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
@@ -66,7 +67,7 @@ class Scorer : public Receiver {
   void finish_band(const Box& band, PixelSource& pixels) override { preview_.add_pixels(band, pixels); }
 
   void finish() override {
-    if (reader_) reader_->require_valid();
+    if (files_) files_->second.require_valid();
     share_.curves.add(curves_);
     share_.worst.offer(dataset_, index_, share_.confusion.add(counts_), preview_);
   }
@@ -75,7 +76,7 @@ class Scorer : public Receiver {
   const Dataset& dataset_;
   int64_t index_;
   cv::Mat whole_label_, label_;
-  std::optional<LabelReader> reader_;
+  std::optional<std::pair<ImageReader, LabelReader>> files_;
   bool overlapping_, ranks_;
   PixelCounts counts_;
   RocCurves curves_;
@@ -93,7 +94,7 @@ Evaluator::Evaluator(const Model& model, std::shared_ptr<const Dataset> dataset,
       ranked_classes_(options.auc_roc ? dataset_->facts().num_classes : 0),
       segmenter_(model, options) {
   for (int64_t i = 0; i < dataset_->size(); ++i) {
-    ImageFacts facts(ImageReader(dataset_->files(i).image, dataset_->facts().channels));
+    ImageFacts facts(dataset_->open_image(i));
     facts.decoder_bytes += dataset_->open_label(i, facts.size).raster().working_bytes();
     images_.push_back({dataset_->files(i).image, facts});
   }
@@ -132,8 +133,7 @@ EvaluationShare Evaluator::count_own_share() {
   const HostReservation reservation(ahead_bytes + counting.host);
   Prefetcher<Sample> decoded(0, share, workers_, [&](int64_t i) -> Sample {
     if (ahead_bytes == 0 || !is_small(images_[index_of(i)].facts)) return {};
-    const FilePair& files = dataset_->files(index_of(i));
-    return {read_image(files.image, dataset_->facts().channels), read_label(files.label, dataset_->facts().coding)};
+    return dataset_->read_whole(index_of(i));
   });
 
   EvaluationShare seen{{model_.card.class_names, dataset_->facts().ignore_index},

@@ -30,6 +30,8 @@ struct Metrics {
       confusion;  ///< Of the paired classes: a row per label, a column per prediction. Empty if classes overlap.
   std::optional<double> auc_roc;
 
+  /// Unlike `miou`, it does not count a class that is only predicted.
+  double miou_of_labelled() const;
   /// PaddleSeg's [EVAL] lines, then a table by class.
   void log() const;
   /// One JSON object.

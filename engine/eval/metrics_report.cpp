@@ -35,6 +35,13 @@ std::string as_table(const std::vector<ClassMetrics>& classes) {
 
 }  // namespace
 
+double Metrics::miou_of_labelled() const {
+  double total = 0;
+  for (const ClassMetrics& c : classes) total += c.iou;
+  return total / static_cast<double>(
+                     std::ranges::count_if(classes, [](const ClassMetrics& c) { return c.labelled_pixels > 0; }));
+}
+
 void Metrics::log() const {
   log_info("[EVAL] #Images: {} mIoU: {:.4f} Acc: {:.4f} Kappa: {:.4f} Dice: {:.4f}{}", images, miou, accuracy, kappa,
            dice, auc_roc ? fmt::format(" Auc_roc: {:.4f}", *auc_roc) : "");
@@ -42,6 +49,8 @@ void Metrics::log() const {
   log_info("[EVAL] Class Precision: \n{}", as_array(classes, &ClassMetrics::precision));
   log_info("[EVAL] Class Recall: \n{}", as_array(classes, &ClassMetrics::recall));
   log_info("[EVAL] By class:{}", as_table(classes));
+  if (std::ranges::any_of(classes, [](const ClassMetrics& c) { return c.labelled_pixels == 0; }))
+    log_info("[EVAL] Mean IoU of the classes that have labels: {:.4f}", miou_of_labelled());
   if (const auto absent = std::count_if(classes.begin(), classes.end(), [](const auto& c) { return !c.present; })) {
     log_info("[EVAL] Left out of the means, as neither labelled nor predicted: {} of {} classes.", absent,
              classes.size());
@@ -49,7 +58,8 @@ void Metrics::log() const {
 }
 
 std::string Metrics::to_json(int indent) const {
-  Json json{{"images", images}, {"miou", miou}, {"acc", accuracy}, {"kappa", kappa}, {"dice", dice}};
+  Json json{{"images", images}, {"miou", miou}, {"acc", accuracy},
+            {"kappa", kappa},   {"dice", dice}, {"miou_labelled", miou_of_labelled()}};
   if (auc_roc) json["auc_roc"] = *auc_roc;
   for (const ClassMetrics& c : classes) {
     const auto score = [&](double value) { return c.present ? Json(value) : Json(); };

@@ -90,7 +90,9 @@ void ImagePlan::reserve(size_t bytes) {
 Shape image_shape(const Model& model, Size2 size) { return {1, model.twin->in_channels(), size.height, size.width}; }
 
 ImageFacts::ImageFacts(const ImageReader& reader)
-    : size(reader.size()), type(reader.type()), decoder_bytes(reader.raster().working_bytes()) {}
+    : size(reader.size()), type(reader.type()), decoder_bytes(reader.raster().working_bytes()) {
+  if (reader.may_lack_data()) decoder_bytes *= 2;  // A second reader finds those pixels.
+}
 
 std::string ImagePlan::describe() const {
   const std::string size = fmt::format("{} x {}", windows.size.width, windows.size.height);

@@ -125,9 +125,9 @@ Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& ch
 
 void Segmenter::run(const ImageJob& image, const ImagePlan& plan, Receiver& receiver) {
   const NoGrad no_grad;
-  const int64_t channels = CV_MAT_CN(image.facts.type);
-  Sample sample{image.pixels.empty() && plan.window_bytes == 0 ? read_image(image.path, channels) : image.pixels};
-  PixelSource pixels = sample.image.empty() ? PixelSource(image.path, channels, plan.window_bytes, options_.spill_dir)
+  const ImageCoding coding{CV_MAT_CN(image.facts.type), model_.card.range};
+  Sample sample{image.pixels.empty() && plan.window_bytes == 0 ? read_image(image.path, coding) : image.pixels};
+  PixelSource pixels = sample.image.empty() ? PixelSource(image.path, coding, plan.window_bytes, options_.spill_dir)
                                             : PixelSource(sample.image);
   std::optional<PixelSource> transformed;
   auto input = transforms_.apply_lazily(field_of(pixels, model_.device), sample.changes);

@@ -15,6 +15,6 @@ struct InferInput {
 };
 
 /// Expands images, folders (with all below them but earlier results) and list files. No two inputs share a name.
-std::vector<InferInput> find_infer_inputs(const std::vector<std::string>& sources);
+std::vector<InferInput> find_infer_inputs(const std::vector<std::string>& sources, const std::string& encoding = "");
 
 }  // namespace dyseg

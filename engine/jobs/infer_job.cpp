@@ -4,6 +4,7 @@
 #include <opencv2/core.hpp>
 
 #include <dyseg/data/images/overlapping.h>
+#include <dyseg/data/images/remarks.h>
 #include <dyseg/engine/infer/npy_file.h>
 #include <dyseg/engine/infer/segmenter.h>
 #include <dyseg/engine/jobs/infer_job.h>
@@ -29,27 +30,45 @@ Palette palette_of(const std::vector<double>& custom, int64_t classes) {
   return palette;
 }
 
+/// What the images themselves give cause to warn of.
+struct Findings {
+  Remarks remarks;
+  ScaleUse scale_use;
+};
+
 class ResultWriter : public Receiver {
  public:
-  /// `areas` is empty, or gets each class's pixels and then the image's.
-  ResultWriter(const InferInput& input, const InferOutputs& outputs, const Palette& palette, bool overlapping,
-               std::span<int64_t> areas)
-      : palette_(palette), overlapping_(overlapping), areas_(areas) {
+  /// `areas` is empty, or gets each class's pixels and then all that have data.
+  ResultWriter(const InferInput& input, const ImageCoding& coding, const InferOutputs& outputs, const Palette& palette,
+               bool overlapping, std::span<int64_t> areas, Findings& findings)
+      : image_(input.path, coding),
+        findings_(findings),
+        no_data_(no_data_id(overlapping ? 2 : std::ssize(palette))),
+        palette_(palette),
+        overlapping_(overlapping),
+        areas_(areas) {
     const auto classes = static_cast<int>(palette.size());
     std::ranges::fill(areas_, 0);
-    const RasterReader original(input.path);
+    const RasterReader& original = image_.raster();
     const cv::Size size = to_cv(original.size());
     // The tags describe the pixels as they are stored.
     const Georeference place =
         original.stored().orientation == 1 ? original.stored().header.georeference : Georeference();
     const std::string mask_stem = fmt::format("{}/{}/{}", outputs.save_dir, kMaskFolder, input.mask_stem);
-    RasterHeader mask = label_header(size, palette_);
+    const auto header_for = image_.may_lack_data() ? label_header_with_no_data : label_header;
+    RasterHeader mask = header_for(size, palette_);
     mask.georeference = place;
     const Palette no_and_yes = grey_ramp(1, false);
-    mask_.emplace(mask_stem + ".png",
-                  overlapping ? label_header({size.width * classes, size.height}, no_and_yes) : mask);
+    mask_.emplace(mask_stem + ".png", overlapping ? header_for({size.width * classes, size.height}, no_and_yes) : mask);
     if (!place.empty())
-      placed_mask_.emplace(mask_stem + ".tif", overlapping ? RasterHeader{size, CV_8UC(classes), {}, place} : mask);
+      placed_mask_.emplace(
+          mask_stem + ".tif",
+          overlapping ? RasterHeader{size,
+                                     CV_8UC(classes),
+                                     {},
+                                     place,
+                                     image_.may_lack_data() ? std::vector<double>(1, no_data_) : std::vector<double>()}
+                      : mask);
     overlay_.emplace(fmt::format("{}/{}/{}", outputs.save_dir, kOverlayFolder, input.overlay_name),
                      RasterHeader{size, CV_8UC3, {}, place});
     const auto array_in = [&](const char* folder) {
@@ -73,10 +92,14 @@ class ResultWriter : public Receiver {
   }
 
   void finish_band(const Box& band, PixelSource& pixels) override {
+    const cv::Mat missing = image_.next_missing(band.height);
+    if (!missing.empty()) mark_missing(ids_, missing, no_data_);
     if (!areas_.empty()) count_areas();
     if (mask_) mask_->write(overlapping_ ? side_by_side(ids_) : ids_);
     if (placed_mask_) placed_mask_->write(ids_);
-    if (overlay_) overlay_->write(overlay(pixels.read(band), overlapping_ ? topmost_class(ids_) : ids_, palette_));
+    const cv::Mat values = pixels.read(band);
+    findings_.scale_use.add(values, missing);
+    if (overlay_) overlay_->write(overlay(values, overlapping_ ? topmost_class(ids_) : ids_, palette_));
   }
 
   void finish() override {
@@ -85,16 +108,22 @@ class ResultWriter : public Receiver {
     if (overlay_) overlay_->finish();
     if (logits_) logits_->finish();
     if (probabilities_) probabilities_->finish();
+    findings_.remarks.add(image_.remarks(), image_.raster().path());
   }
 
  private:
   void count_areas() const {
     const auto* ids = ids_.ptr<uint16_t>();
-    for (size_t i = 0; i < ids_.total() * ids_.channels(); ++i)
+    for (size_t i = 0; i < ids_.total() * ids_.channels(); ++i) {
+      if (ids[i] == no_data_) continue;
       areas_[overlapping_ ? i % palette_.size() : ids[i]] += overlapping_ ? ids[i] : 1;
-    areas_.back() += static_cast<int64_t>(ids_.total());
+      areas_.back() += !overlapping_ || i % palette_.size() == 0 ? 1 : 0;
+    }
   }
 
+  ImageReader image_;
+  Findings& findings_;
+  uint16_t no_data_;
   const Palette& palette_;
   bool overlapping_;
   std::optional<RasterWriter> mask_, placed_mask_, overlay_;
@@ -126,6 +155,8 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
                  const InferOutputs& outputs) {
   const int64_t classes = model.network->num_classes();
   const Palette palette = palette_of(outputs.custom_color, classes);
+  const ImageCoding coding{model.network->in_channels(), model.card.range};
+  Findings findings;
   std::vector<int64_t> failed(inputs.size());
   const auto attempt = [&](size_t index, const std::function<void()>& action) {
     try {
@@ -141,7 +172,7 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
   std::vector<size_t> indices;
   for (size_t i = rank(); i < inputs.size(); i += rank_count()) {
     attempt(i, [&] {
-      images.push_back({inputs[i].path, ImageFacts(ImageReader(inputs[i].path, model.network->in_channels()))});
+      images.push_back({inputs[i].path, ImageFacts(ImageReader(inputs[i].path, coding))});
       indices.push_back(i);
     });
   }
@@ -159,8 +190,8 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     const auto areas_of = [&](size_t index) { return std::span(areas).subspan((index - first) * counted, counted); };
     for (; own < images.size() && indices[own] < first + count; ++own) {
       const auto make_writer = [&] {
-        return std::make_unique<ResultWriter>(inputs[indices[own]], outputs, palette, options.use_multilabel,
-                                              areas_of(indices[own]));
+        return std::make_unique<ResultWriter>(inputs[indices[own]], coding, outputs, palette, options.use_multilabel,
+                                              areas_of(indices[own]), findings);
       };
       attempt(indices[own], [&] { segmenter.segment(images[own], make_writer); });
       progress.update(static_cast<int64_t>(own) + 1);
@@ -173,6 +204,8 @@ void infer_files(const Model& model, const std::vector<InferInput>& inputs, cons
     }
   }
   if (table) table->finish();
+  findings.remarks.log();
+  if (const auto misfit = findings.scale_use.misfit(coding.range)) log_line(LogLevel::OwnWarning, *misfit);
   const std::vector<std::string> names = paths_of_failures(inputs, failed);
   log_info("Segmented {0} of {1} images. Masks are in {2}/{3}, overlays in {2}/{4}.", inputs.size() - names.size(),
            inputs.size(), outputs.save_dir, kMaskFolder, kOverlayFolder);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace dyseg {
@@ -10,9 +11,12 @@ struct InitOptions {
   std::string images = {}, masks = {};  ///< By default, folders with the usual names inside `folder`.
   int64_t val_percent = 20;
   int64_t seed = 0;
+  std::optional<double> threshold = {};
+  std::string encoding = {};
 };
 
-/// Pairs images and masks by name, splits them, and writes train.txt, val.txt and config.yml into the folder.
+/// Pairs images and masks by name, splits them, and writes train.txt, val.txt, config.yml and perhaps test.txt into the
+/// folder.
 void init_job(const InitOptions& options);
 
 }  // namespace dyseg

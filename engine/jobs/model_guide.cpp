@@ -1,4 +1,4 @@
-#include <dyseg/engine/config/yaml.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/infer/forward_pass.h>
 #include <dyseg/engine/jobs/model_guide.h>
 #include <dyseg/engine/support/progress.h>

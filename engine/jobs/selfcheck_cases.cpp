@@ -1,4 +1,4 @@
-#include <dyseg/engine/config/yaml.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/infer/forward_pass.h>
 #include <dyseg/engine/jobs/selfcheck.h>
 #include <dyseg/engine/train/trainee.h>

@@ -15,13 +15,16 @@
 namespace dyseg {
 namespace {
 
+Tensor normalized(const Tensor& x, const Normalization& by) {
+  return normalize_pixels(x, from_vector({x.size(1)}, by.mean, x.device()),
+                          from_vector({x.size(1)}, by.deviation, x.device()));
+}
+
 Tensor transformed(const Tensor& x, const Value& config) {
   if (config["type"].as_text() == kAddsBackground) return x;
   const Transforms transform(Value::list({config}));
   const int64_t channels = x.size(1);
-  if (const auto by = transform.final_normalization(channels))
-    return normalize_pixels(x, from_vector({channels}, by->mean, x.device()),
-                            from_vector({channels}, by->deviation, x.device()));
+  if (const auto by = transform.final_normalization(channels)) return normalized(x, *by);
   const bool keeps_ratio = !config["keep_ratio"].is_null() && config["keep_ratio"].as_boolean();
   const bool bilinear = config["interp"].is_null() || config["interp"].as_text() == "LINEAR";
   if (config["type"].as_text() == "Resize" && !keeps_ratio && bilinear)
@@ -32,8 +35,18 @@ Tensor transformed(const Tensor& x, const Value& config) {
       config["type"].as_text());
 }
 
+/// As (x / 255 - mean) / deviation, for which there is an op.
+Tensor scaled(const Tensor& x, const ValueRange& range) {
+  Normalization by;
+  for (size_t c = 0; c < range.low.size(); ++c) {
+    by.mean.push_back(static_cast<float>(range.low[c] / 255));
+    by.deviation.push_back(static_cast<float>((range.high[c] - range.low[c]) / 255 / 255));
+  }
+  return normalized(x, by);
+}
+
 Tensor logits_of(const SegmentationModel& network, const ModelCard& card, const Tensor& image) {
-  Tensor x = image;
+  Tensor x = card.range.empty() ? image : scaled(image, card.range);
   std::vector<Tensor> before_resizing;
   for (const Value& config : card.transforms.as_list()) {
     if (config["type"].as_text() == "Resize") before_resizing.push_back(x);

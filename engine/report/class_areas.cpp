@@ -30,7 +30,7 @@ ClassAreas::ClassAreas(const std::string& path, std::vector<std::string> class_n
 void ClassAreas::add(const std::string& image, std::span<const int64_t> pixels, int64_t total) {
   for (size_t id = 0; id < pixels.size(); ++id) {
     file_.write(fmt::format("{},{},{},{},{:.6f}\r\n", text_cell(image), id, text_cell(class_names_[id]), pixels[id],
-                            static_cast<double>(pixels[id]) / static_cast<double>(total)));
+                            static_cast<double>(pixels[id]) / std::max(static_cast<double>(total), 1.0)));
   }
 }
 

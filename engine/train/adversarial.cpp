@@ -1,5 +1,5 @@
 // Hung et al., "Adversarial Learning for Semi-Supervised Semantic Segmentation" (2018).
-#include <dyseg/engine/config/yaml.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/train/method.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/segmenters/discriminator.h>

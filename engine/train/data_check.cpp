@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <dyseg/data/datasets/class_table.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/framework/backend/memory_limit.h>
@@ -27,8 +28,8 @@ std::string describe_sizes(const Survey& survey) {
 
 std::string class_table(const CheckedSet& set) {
   const Survey& survey = set.survey;
-  const auto total = static_cast<double>(
-      std::accumulate(survey.class_pixels.begin(), survey.class_pixels.end(), survey.ignored_pixels));
+  const auto total = static_cast<double>(std::accumulate(survey.class_pixels.begin(), survey.class_pixels.end(),
+                                                         survey.ignored_pixels + survey.missing_pixels));
   size_t width = 9;
   for (const std::string& name : set.dataset->facts().class_names) width = std::max(width, name.size());
   const auto row = [&](const std::string& name, int64_t pixels, const std::string& images) {
@@ -38,7 +39,16 @@ std::string class_table(const CheckedSet& set) {
   std::string table = fmt::format("\n  {:<{}}  {:>14}  {:>7}  {:>7}", "class", width, "pixels", "share", "images");
   for (size_t id = 0; id < survey.class_pixels.size(); ++id)
     table += row(class_name(*set.dataset, id), survey.class_pixels[id], std::to_string(survey.class_images[id]));
+  if (survey.missing_pixels > 0) table += row("(no data)", survey.missing_pixels, "");
   return table + row("(ignored)", survey.ignored_pixels, "");
+}
+
+std::vector<std::string> warnings_of(const CheckedSet& set) {
+  std::vector<std::string> warnings = set.dataset->warnings();
+  std::ranges::copy(set.survey.remarks.warnings(), std::back_inserter(warnings));
+  if (const auto misfit = set.survey.scale_use.misfit(set.dataset->facts().range))
+    warnings.push_back(fmt::format("{}: {}", set.key, *misfit));
+  return warnings;
 }
 
 }  // namespace
@@ -74,6 +84,11 @@ const CheckedSet& DataCheck::operator[](const std::string& key) const {
 
 std::vector<std::string> DataCheck::warnings() const {
   std::vector<std::string> warnings;
+  for (const CheckedSet& set : sets_) {
+    for (const std::string& warning : warnings_of(set)) {
+      if (std::ranges::find(warnings, warning) == warnings.end()) warnings.push_back(warning);
+    }
+  }
   if (sets_.empty() || sets_[0].key != kTrainSet) return warnings;
   const auto& [key, dataset, survey] = sets_[0];
   std::vector<std::string> unseen;
@@ -84,6 +99,10 @@ std::vector<std::string> DataCheck::warnings() const {
   if (!unseen.empty())
     warnings.push_back(fmt::format("No training pixel has class {}. Is num_classes right?", join(unseen, 10)));
   const CheckedSet& scored = sets_.back();
+  if (const auto warning =
+          class_disagreement(dataset->facts().class_names, key, scored.dataset->facts().class_names, scored.key);
+      warning && scored.key == kValSet)
+    warnings.push_back(*warning);
   for (auto trained = sets_.begin(); scored.key == kValSet && trained + 1 != sets_.end(); ++trained) {
     std::vector<std::string> shared;
     for (const auto& [content, index] : scored.survey.index_by_content) {
@@ -138,6 +157,7 @@ std::string DataCheck::to_json() const {
                  {"class_pixels", survey.class_pixels},
                  {"class_images", survey.class_images},
                  {"ignored_pixels", survey.ignored_pixels},
+                 {"no_data_pixels", survey.missing_pixels},
                  {"suggested_weights", survey.class_weights()},
                  {"sizes", Json::array()}};
     for (const auto& [size, count] : survey.sizes)

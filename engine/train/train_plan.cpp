@@ -80,7 +80,8 @@ class TrainPlanner {
       const auto bounds = set.transforms.bounds(size, channels(), planes);
       if (bounds.size.area() > feed.crop.area()) feed.crop = bounds.size;
       feed.loading_bytes = std::max(feed.loading_bytes, set.survey.largest_read_bytes + bounds.bytes);
-      feed.pixel_bytes = channels() * bounds.sample_bytes * (stream.strong ? 2 : 1) + planes * sizeof(int32_t);
+      const size_t sample_bytes = set.survey.scale_use.samples > 0 ? sizeof(float) : bounds.sample_bytes;
+      feed.pixel_bytes = channels() * sample_bytes * (stream.strong ? 2 : 1) + planes * sizeof(int32_t);
     }
     return feed;
   }

@@ -1,7 +1,7 @@
 // FixMatch (Sohn et al., 2020) for segmentation, with the CutMix and the defaults of UniMatch (Yang et al., 2023).
 #include <cmath>
 
-#include <dyseg/engine/config/yaml.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/train/method.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/registry.h>

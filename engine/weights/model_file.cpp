@@ -2,6 +2,7 @@
 #include <optional>
 #include <tuple>
 
+#include <dyseg/data/datasets/class_table.h>
 #include <dyseg/engine/weights/model_file.h>
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/backend/memory_limit.h>
@@ -47,12 +48,23 @@ void load_file_content(Model& model, WeightFile file, const std::string& path) {
   if (!describes_model) model.network->adapt_stored(file.tensors);
   load_strictly(*model.network, std::move(file.tensors), model.device, path);
   if (!describes_model) return;
-  const std::string trained_as = ModelCard::from_metadata(file.metadata, path).model.to_json();
+  const ModelCard stored = ModelCard::from_metadata(file.metadata, path);
+  warn_of_other_data(stored, model.card, path);
+  const std::string trained_as = stored.model.to_json();
   if (trained_as != model.card.model.to_json())
     log_warning("{} was trained with other model options: {}", path, trained_as);
 }
 
 }  // namespace
+
+void warn_of_other_data(const ModelCard& stored, const ModelCard& wanted, const std::string& path) {
+  if (stored.range != wanted.range)
+    log_warning("{} was trained with value_range {}, but the config has {}.", path, stored.range.to_json(),
+                wanted.range.to_json());
+  if (stored.class_names.size() != wanted.class_names.size()) return;  // Then its classifier is not used.
+  if (const auto warning = class_disagreement(stored.class_names, path, wanted.class_names, "the config's data"))
+    log_warning("{}", *warning);
+}
 
 Model::Model(ModelCard description, Device where)
     : card(std::move(description)), network(build<SegmentationModel>(card.model)), twin(network), device(where) {

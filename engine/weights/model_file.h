@@ -32,6 +32,9 @@ std::vector<std::pair<Tensor, Tensor>> paired_weights(const Module& twin, const 
 /// neither, the save_dirs inside it are searched.
 std::string find_model_file(const std::string& given);
 
+/// If the card in the file at `path` means other things by its classes or by an image's values.
+void warn_of_other_data(const ModelCard& stored, const ModelCard& wanted, const std::string& path);
+
 void save_model(const Model& model, const std::string& path);
 /// Strictly, into a model that is built already. Warns if the file describes another one with the same tensors.
 void load_weights(Model& model, const std::string& path);

@@ -60,7 +60,7 @@ void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::s
   const std::string expects =
       fmt::format("mean [{}] and std [{}]", fmt::join(expected.mean, ", "), fmt::join(expected.deviation, ", "));
   if (!fed) return log_warning("The pretrained weights expect {}. End the transforms with Normalize.", expects);
-  if (*fed == expected || (fed->mean.size() != 1 && fed->mean.size() != 3)) return;
+  if (*fed == expected) return;
   NamedTensors on_rgb = own;
   for (const char* first : {"conv1._conv.weight", "conv1_1._conv.weight"}) {
     if (own.contains(first)) on_rgb[first] = empty(own.at(first).shape().with(1, 3), Device::meta());
@@ -71,14 +71,16 @@ void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::s
            expects);
 }
 
-void load_whole_model(SegmentationModel& model, const std::string& path, const std::string& type, Device device) {
-  NamedTensors stored = read_weights(path).tensors;
+void load_whole_model(const Model& whole, const std::string& path, const std::string& type) {
+  auto [stored, metadata] = read_weights(path);
+  if (ModelCard::is_in(metadata, path)) warn_of_other_data(ModelCard::from_metadata(metadata, path), whole.card, path);
+  SegmentationModel& model = *whole.network;
   model.adapt_stored(stored);
   NamedTensors own = model.state();
   const size_t total = own.size();
   const auto classifiers = model.classifiers();
   std::vector<std::string> fresh;
-  std::erase_if(own, [&](const auto& entry) {
+  std::erase_if(own, [&, &stored = stored](const auto& entry) {
     const std::string& name = entry.first;
     const bool classifies = std::any_of(classifiers.begin(), classifiers.end(),
                                         [&](const auto& layer) { return name.starts_with(layer + "."); });
@@ -87,8 +89,9 @@ void load_whole_model(SegmentationModel& model, const std::string& path, const s
     fresh.push_back(name);
     return true;
   });
+  spread_over_bands(stored, own);
   require_fit(own, stored, path);
-  model.load(std::move(stored), device);
+  model.load(std::move(stored), whole.device);
   log_loaded(own.size(), total, type);
   if (!fresh.empty()) log_info("{} has another classifier, so these start afresh: {}.", path, join(fresh));
 }
@@ -108,6 +111,7 @@ void load_backbone(Module& module, const std::string& prefix, const std::string&
       shortcut->second.size(0) == shortcut->second.size(1))
     add_identity_unit(stored, "bb_0_0.short", shortcut->second.size(0));
   if (from_timm) adapt_to_images(stored, own, path, fed);
+  spread_over_bands(stored, own);
   require_fit(own, stored, path);
   NamedTensors prefixed;
   for (auto& [name, tensor] : stored) prefixed.emplace(prefix + name, std::exchange(tensor, {}));
@@ -126,7 +130,7 @@ void Pretrained::load_into(const Model& model, const std::optional<Normalization
   if (!backbone_file_.empty())
     load_backbone(*model.network, "backbone.", backbone_file_, config_["backbone"]["type"].as_text(), fed,
                   model.device);
-  if (!model_file_.empty()) load_whole_model(*model.network, model_file_, config_["type"].as_text(), model.device);
+  if (!model_file_.empty()) load_whole_model(model, model_file_, config_["type"].as_text());
 }
 
 }  // namespace dyseg

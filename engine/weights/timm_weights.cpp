@@ -3,8 +3,9 @@
 #include <map>
 
 #include <dyseg/data/datasets/text_file.h>
-#include <dyseg/engine/config/yaml.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/weights/timm_weights.h>
+#include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/options.h>
 #include <dyseg/framework/support/text.h>
 
@@ -53,7 +54,8 @@ Normalization timm_normalization(const std::string& path) {
   Normalization expected{{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
   const std::string beside = std::filesystem::path(path).replace_filename("config.json");
   if (!std::filesystem::exists(beside)) return expected;
-  const Value config = parse_yaml(read_text(beside, 1 << 20), {beside, ""}, LineNumbers::Shown);
+  const Value config = parse_yaml(read_text(beside, {.most_bytes = 1 << 20, .can_name_encoding = false}), {beside, ""},
+                                  LineNumbers::Shown);
   for (const auto& [key, values] : {std::pair("mean", &expected.mean), {"std", &expected.deviation}}) {
     const Value& given = config["pretrained_cfg"][key];
     if (given.is_null()) continue;
@@ -76,9 +78,12 @@ void adapt_first_layer(NamedTensors& backbone, const Normalization& expected, co
   for (int64_t i = 0; i < weight.count(); ++i) {
     const int64_t filter = i / taps / 3;
     const int64_t c = i / taps % 3;
-    const int64_t source = c % channels;
-    after[(filter * channels + source) * taps + i % taps] += before[i] * fed.deviation[source] / expected.deviation[c];
-    means[filter] -= before[i] * (fed.mean[source] - expected.mean[c]) / expected.deviation[c];
+    const std::vector<int64_t> sharing = bands_for_color(c, channels);
+    const float share = before[i] / static_cast<float>(sharing.size());
+    for (const int64_t band : sharing) {
+      after[(filter * channels + band) * taps + i % taps] += share * fed.deviation[band] / expected.deviation[c];
+      means[filter] -= share * (fed.mean[band] - expected.mean[c]) / expected.deviation[c];
+    }
   }
   weight = from_vector(weight.shape().with(1, channels), after);
   running_mean = from_vector(running_mean.shape(), means);

@@ -1,4 +1,7 @@
+#include <algorithm>
+
 #include <dyseg/engine/weights/weight_loading.h>
+#include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {
@@ -24,6 +27,33 @@ void require_fit(const NamedTensors& own, const NamedTensors& stored, const std:
   if (!extra.empty()) report += "\n  not in the model: " + join(extra, kMostNamesShown);
   if (!report.empty())
     throw InputError("{}: the weights do not fit the model. Check the config's model and num_classes.{}", path, report);
+}
+
+std::vector<int64_t> bands_for_color(int64_t color, int64_t bands) {
+  std::vector<int64_t> chosen{color % bands};
+  for (int64_t band = color + 3; band < bands; band += 3) chosen.push_back(band);
+  return chosen;
+}
+
+void spread_over_bands(NamedTensors& stored, const NamedTensors& own) {
+  const auto is_for_rgb = [&](const auto& entry) {
+    const Shape& wanted = entry.second.shape();
+    return wanted.rank() == 4 && wanted[1] != 3 && stored.contains(entry.first) &&
+           stored.at(entry.first).shape() == wanted.with(1, 3);
+  };
+  if (std::ranges::count_if(own, is_for_rgb) != 1) return;
+  const auto& [name, wanted] = *std::ranges::find_if(own, is_for_rgb);
+  const int64_t bands = wanted.size(1);
+  const int64_t taps = wanted.plane().area();
+  const std::vector<float> before = stored.at(name).to_vector();
+  std::vector<float> after(wanted.count());
+  for (int64_t i = 0; i < std::ssize(before); ++i) {
+    const std::vector<int64_t> sharing = bands_for_color(i / taps % 3, bands);
+    for (const int64_t band : sharing)
+      after[(i / taps / 3 * bands + band) * taps + i % taps] += before[i] / static_cast<float>(sharing.size());
+  }
+  stored.at(name) = from_vector(wanted.shape(), after);
+  log_info("The pretrained {} is for RGB, and is spread over {} bands.", name, bands);
 }
 
 void load_strictly(Module& module, NamedTensors tensors, Device device, const std::string& path) {

@@ -1,31 +1,37 @@
 #!/usr/bin/env bash
 # Fuzzes the parsers side by side, under AddressSanitizer and UndefinedBehaviorSanitizer.
 # Findings and corpora stay in build-fuzz/.
-# Usage: tests/fuzz/run.sh [SECONDS [pickle|safetensors|lists|annotations]...]
+# Usage: tests/fuzz/run.sh [SECONDS [pickle|safetensors|lists|classes|annotations|cvat|yolo|bmp]...]
 source "$(dirname "$0")/../../tools/common.sh"
 seconds=${1:-600}
 parsers=("${@:2}")
-((${#parsers[@]})) || parsers=(pickle safetensors lists annotations)
+((${#parsers[@]})) || parsers=(pickle safetensors lists classes annotations cvat yolo bmp)
 
 tools/setup.sh build fuzz
-targets=dyseg_open build cpu -DDYSEG_TESTS=ON
+targets=dyseg_open build default -DDYSEG_TESTS=ON
 mkdir -p build-fuzz
 cd build-fuzz
 
 # Only the parsers and what they write into are instrumented. They take the place of the library's own copies.
 clang=$(command -v clang++-22 || command -v clang++)
 sanitizers=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
-printf '../%s.cpp\n' tests/fuzz/targets data/{datasets/{list_file,text_file},annotations/{parse,draw}} \
+printf '../%s.cpp\n' tests/fuzz/targets data/{datasets/{list_file,text_file,class_table},images/codecs/bmp} \
+  data/annotations/{annotation,json_formats,labelme,coco,label_studio,cvat,yolo,draw,painting} \
   framework/{weights/{pickle,pdparams,safetensors,stored_array},shape,tensor,support/text,cpu/host_memory} |
   xargs -n 1 -P "$(nproc)" "$clang" -std=c++20 -O1 -gline-tables-only -w -DFMT_HEADER_ONLY "${sanitizers[@]}" \
-    -I../build-cpu/include -isystem /usr/include/opencv4 -c
-"$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build-cpu/tests/lib -Wl,-rpath,"$PWD/../build-cpu/tests/lib" \
-  -ldyseg -lopencv_core -lopencv_imgproc
+    -I../build/include -isystem /usr/include/opencv4 -c
+"$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build/tests/lib -Wl,-rpath,"$PWD/../build/tests/lib" \
+  -ldyseg -lopencv_core -lopencv_imgproc -lpugixml -lstb
 
-mkdir -p corpus/{pickle,safetensors,lists,annotations} root
+mkdir -p corpus/{pickle,safetensors,lists,classes,annotations,cvat,yolo,bmp} root
 touch root/{a,b,"a b"}
 cp ../tests/framework/weights/fixtures/*.pdparams corpus/pickle/
 cp ../tests/fuzz/seeds/*.json corpus/annotations/
+cp ../tests/fuzz/seeds/*.xml corpus/cvat/
+cp ../tests/fuzz/seeds/*.bmp corpus/bmp/
+printf '0 0.1 0.1 0.9 0.2 0.5 0.8\n1,0.5,0.5,0.2,0.2\n' > corpus/yolo/plain
+printf '# a\nsky:0,0,0::\nb:1,2,3::' > corpus/classes/colors
+printf 'Value,Class\n0, a\n"1";"b"\n' > corpus/classes/numbers
 printf 'a b\r\n"a b",b\n' > corpus/lists/plain
 printf '\xff\xfea\0\t\0b\0' > corpus/lists/utf16
 header='{"__metadata__":{"k":"v"},"w":{"dtype":"F16","shape":[1,2,1,2],"data_offsets":[0,8]}}'

@@ -5,7 +5,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <dyseg/data/annotations/annotation.h>
+#include <dyseg/data/annotations/painting.h>
+#include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/list_file.h>
 #include <dyseg/framework/weights/weight_files.h>
 
@@ -19,12 +20,24 @@ std::string as_file(std::string_view bytes) {
   return fmt::format("/proc/self/fd/{}", descriptor);
 }
 
-void annotations(std::string_view bytes) {
-  for (const Annotation& annotation : parse_annotations(std::string(bytes), "input").annotations) {
+void draw(AnnotationFile file) {
+  for (const Annotation& annotation : file.annotations) {
     if (annotation.size.width > 256 || annotation.size.height > 256) continue;
-    cv::Mat ids = cv::Mat::zeros(annotation.size.empty() ? cv::Size(16, 16) : annotation.size, CV_16U);
-    for (const Region& region : annotation.regions) draw_region(region, 1, ids);
+    paint(
+        annotation, annotation.size.empty() ? cv::Size(16, 16) : annotation.size, [](const std::string&) { return 1; },
+        true, file);
   }
+}
+
+void class_tables(std::string_view bytes) {
+  ClassTable::parse(lines_of(std::string(bytes)),
+                    std::array{"labelmap.txt", "_classes.csv", "labels.txt"}[bytes.size() % 3]);
+}
+
+void bmp(std::string_view bytes) {
+  if (!bytes.starts_with("BM")) return;
+  RasterReader reader(as_file(bytes));
+  if (reader.size().area() < 1 << 20) reader.next(reader.size().height);
 }
 
 void lists(std::string_view bytes) {
@@ -41,8 +54,16 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {  // NOLIN
       {"pickle", [](std::string_view bytes) { dyseg::read_pdparams(dyseg::as_file(bytes)); }},
       {"safetensors", [](std::string_view bytes) { dyseg::read_safetensors(dyseg::as_file(bytes)); }},
       {"lists", dyseg::lists},
-      {"annotations",
-       dyseg::annotations}}.at(chosen == nullptr ? "pickle" : chosen);
+      {"classes", dyseg::class_tables},
+      {"bmp", dyseg::bmp},
+      {"cvat", [](std::string_view bytes) { dyseg::draw(dyseg::parse_cvat(std::string(bytes), "input")); }},
+      {"yolo",
+       [](std::string_view bytes) {
+         dyseg::draw(dyseg::parse_yolo(dyseg::lines_of(std::string(bytes)), {"a", "b"}, "input"));
+       }},
+      {"annotations", [](std::string_view bytes) {
+         dyseg::draw(dyseg::parse_annotations(std::string(bytes), "input"));
+       }}}.at(chosen == nullptr ? "pickle" : chosen);
   try {
     target({data, size});
   } catch (const dyseg::InputError&) {

@@ -5,8 +5,36 @@
 #include <jpeglib.h>
 #include <png.h>
 #include <tiffio.h>
+#include <webp/encode.h>
+
+#include <dyseg/framework/support/files.h>
 
 namespace dyseg::test {
+namespace {
+
+void mark_no_data(TIFF* tiff, const std::string& value) {
+  constexpr uint32_t kTag = 42113;
+  static std::array<char, 7> name{"NoData"};
+  const TIFFFieldInfo field{kTag, TIFF_VARIABLE, TIFF_VARIABLE, TIFF_ASCII, FIELD_CUSTOM, 1, 0, name.data()};
+  TIFFMergeFieldInfo(tiff, &field, 1);
+  TIFFSetField(tiff, kTag, value.c_str());
+}
+
+void write_blocks(TIFF* tiff, const cv::Mat& pixels, const TiffForm& form) {
+  std::vector<cv::Mat> planes{pixels};
+  if (form.planar) cv::split(pixels, planes);
+  for (size_t band = 0; band < planes.size(); ++band) {
+    cv::Mat plane;
+    cv::copyMakeBorder(planes[band], plane, 0, form.tile, 0, form.tile, cv::BORDER_REPLICATE);
+    for (int y = 0; y < pixels.rows; y += std::max(form.tile, 1)) {
+      if (form.tile == 0) TIFFWriteScanline(tiff, plane.ptr(y), y, band);
+      for (int x = 0; form.tile > 0 && x < pixels.cols; x += form.tile)
+        TIFFWriteTile(tiff, plane(cv::Rect(x, y, form.tile, form.tile)).clone().data, x, y, 0, band);
+    }
+  }
+}
+
+}  // namespace
 
 void write_png_as(const std::string& path, const cv::Mat& pixels, const PngForm& form) {
   constexpr int kTypes[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
@@ -63,8 +91,10 @@ void write_jpeg_as(const std::string& path, const cv::Mat& pixels, const JpegFor
 }
 
 void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffForm& form) {
-  TIFF* tiff = TIFFOpen(path.c_str(), form.big ? "w8" : "w");
-  const int colors = pixels.channels() >= 3 ? 3 : 1;
+  TIFF* tiff = TIFFOpen(path.c_str(), form.appends ? "a" : form.big ? "w8" : "w");
+  const int colors = form.photometric == PHOTOMETRIC_SEPARATED ? 4 : pixels.channels() >= 3 ? 3 : 1;
+  const bool is_unsigned = pixels.depth() == CV_8U || pixels.depth() == CV_16U;
+  const int usual_photometric = colors == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK;
   const std::vector<std::pair<uint32_t, int>> fields{
       {TIFFTAG_IMAGEWIDTH, pixels.cols},
       {TIFFTAG_IMAGELENGTH, pixels.rows},
@@ -72,25 +102,31 @@ void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffFor
       {TIFFTAG_BITSPERSAMPLE, 8 * pixels.elemSize1()},
       {TIFFTAG_ORIENTATION, form.orientation},
       {TIFFTAG_PLANARCONFIG, form.planar ? PLANARCONFIG_SEPARATE : PLANARCONFIG_CONTIG},
-      {TIFFTAG_PHOTOMETRIC, colors == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK}};
+      {TIFFTAG_SAMPLEFORMAT, is_unsigned               ? SAMPLEFORMAT_UINT
+                             : pixels.depth() < CV_32F ? SAMPLEFORMAT_INT
+                                                       : SAMPLEFORMAT_IEEEFP},
+      {TIFFTAG_PHOTOMETRIC, form.photometric == 0 ? usual_photometric : form.photometric}};
   for (const auto& [tag, value] : fields) TIFFSetField(tiff, tag, value);
+  if (form.photometric == PHOTOMETRIC_YCBCR) TIFFSetField(tiff, TIFFTAG_YCBCRSUBSAMPLING, 1, 1);
+  if (!form.no_data.empty()) mark_no_data(tiff, form.no_data);
   const std::vector<uint16_t> extras(pixels.channels() - colors,
                                      form.alpha ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_UNSPECIFIED);
   if (!extras.empty()) TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, extras.size(), extras.data());
   TIFFSetField(tiff, form.tile > 0 ? TIFFTAG_TILEWIDTH : TIFFTAG_ROWSPERSTRIP, form.tile > 0 ? form.tile : 5);
   if (form.tile > 0) TIFFSetField(tiff, TIFFTAG_TILELENGTH, form.tile);
-  std::vector<cv::Mat> planes{pixels};
-  if (form.planar) cv::split(pixels, planes);
-  for (size_t band = 0; band < planes.size(); ++band) {
-    cv::Mat plane;
-    cv::copyMakeBorder(planes[band], plane, 0, form.tile, 0, form.tile, cv::BORDER_REPLICATE);
-    for (int y = 0; y < pixels.rows; y += std::max(form.tile, 1)) {
-      if (form.tile == 0) TIFFWriteScanline(tiff, plane.ptr(y), y, band);
-      for (int x = 0; form.tile > 0 && x < pixels.cols; x += form.tile)
-        TIFFWriteTile(tiff, plane(cv::Rect(x, y, form.tile, form.tile)).clone().data, x, y, 0, band);
-    }
-  }
+  write_blocks(tiff, pixels, form);
   TIFFClose(tiff);
+}
+
+void write_webp_as(const std::string& path, const cv::Mat& pixels, bool lossless) {
+  uint8_t* bytes = nullptr;
+  const auto stride = static_cast<int>(pixels.step);
+  const auto exactly = pixels.channels() == 4 ? WebPEncodeLosslessRGBA : WebPEncodeLosslessRGB;
+  const auto roughly = pixels.channels() == 4 ? WebPEncodeRGBA : WebPEncodeRGB;
+  const size_t count = lossless ? exactly(pixels.data, pixels.cols, pixels.rows, stride, &bytes)
+                                : roughly(pixels.data, pixels.cols, pixels.rows, stride, 100, &bytes);
+  write_file(path, {reinterpret_cast<const char*>(bytes), count});
+  WebPFree(bytes);
 }
 
 }  // namespace dyseg::test

@@ -28,7 +28,14 @@ struct TiffForm {
   int tile = 0;  ///< 0 for strips.
   bool planar = false, alpha = false, big = false;
   int orientation = 1;
+  std::string no_data = {};  ///< GDAL's tag.
+  int photometric = 0;       ///< By default grey or RGB.
+  bool appends = false;      ///< As a further page.
 };
+/// Samples are unsigned, signed or float, as the pixels are.
 void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffForm& form);
+
+/// RGB or RGBA.
+void write_webp_as(const std::string& path, const cv::Mat& pixels, bool lossless);
 
 }  // namespace dyseg::test

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include <dyseg/engine/config/yaml.h>
+#include <dyseg/data/datasets/yaml.h>
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/random.h>
 #include <dyseg/framework/support/at_scope_end.h>

@@ -180,7 +180,7 @@ TEST_F(DataTools, ImportsCocoPolygonsAndRuns) {
                          std::to_string(width) + "}]}");
   };
   succeed("import " + coco(4) + " set --images pictures");
-  EXPECT_THAT(samples_of(read_label(dir / "set/labels/a.png")), ElementsAre(2, 2, 0, 2, 2, 2, 1, 0, 0, 0, 0, 2));
+  EXPECT_THAT(samples_of(read_label(dir / "set/labels/a.png")), ElementsAre(2, 0, 0, 2, 0, 0, 1, 0, 0, 0, 0, 2));
   EXPECT_THAT(expect_exit(2, "import " + coco(5) + " set --images pictures"), HasSubstr("drawn on 5 x 3 pixels"));
 }
 

@@ -1,10 +1,12 @@
 // What users may rely on from one release to the next.
 #include <filesystem>
 
+#include <dyseg/data/images/image_file.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/support/text.h>
 #include <dyseg/framework/weights/weight_files.h>
 
+#include "support/image_writers.h"
 #include "tools/program.h"
 
 namespace dyseg::test {
@@ -20,6 +22,14 @@ class Promises : public ProgramTest {
 
 TEST_F(Promises, AModelOfFormat1GivesItsOldLogits) {
   succeed("infer old/image.png --model_path old/checkpoint/model.safetensors --save_logits --device cpu");
+  EXPECT_LT(relative_error(read_npy(dir / "output/result/logits/image.npy"), read_npy(dir / "old/logits.npy")), 1e-5);
+}
+
+TEST_F(Promises, AModelOfFormat2ScalesEachBand) {
+  cv::Mat stretched;
+  read_image(dir / "old/image.png").convertTo(stretched, CV_16S);
+  write_tiff_as(dir / "image.tif", stretched.mul(cv::Scalar(2, 1, 2)) - cv::Scalar(0, 0, 255), {});
+  succeed("infer image.tif --save_logits --device cpu --model_path " + source_path("tests/fixtures/format_2"));
   EXPECT_LT(relative_error(read_npy(dir / "output/result/logits/image.npy"), read_npy(dir / "old/logits.npy")), 1e-5);
 }
 

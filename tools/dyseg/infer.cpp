@@ -23,6 +23,7 @@ class Infer : public Command {
         {"--save_areas", &outputs_.save_areas, "Also write areas.csv, with each class's pixels in each image"},
         {"--custom_color", &outputs_.custom_color, "Red, green and blue of the first classes, such as 0 0 0 255 0 0"}};
     flags.push_back(model_path_flag(model_path_));
+    flags.push_back(encoding_flag(encoding_));
     declare_view_flags(flags, views_);
     job_.declare(flags, false);
     job_.declare_paddleseg_flags(flags);
@@ -31,7 +32,7 @@ class Infer : public Command {
 
   void run() override {
     Job job(job_.start());
-    const auto inputs = find_infer_inputs(sources_);
+    const auto inputs = find_infer_inputs(sources_, encoding_);
     const std::string file = find_model_file(model_path_);
     const Model model = job.load(file, job.start_device());
     InferenceOptions options = job.inference_options(model.card.test_config, views_);
@@ -41,7 +42,7 @@ class Infer : public Command {
 
  private:
   JobFlags job_;
-  std::string model_path_ = "output";
+  std::string model_path_ = "output", encoding_;
   ViewOptions views_;
   std::vector<std::string> sources_;
   InferOutputs outputs_;

@@ -1,6 +1,6 @@
 #include <dyseg/engine/jobs/init_job.h>
 
-#include "command_line.h"
+#include "shared_flags.h"
 
 namespace dyseg::cli {
 namespace {
@@ -19,7 +19,10 @@ class Init : public Command {
             {"--images", &options_.images, "The images' folder; by default images/"},
             {"--masks", &options_.masks, "The masks' folder; by default labels/ or masks/"},
             {"--val_percent", &options_.val_percent, "The share to validate on", 1},
-            {"--seed", &options_.seed, "Of the split"}};
+            {"--seed", &options_.seed, "Of the split"},
+            {"--threshold", &options_.threshold,
+             "For anti-aliased or JPEG masks of two classes: class 1 is from this value on"},
+            encoding_flag(options_.encoding)};
   }
 
   void run() override { init_job(options_); }

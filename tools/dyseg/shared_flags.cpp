@@ -30,6 +30,10 @@ Flag model_path_flag(std::string& path) {
   return {"--model_path", &path, "A model file, its folder, or a save_dir (its best model, else its newest)"};
 }
 
+Flag encoding_flag(std::string& name) {
+  return {"--encoding", &name, "Of text files that are not UTF-8, such as windows-1252 or gbk"};
+}
+
 void declare_view_flags(std::vector<Flag>& flags, ViewOptions& views) {
   flags.insert(
       flags.end(),

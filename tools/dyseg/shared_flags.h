@@ -9,6 +9,7 @@ namespace dyseg::cli {
 
 Flag plugin_flag(std::vector<std::string>& paths);
 Flag model_path_flag(std::string& path);
+Flag encoding_flag(std::string& name);
 void declare_view_flags(std::vector<Flag>& flags, ViewOptions& views);
 
 class JobFlags {

@@ -11,7 +11,7 @@ FOLDERS = {
     "framework": ["support", "ranks", "memory", "backend", "replay", "graph", "weights", "cpu", "cuda"],
     "ops": ["support", "math", "shape", "nn", "labels", "losses", "optim"],
     "models": ["parts", "backbones", "segmenters"],
-    "data": ["images", "planes", "transforms", "datasets", "loading", "check", "annotations"],
+    "data": ["images", "planes", "transforms", "datasets", "loading", "check", "annotations", "preparing"],
     "engine": ["support", "config", "weights", "infer", "eval", "report", "runs", "train", "onnx", "jobs"],
     "tools": ["dyseg", "gpu_kit"],
 }
@@ -38,11 +38,13 @@ LIBRARY_USERS = {
     "png.h": ("data/images/codecs/",),
     "jpeglib.h": ("data/images/codecs/",),
     "tiffio.h": ("data/images/codecs/",),
+    "webp/": ("data/images/codecs/",),
     "stb/": ("data/images/codecs/",),
     "curl/": ("engine/weights/fetch/",),
     "archive": ("engine/weights/fetch/",),
     "onnx/": ("engine/onnx/",),
-    "yaml-cpp/": ("engine/",),
+    "yaml-cpp/": ("data/datasets/yaml.cpp",),
+    "pugixml": ("data/annotations/",),
     "Eigen/": ("engine/",),
     "CLI/": ("tools/",),
 }
@@ -59,7 +61,7 @@ def fault_of(path: str, header: str) -> str | None:
         order = FOLDERS[own]
         if order.index(header.split("/")[2]) > order.index(path.split("/")[1]):
             return f"the order of {own}/ is {', '.join(order)}"
-    if header.startswith(NEVER_IN_HEADERS) and not path.endswith(".cpp"):
+    if header.startswith(NEVER_IN_HEADERS) and not path.endswith((".cpp", "/json_formats.h")):
         return "this library stays out of headers"
     for prefix, users in LIBRARY_USERS.items():
         if header.startswith(prefix) and not path.startswith(users):

@@ -19,9 +19,11 @@ namespace dyseg {
 /// The samples as the file stores them.
 struct RasterHeader {
   cv::Size size;
-  int type = CV_8U;      ///< 8 or 16 bits, with a channel for each band.
+  int type = CV_8U;      ///< 8 or 16 bits unsigned, or else float, with a channel for each band.
   Palette palette = {};  ///< If not empty, the samples are indices into it.
   Georeference georeference = {};
+  std::vector<double> no_data =
+      {};  ///< The samples of a pixel that is marked as missing or clear: one for all bands, or one each.
 };
 
 class Decoder {
@@ -37,8 +39,12 @@ class Decoder {
   int orientation = 1;        ///< EXIF's number.
   bool in_bands = true;       ///< If not, read() must be given all rows at once.
   bool lossy = false;
-  size_t working_bytes = 0;  ///< What it holds while it reads.
+  size_t working_bytes = 0;          ///< What it holds while it reads.
+  int like_pages = 1;                ///< How many pages of one band could be read as the bands of one image.
+  std::vector<std::string> remarks;  ///< What the file holds besides, and how to use it.
 };
+
+constexpr const char* kFurtherFrames = "Only the first frame of an animation is read. Save each as a file of its own.";
 
 class Encoder {
  public:
@@ -55,9 +61,12 @@ int exif_orientation(std::string_view exif);
 std::unique_ptr<Decoder> open_png(const std::string& path);
 std::unique_ptr<Decoder> open_jpeg(const std::string& path);
 std::unique_ptr<Decoder> open_bmp(const std::string& path);
-std::unique_ptr<Decoder> open_tiff(const std::string& path);
+std::unique_ptr<Decoder> open_webp(const std::string& path);
+/// Its pages become bands if that makes `wanted_bands`.
+std::unique_ptr<Decoder> open_tiff(const std::string& path, int64_t wanted_bands);
 
-// All take 8-bit RGB. PNG and TIFF also take one channel: indexed, or grey of 8 or 16 bits.
+// All take 8-bit RGB. PNG and TIFF also take one channel: indexed, or grey of 8 or 16 bits,
+// and then a value for no data.
 std::unique_ptr<Encoder> start_png(OutputFile& file, const RasterHeader& header);
 std::unique_ptr<Encoder> start_jpeg(OutputFile& file, const RasterHeader& header);
 std::unique_ptr<Encoder> start_bmp(OutputFile& file, const RasterHeader& header);

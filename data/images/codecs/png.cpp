@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include <png.h>
@@ -34,6 +35,13 @@ void take_bytes(png_structp png, png_bytep destination, size_t count) {
   }
 }
 
+/// Returns whether the chunk may be passed over.
+int note_animation(png_structp png, png_unknown_chunkp chunk) {
+  if (std::memcmp(chunk->name, "acTL", 4) == 0)
+    *static_cast<std::vector<std::string>*>(png_get_user_chunk_ptr(png)) = {kFurtherFrames};
+  return std::islower(chunk->name[0]) != 0 ? 1 : 0;
+}
+
 class PngDecoder : public Decoder {
  public:
   explicit PngDecoder(const std::string& path) : file_(path) {
@@ -41,6 +49,8 @@ class PngDecoder : public Decoder {
     const auto& [png, info] = reader_;
     png_set_read_fn(png, &file_, take_bytes);
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // Its own refusal would not name the limit.
+    png_set_read_user_chunk_fn(png, &remarks, note_animation);
+    png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<png_const_bytep>("acTL"), 1);
     png_read_info(png, info);
     const int64_t width = png_get_image_width(png, info);
     const int64_t height = png_get_image_height(png, info);
@@ -54,6 +64,7 @@ class PngDecoder : public Decoder {
       header.palette = grey_ramp(bits);
     }
     alpha = channels % 2 == 0 ? Alpha::Certain : Alpha::None;
+    header.no_data = clear_samples();
     in_bands = png_get_interlace_type(png, info) == PNG_INTERLACE_NONE;
     png_bytep exif = nullptr;
     png_uint_32 exif_bytes = 0;
@@ -80,6 +91,17 @@ class PngDecoder : public Decoder {
     return palette;
   }
 
+  std::vector<double> clear_samples() const {
+    png_bytep opacities = nullptr;
+    int count = 0;
+    png_color_16p color = nullptr;
+    if (png_get_tRNS(reader_.png, reader_.info, &opacities, &count, &color) == 0) return {};
+    if (CV_MAT_CN(header.type) == 3) return {1.0 * color->red, 1.0 * color->green, 1.0 * color->blue};
+    if (png_get_color_type(reader_.png, reader_.info) != PNG_COLOR_TYPE_PALETTE) return {1.0 * color->gray};
+    const auto index = std::find(opacities, opacities + count, 0) - opacities;
+    return index == count ? std::vector<double>() : std::vector{static_cast<double>(index)};
+  }
+
   SequentialFile file_;
   Reader reader_;
   int passes_;
@@ -101,6 +123,13 @@ class PngEncoder : public Encoder {
     colors.reserve(header.palette.size());
     for (const Color& color : header.palette) colors.push_back({color[0], color[1], color[2]});
     if (!colors.empty()) png_set_PLTE(png, info, colors.data(), static_cast<int>(colors.size()));
+    if (!header.no_data.empty()) {
+      png_color_16 clear{};
+      clear.gray = static_cast<uint16_t>(header.no_data[0]);
+      std::vector<png_byte> opacities(colors.size(), 255);
+      if (!colors.empty()) opacities.at(clear.gray) = 0;
+      png_set_tRNS(png, info, colors.empty() ? nullptr : opacities.data(), static_cast<int>(colors.size()), &clear);
+    }
     png_set_compression_level(png, 2);
     png_write_info(png, info);
     png_set_swap(png);

@@ -27,6 +27,7 @@ class TiffEncoder : public Encoder {
     TIFFSetField(tiff, TIFFTAG_ROWSPERSTRIP, 16);
     if (!header.palette.empty()) set_palette(header.palette);
     for (const GeoTag& tag : header.georeference) set_geo_tag(tag);
+    if (!header.no_data.empty()) set_no_data(header.no_data[0]);
   }
 
   void write(const cv::Mat& rows) override {
@@ -43,6 +44,13 @@ class TiffEncoder : public Encoder {
       for (int c = 0; c < 3; ++c) tables[c].at(i) = palette[i][c] * 257;
     }
     TIFFSetField(file_.get(), TIFFTAG_COLORMAP, tables[0].data(), tables[1].data(), tables[2].data());
+  }
+
+  void set_no_data(double value) const {
+    static char name[] = "GDALNoDataValue";
+    const TIFFFieldInfo field{kNoDataTag, TIFF_VARIABLE, TIFF_VARIABLE, TIFF_ASCII, FIELD_CUSTOM, 1, 0, name};
+    TIFFMergeFieldInfo(file_.get(), &field, 1);
+    file_.check(TIFFSetField(file_.get(), kNoDataTag, fmt::format("{}", value).c_str()) == 1);
   }
 
   void set_geo_tag(const GeoTag& given) const {

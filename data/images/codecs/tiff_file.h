@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -44,6 +45,39 @@ class TiffFile {
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
+/// Strips are read as tiles that are as wide as the image.
+struct TiffLayout {
+  explicit TiffLayout(const TiffFile& file)
+      : width(file.field<uint32_t>(TIFFTAG_IMAGEWIDTH)),
+        height(file.field<uint32_t>(TIFFTAG_IMAGELENGTH)),
+        bits(file.field<uint16_t>(TIFFTAG_BITSPERSAMPLE)),
+        format(file.field<uint16_t>(TIFFTAG_SAMPLEFORMAT)),
+        bands(file.field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL)),
+        planes(file.field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? bands : 1),
+        tiled(TIFFIsTiled(file.get()) != 0),
+        block_width(tiled ? file.field<uint32_t>(TIFFTAG_TILEWIDTH) : width),
+        block_height(tiled ? file.field<uint32_t>(TIFFTAG_TILELENGTH)
+                           : std::min(file.field<uint32_t>(TIFFTAG_ROWSPERSTRIP), height)) {}
+
+  bool is_unsigned() const { return format == SAMPLEFORMAT_UINT || format == SAMPLEFORMAT_VOID; }
+  int depth() const { return !is_unsigned() || bits > 16 ? CV_32F : bits > 8 ? CV_16U : CV_8U; }
+
+  uint32_t width, height;
+  int bits, format, bands, planes;
+  bool tiled;
+  uint32_t block_width, block_height;
+};
+
+/// Copies `count` samples into the layout's depth, putting them `step` samples apart.
+using TiffUnpacker = void (*)(const uint8_t* packed, int bits, size_t count, uint8_t* out, size_t step);
+/// Throws Error if there is none.
+TiffUnpacker unpacker_for(const TiffLayout& layout);
+
+/// The file's current page.
+std::unique_ptr<Decoder> open_tiff_page(std::unique_ptr<TiffFile> file, uint64_t file_bytes);
+
+/// GDAL's, in text.
+constexpr uint32_t kNoDataTag = 42113;
 /// GeoTIFF's tags: pixel scale, tie points, transformation, and the three of its keys.
 constexpr std::array<std::pair<uint32_t, TIFFDataType>, 6> kGeoTags{{{33550, TIFF_DOUBLE},
                                                                      {33922, TIFF_DOUBLE},

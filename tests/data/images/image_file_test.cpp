@@ -1,4 +1,3 @@
-
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/framework/support/files.h>
@@ -40,7 +39,7 @@ TEST(ImageFile, SixteenBitsHoldManyClasses) {
   const TempDir dir;
   write_label(dir / "a.png", cv::Mat_<uint16_t>({1, 2}, {3, 1000}), class_palette(1001));
   EXPECT_THAT(samples_of(read_label(dir / "a.png")), ElementsAre(3, 1000));
-  EXPECT_THAT(samples_of(read_image(dir / "a.png", 1)), ElementsAre(3.0F / 257, 1000.0F / 257));
+  EXPECT_THAT(samples_of(read_image(dir / "a.png", {1})), ElementsAre(3.0F / 257, 1000.0F / 257));
 }
 
 TEST(ImageFile, APaletteBmpGivesIndices) {
@@ -72,7 +71,7 @@ TEST(ImageFile, NoBandIsDroppedSilently) {
   cv::Mat pixels = random_pixels(4, 4, CV_8UC4);
   for (const bool alpha : {false, true}) {
     write_tiff_as(dir / "a.tif", pixels, {.alpha = alpha});
-    EXPECT_EQ(samples_of(read_image(dir / "a.tif", 4)), samples_of(pixels));
+    EXPECT_EQ(samples_of(read_image(dir / "a.tif", {4})), samples_of(pixels));
     EXPECT_THAT(input_error([&] { read_image(dir / "a.tif"); }),
                 AllOf(HasSubstr("4 bands"), HasSubstr("img_channels is 3")));
   }
@@ -114,7 +113,7 @@ TEST(ImageFile, AllEightOrientations) {
     write_tiff_as(dir / "a.tif", stored, {.orientation = orientation});
     write_jpeg_as(dir / "a.jpg", stored * 40, {.orientation = orientation});
     EXPECT_EQ(samples_of(read_label(dir / "a.tif")), upright[orientation - 1]);
-    EXPECT_EQ(samples_of(read_image(dir / "a.jpg", 1) / 40), upright[orientation - 1]);
+    EXPECT_EQ(samples_of(read_image(dir / "a.jpg", {1}) / 40), upright[orientation - 1]);
     EXPECT_EQ(RasterReader(dir / "a.jpg").size(), orientation < 5 ? Size2(2, 3) : Size2(3, 2));
   }
 }

@@ -216,7 +216,7 @@ TEST(PixelSource, GivesAnyBoxWhateverItsWindowAndDisk) {
   RandomStream random(RandomKey(7));
   for (const std::string& spill_dir : {std::string(), dir / "absent"}) {
     for (const size_t rows : {0, 20, 200}) {
-      PixelSource source(dir / "a.png", 3, rows * 70 * 3, spill_dir);
+      PixelSource source(dir / "a.png", {}, rows * 70 * 3, spill_dir);
       for (int trial = 0; trial < 30; ++trial) {
         const Box box =
             Box{random.integer(0, 89), random.integer(0, 69), random.integer(1, 60), random.integer(1, 60)} &

@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+#include <dyseg/data/annotations/json_formats.h>
+#include <dyseg/data/images/raster_file.h>
+
+namespace dyseg::annotations {
+namespace {
+
+class BitReader {
+ public:
+  explicit BitReader(const Json& bytes) : bytes_(bytes.get<std::vector<int64_t>>()) {}
+
+  int64_t take(int64_t bits) {
+    if (at_ + bits > 8 * std::ssize(bytes_)) throw Error("its brush strokes are cut short");
+    int64_t value = 0;
+    for (; bits > 0; --bits, ++at_) value = value << 1 | (bytes_[at_ / 8] >> (7 - at_ % 8) & 1);
+    return value;
+  }
+
+ private:
+  std::vector<int64_t> bytes_;
+  int64_t at_ = 0;
+};
+
+/// A brush is an RGBA picture whose alpha counts. After the sizes of its fields come stretches of samples: each a flag
+/// for whether they are all equal, the choice of a length field, their count less one, and one value or each.
+Runs brush_runs(const Json& bytes, cv::Size size) {
+  BitReader bits(bytes);
+  const int64_t samples = bits.take(32);
+  if (samples != int64_t{4} * size.width * size.height)
+    throw Error("its brush strokes are not for {} x {} pixels", size.width, size.height);
+  const int64_t value_bits = bits.take(5) + 1;
+  std::array<int64_t, 4> length_bits{};
+  for (int64_t& width : length_bits) width = bits.take(4) + 1;
+  std::vector<std::pair<int64_t, int64_t>> alphas;  // Each with its count of pixels.
+  int64_t strongest = 1;
+  for (int64_t at = 0; at < samples;) {
+    const bool equal = bits.take(1) == 1;
+    const int64_t end = std::min(samples, at + 1 + bits.take(length_bits[bits.take(2)]));
+    while (at < end) {
+      const int64_t value = bits.take(value_bits);
+      const int64_t first = std::exchange(at, equal ? end : at + 1);
+      if (at / 4 > first / 4) strongest = std::max(strongest, alphas.emplace_back(value, at / 4 - first / 4).first);
+    }
+  }
+  Runs runs{{0}, size, true};
+  for (const auto& [alpha, pixels] : alphas) {
+    if ((2 * alpha > strongest) != (runs.lengths.size() % 2 == 0)) runs.lengths.push_back(0);
+    runs.lengths.back() += pixels;
+  }
+  return runs;
+}
+
+/// Under "brushlabels", "polygonlabels", "labels" or their like.
+const Json* labels_in(const Json& value) {
+  for (const auto& item : value.items()) {
+    if (item.key().ends_with("labels") && item.value().is_array() && !item.value().empty()) return &item.value();
+  }
+  return nullptr;
+}
+
+/// Coordinates are percentages of the image's sides.
+Region region_of(const Json& value, cv::Size size) {
+  const Json* labels = labels_in(value);
+  if (labels == nullptr || labels->size() > 1)
+    throw Error("it has {}", labels == nullptr ? "no label" : "several labels");
+  const std::string label = label_of(labels->front());
+  const auto scaled = [&](const Json& x, const Json& y) {
+    return checked_point(x.get<double>() * size.width / 100, y.get<double>() * size.height / 100);
+  };
+  if (has(value, "rle")) return {.label = label, .kind = Region::Kind::Runs, .runs = brush_runs(value["rle"], size)};
+  if (has(value, "points")) {
+    Region region{label, Region::Kind::Area};
+    for (const Json& point : value["points"]) region.points.push_back(scaled(point.at(0), point.at(1)));
+    if (region.points.size() < 3) throw Error("a polygon of '{}' has {} points", label, region.points.size());
+    return region;
+  }
+  if (!has(value, "x")) throw Error("it is no brush, polygon, rectangle, ellipse or point");
+  const cv::Point2d anchor = scaled(value["x"], value.at("y"));
+  const double degrees = has(value, "rotation") ? value["rotation"].get<double>() : 0;
+  if (has(value, "radiusX"))
+    return ellipse_region(label, anchor, cv::Size2d(scaled(value["radiusX"], value.at("radiusY"))), degrees);
+  if (has(value, "height"))
+    return box_region(label, {anchor, cv::Size2d(scaled(value.at("width"), value["height"]))}, anchor, degrees);
+  return {label, Region::Kind::Point, {anchor}};
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    uint8_t byte = 0;
+    const bool escaped = text[i] == '%' && i + 2 < text.size() &&
+                         std::from_chars(&text[i + 1], &text[i + 2] + 1, byte, 16).ptr == &text[i + 2] + 1;
+    plain += escaped ? static_cast<char>(byte) : text[i];
+    i += escaped ? 2 : 0;
+  }
+  return plain;
+}
+
+/// The path in the task's address of an image, which is never fetched.
+std::string image_of(const Json& data) {
+  for (const Json& entry : has(data, "image") ? Json::array({data["image"]}) : data) {
+    if (!entry.is_string()) continue;
+    std::string_view address = entry.get_ref<const std::string&>();
+    if (const size_t at = address.find("?d="); at != std::string::npos) address.remove_prefix(at + 3);
+    if (const size_t at = address.find("://"); at != std::string::npos) address.remove_prefix(at + 3);
+    std::string path = percent_decoded(address.substr(0, address.find('?')));
+    if (has_image_extension(path)) return path.erase(0, path.find_first_not_of('/'));
+  }
+  throw Error("its data names no image");
+}
+
+/// The one that is marked as the ground truth, or else the last. Null if there is none.
+const Json* chosen_among(const Json& all, const std::string& image, Remarks& remarks) {
+  std::vector<const Json*> done;
+  for (const Json& each : all) {
+    if (each.value("ground_truth", false)) return &each;
+    if (!each.value("was_cancelled", false)) done.push_back(&each);
+  }
+  if (done.empty()) remarks.add("Tasks that nobody has annotated are left out.", image);
+  if (done.size() > 1)
+    remarks.add("Of a task's several annotations, the last is used. Mark another as the ground truth to use that.",
+                image);
+  return done.empty() ? nullptr : done.back();
+}
+
+void add_task(const Json& task, const std::string& source, AnnotationFile& file) {
+  Annotation annotation{source, image_of(task.at("data"))};
+  const Json* chosen =
+      chosen_among(task.at(has(task, "completions") ? "completions" : "annotations"), annotation.image, file.remarks);
+  if (chosen == nullptr) return;
+  // A shape whose label has a control of its own is there twice, under one id.
+  std::set<std::string> labelled;
+  const auto id_of = [](const Json& result) { return result.value("id", Json()).dump(); };
+  for (const Json& result : chosen->at("result")) {
+    if (has(result, "id") && has(result, "value") && labels_in(result["value"]) != nullptr)
+      labelled.insert(id_of(result));
+  }
+  size_t number = 0;
+  for (const Json& result : chosen->at("result")) {
+    attempt(file, fmt::format("{}, on {}", source, annotation.image), "region", ++number, result, [&] {
+      if (!has(result, "value")) return;  // A relation.
+      if (labels_in(result["value"]) == nullptr && (labelled.contains(id_of(result)) || !has(result, "original_width")))
+        return;
+      const cv::Size size = size_of(result.at("original_width"), result.at("original_height"));
+      if (!annotation.size.empty() && size != annotation.size)
+        throw Error("it was drawn on another size than the others");
+      annotation.regions.push_back(region_of(result["value"], size));
+      annotation.size = size;
+    });
+  }
+  file.annotations.push_back(std::move(annotation));
+}
+
+}  // namespace
+
+AnnotationFile from_label_studio(const Json& root, const std::string& source) {
+  AnnotationFile file;
+  for (size_t i = 0; i < (root.is_array() ? root.size() : 1); ++i) {
+    const Json& task = root.is_array() ? root[i] : root;
+    attempt(file, source, "task", i + 1, task, [&] { add_task(task, source, file); });
+  }
+  return file;
+}
+
+}  // namespace dyseg::annotations

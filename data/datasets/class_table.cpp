@@ -1,0 +1,107 @@
+#include <algorithm>
+#include <filesystem>
+
+#include <dyseg/data/datasets/class_table.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+constexpr size_t kMostClasses = 4096;
+
+std::string file_name(const std::string& path) { return lower_case(std::filesystem::path(path).filename().string()); }
+
+/// name:red,green,blue:parts:actions
+void add_colored(ClassTable& table, const TextLine& line) {
+  if (line.text.starts_with('#')) return;
+  const std::vector<std::string> fields = split(line.text, ":");
+  std::vector<uint32_t> levels;
+  for (const std::string& level : split(fields.size() > 1 ? fields[1] : "", ",")) {
+    const int64_t number = parse_integer(trim(level)).value_or(-1);
+    if (number >= 0 && number <= 255) levels.push_back(number);
+  }
+  if (levels.size() != 3 || trim(fields[0]).empty())
+    throw InputError("{}:{}: expected name:red,green,blue::, found '{:.80}'", table.path, line.number, line.text);
+  const StoredLabel color = StoredLabel::of_color(levels[0], levels[1], levels[2]);
+  if (const auto same = std::ranges::find(table.colors, color); same != table.colors.end()) {
+    throw InputError(
+        "{}:{}: '{}' has the colour of '{}', so the masks cannot tell them apart. Give each its own, and export again.",
+        table.path, line.number, fields[0], table.names[same - table.colors.begin()]);
+  }
+  table.names.emplace_back(trim(fields[0]));
+  table.colors.push_back(color);
+}
+
+std::string_view cell_text(std::string_view cell) {
+  cell = trim(cell);
+  return cell.size() > 1 && cell.starts_with('"') && cell.ends_with('"') ? trim(cell.substr(1, cell.size() - 2)) : cell;
+}
+
+/// id, name. The rows before the first are a heading.
+void add_numbered(ClassTable& table, const TextLine& line) {
+  const std::string_view text = line.text;
+  if (text.find_first_not_of(",;\t\" ") == std::string::npos) return;
+  const size_t cut = text.find_first_of(",;\t");
+  const auto id = parse_integer(cell_text(text.substr(0, cut)));
+  if (!id && table.names.empty()) return;
+  if (id != std::ssize(table.names) || cut == std::string::npos)
+    throw InputError("{}:{}: expected {} and its name, found '{:.80}'", table.path, line.number, table.names.size(),
+                     text);
+  table.names.emplace_back(cell_text(text.substr(cut + 1, text.find_last_not_of(",;\t ") - cut)));
+}
+
+bool only_counts(const std::vector<std::string>& names) {
+  return std::ranges::all_of(names, [](const std::string& name) { return parse_integer(name).has_value(); });
+}
+
+}  // namespace
+
+ClassTable ClassTable::parse(const std::vector<TextLine>& lines, const std::string& path) {
+  ClassTable table{path};
+  const std::string name = file_name(path);
+  const bool colored = name == "labelmap.txt" && std::ranges::any_of(lines, [](const TextLine& line) {
+                         return line.text.find(':') != std::string::npos;
+                       });
+  for (const TextLine& line : lines) {
+    if (colored) {
+      add_colored(table, line);
+    } else if (name == "_classes.csv") {
+      add_numbered(table, line);
+    } else if (name != "labels.txt" || line.text != "__ignore__") {
+      table.names.push_back(line.text);
+    }
+    if (table.names.size() > kMostClasses)
+      throw InputError("{}: it names more than {} classes, which is the limit", path, kMostClasses);
+  }
+  return table;
+}
+
+ClassTable ClassTable::find(const std::string& folder, const TextOptions& options) {
+  for (const char* name :
+       {"class_names.txt", "labelmap.txt", "labels.txt", "classes.txt", "_classes.csv", "train/_classes.csv"}) {
+    const std::string path = std::filesystem::path(folder) / name;
+    if (!std::filesystem::is_regular_file(path)) continue;
+    const std::vector<TextLine> lines = read_lines(path, options);
+    if (lines.empty() || !has_image_extension(lines.back().text)) return parse(lines, path);  // Else it lists files.
+  }
+  return {};
+}
+
+std::map<StoredLabel, uint16_t> ClassTable::color_map() const {
+  std::map<StoredLabel, uint16_t> map;
+  for (const StoredLabel color : colors) map.emplace(color, map.size());
+  return map;
+}
+
+std::optional<std::string> class_disagreement(const std::vector<std::string>& a, const std::string& a_is,
+                                              const std::vector<std::string>& b, const std::string& b_is) {
+  if (a == b || only_counts(a) || only_counts(b)) return std::nullopt;
+  const auto [in_a, in_b] = std::ranges::mismatch(a, b);
+  const auto quoted = [](auto name, auto end) {
+    return name == end ? std::string("missing") : fmt::format("'{}'", *name);
+  };
+  return fmt::format("The classes disagree: class {} is {} in {}, but {} in {}. Make them the same, in the same order.",
+                     in_a - a.begin(), quoted(in_a, a.end()), a_is, quoted(in_b, b.end()), b_is);
+}
+
+}  // namespace dyseg

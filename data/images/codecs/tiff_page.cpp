@@ -1,0 +1,204 @@
+#include <optional>
+
+#include <opencv2/core.hpp>
+
+#include <dyseg/data/images/codecs/tiff_file.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+/// Returns the bytes of the largest compressed block.
+uint64_t check_size(const TiffFile& file, const TiffLayout& layout, uint64_t file_bytes) {
+  const auto compression = file.field<uint16_t>(TIFFTAG_COMPRESSION);
+  const int64_t ratio = compression == COMPRESSION_NONE ? 1 : compression == COMPRESSION_ZSTD ? 40'000 : 8000;
+  const int64_t bits = int64_t{layout.bits} * layout.bands;
+  check_image_size(layout.width, layout.height, bits, file_bytes, ratio);
+  check_image_size(layout.block_width, layout.block_height, bits / layout.planes, file_bytes, ratio);
+  uint64_t largest = 0;
+  for (uint32_t i = 0; i < (layout.tiled ? TIFFNumberOfTiles(file.get()) : TIFFNumberOfStrips(file.get())); ++i) {
+    const uint64_t bytes = TIFFGetStrileByteCount(file.get(), i);
+    if (bytes == 0 || bytes > file_bytes || TIFFGetStrileOffset(file.get(), i) > file_bytes - bytes) {
+      throw Error("the TIFF file is truncated, or sparse: block {} is not in it", i);
+    }
+    largest = std::max(largest, bytes);
+  }
+  return largest;
+}
+
+/// libtiff makes up a field of this form for each tag that it does not know.
+std::optional<GeoTag> unknown_tag(const TiffFile& file, uint32_t tag, TIFFDataType type) {
+  const TIFFField* field = TIFFFindField(file.get(), tag, type);
+  if (field == nullptr || TIFFFieldReadCount(field) != TIFF_VARIABLE2 || TIFFFieldPassCount(field) == 0) return {};
+  uint32_t count = 0;
+  const char* values = nullptr;
+  if (TIFFGetField(file.get(), tag, &count, &values) != 1 || values == nullptr) return {};
+  return GeoTag{tag, count, std::string(values, size_t{count} * TIFFDataWidth(type))};
+}
+
+Georeference georeference_of(const TiffFile& file) {
+  Georeference tags;
+  for (const auto& [tag, type] : kGeoTags) {
+    if (const auto found = unknown_tag(file, tag, type)) tags.push_back(*found);
+  }
+  return tags;
+}
+
+std::vector<double> no_data_of(const TiffFile& file) {
+  const TIFFField* field = TIFFFindField(file.get(), kNoDataTag, TIFF_ASCII);
+  const auto counted = unknown_tag(file, kNoDataTag, TIFF_ASCII);
+  const char* text = counted ? counted->bytes.c_str() : nullptr;
+  if (field != nullptr && TIFFFieldPassCount(field) == 0)
+    TIFFGetField(file.get(), kNoDataTag, &text);  // Later versions know it.
+  const auto value = text == nullptr ? std::nullopt : parse_number(trim(text));
+  return value ? std::vector{*value} : std::vector<double>();
+}
+
+Palette palette_of(const TiffFile& file, const TiffLayout& layout) {
+  const auto photometric = file.field<uint16_t>(TIFFTAG_PHOTOMETRIC);
+  if (photometric == PHOTOMETRIC_MINISWHITE) return grey_ramp(layout.bits, true);
+  if (photometric != PHOTOMETRIC_PALETTE) return layout.bits < 8 ? grey_ramp(layout.bits) : Palette();
+  std::array<uint16_t*, 3> tables{};
+  file.check(TIFFGetField(file.get(), TIFFTAG_COLORMAP, tables.data(), &tables[1], &tables[2]) == 1);
+  Palette palette(size_t{1} << layout.bits);
+  for (size_t i = 0; i < palette.size(); ++i) {
+    for (int c = 0; c < 3; ++c) palette[i][c] = static_cast<uint8_t>(tables[c][i] >> 8);
+  }
+  return palette;
+}
+
+bool decodes_ycbcr_to_rgb(const TiffFile& file) {
+  return file.field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG &&
+         file.field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_YCBCR &&
+         TIFFSetField(file.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB) == 1;
+}
+
+/// Whether its samples mean something as they stand.
+bool is_plain(const TiffFile& file, const TiffLayout& layout) {
+  const auto photometric = file.field<uint16_t>(TIFFTAG_PHOTOMETRIC);
+  const bool indexed = photometric == PHOTOMETRIC_PALETTE || photometric == PHOTOMETRIC_MINISWHITE || layout.bits < 8;
+  if (indexed) return photometric <= PHOTOMETRIC_PALETTE && layout.bands == 1 && layout.depth() == CV_8U;
+  return photometric <= PHOTOMETRIC_PALETTE || decodes_ycbcr_to_rgb(file);
+}
+
+class TiffPage : public Decoder {
+ protected:
+  TiffPage(std::unique_ptr<TiffFile> file, uint64_t file_bytes) : file_(std::move(file)), layout_(*file_) {
+    if (layout_.bands < 1 || layout_.bands > CV_CN_MAX)
+      throw Error("it has {} bands; the limit is {}", layout_.bands, CV_CN_MAX);
+    working_bytes = check_size(*file_, layout_, file_bytes);
+    header.size = {static_cast<int>(layout_.width), static_cast<int>(layout_.height)};
+    header.georeference = georeference_of(*file_);
+    header.no_data = no_data_of(*file_);
+    orientation = std::clamp<int>(file_->field<uint16_t>(TIFFTAG_ORIENTATION), 1, 8);
+    const auto compression = file_->field<uint16_t>(TIFFTAG_COMPRESSION);
+    lossy = compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
+  }
+
+  int rows_in_block() const { return static_cast<int>(std::min(layout_.block_height, layout_.height - next_row_)); }
+
+  std::unique_ptr<TiffFile> file_;
+  TiffLayout layout_;
+  uint32_t next_row_ = 0;
+  cv::Mat blocks_;
+};
+
+/// CMYK, YCbCr, Lab and the rarer forms, as libtiff turns them into 8-bit RGB.
+class ConvertedPage : public TiffPage {
+ public:
+  ConvertedPage(std::unique_ptr<TiffFile> file, uint64_t file_bytes) : TiffPage(std::move(file), file_bytes) {
+    std::array<char, 1024> message{};
+    if (TIFFRGBAImageBegin(&image_, file_->get(), 1, message.data()) != 1)
+      throw Error("its colours cannot be read ({}). Convert it to RGB", message.data());
+    image_.req_orientation = image_.orientation;  // The caller turns it.
+    if (image_.alpha != 0 && image_.photometric <= PHOTOMETRIC_PALETTE) alpha = Alpha::Certain;
+    header.type = alpha == Alpha::None ? CV_8UC3 : CV_8UC4;
+    working_bytes += size_t{layout_.block_height} * (size_t{4} * layout_.width + size_t{8} * layout_.block_width);
+  }
+  ~ConvertedPage() override { TIFFRGBAImageEnd(&image_); }
+
+  void read(cv::Mat& rows) override {
+    constexpr int kSameOrder[] = {0, 0, 1, 1, 2, 2, 3, 3};
+    for (int y = 0; y < rows.rows; ++y, ++next_row_) {
+      if (next_row_ % layout_.block_height == 0) {
+        blocks_.create(rows_in_block(), rows.cols, CV_8UC4);
+        image_.row_offset = static_cast<int>(next_row_);
+        file_->check(TIFFRGBAImageGet(&image_, blocks_.ptr<uint32_t>(), blocks_.cols, blocks_.rows) == 1);
+      }
+      cv::mixChannels(blocks_.row(static_cast<int>(next_row_ % layout_.block_height)), rows.row(y), kSameOrder,
+                      rows.channels());
+    }
+  }
+
+ private:
+  TIFFRGBAImage image_{};
+};
+
+class PlainPage : public TiffPage {
+ public:
+  PlainPage(std::unique_ptr<TiffFile> file, uint64_t file_bytes)
+      : TiffPage(std::move(file), file_bytes), unpack_(unpacker_for(layout_)) {
+    header.type = CV_MAKETYPE(layout_.depth(), layout_.bands);
+    header.palette = palette_of(*file_, layout_);
+    uint16_t extra_count = 0;
+    uint16_t* extras = nullptr;
+    TIFFGetFieldDefaulted(file_->get(), TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
+    if (extra_count > 0 && layout_.bands > 1 && extras[extra_count - 1] != EXTRASAMPLE_UNSPECIFIED)
+      alpha = Alpha::Claimed;
+    const size_t held_pixels =
+        by_line() ? layout_.width : size_t{layout_.block_height} * (layout_.width + layout_.block_width);
+    working_bytes += held_pixels * CV_ELEM_SIZE(header.type) * (layout_.bits > 32 ? 2 : 1);
+  }
+
+  void read(cv::Mat& rows) override {
+    for (int y = 0; y < rows.rows; ++y, ++next_row_) {
+      if (by_line()) {
+        packed_.resize(TIFFScanlineSize(file_->get()));
+        file_->check(TIFFReadScanline(file_->get(), packed_.data(), next_row_) == 1);
+        unpack_(packed_.data(), layout_.bits, size_t{layout_.width} * layout_.bands, rows.ptr(y), 1);
+        continue;
+      }
+      if (next_row_ % layout_.block_height == 0) read_row_of_blocks();
+      blocks_.row(static_cast<int>(next_row_ % layout_.block_height)).copyTo(rows.row(y));
+    }
+  }
+
+ private:
+  bool by_line() const { return !layout_.tiled && layout_.planes == 1; }
+
+  void read_row_of_blocks() {
+    blocks_.create(rows_in_block(), header.size.width, header.type);
+    for (int plane = 0; plane < layout_.planes; ++plane) {
+      for (uint32_t left = 0; left < layout_.width; left += layout_.block_width)
+        read_block(left, static_cast<uint16_t>(plane));
+    }
+  }
+
+  void read_block(uint32_t left, uint16_t plane) {
+    TIFF* tiff = file_->get();
+    const tmsize_t row_bytes = layout_.tiled ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
+    packed_.resize(row_bytes * layout_.block_height);
+    const tmsize_t decoded = layout_.tiled ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, next_row_, 0, plane),
+                                                                 packed_.data(), std::ssize(packed_))
+                                           : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, next_row_, plane),
+                                                                  packed_.data(), std::ssize(packed_));
+    file_->check(row_bytes > 0 && decoded >= row_bytes * blocks_.rows);
+    const size_t samples = size_t{std::min(layout_.block_width, layout_.width - left)} * layout_.bands / layout_.planes;
+    for (int y = 0; y < blocks_.rows; ++y) {
+      uint8_t* out = blocks_.ptr(y, static_cast<int>(left)) + plane * blocks_.elemSize1();
+      unpack_(packed_.data() + y * row_bytes, layout_.bits, samples, out, layout_.planes);
+    }
+  }
+
+  TiffUnpacker unpack_;
+  std::vector<uint8_t> packed_;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> open_tiff_page(std::unique_ptr<TiffFile> file, uint64_t file_bytes) {
+  if (is_plain(*file, TiffLayout(*file))) return std::make_unique<PlainPage>(std::move(file), file_bytes);
+  return std::make_unique<ConvertedPage>(std::move(file), file_bytes);
+}
+
+}  // namespace dyseg

@@ -1,0 +1,127 @@
+#include <algorithm>
+
+#include <dyseg/data/images/remarks.h>
+#include <dyseg/data/preparing/inspection.h>
+#include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/text.h>
+
+namespace dyseg {
+namespace {
+
+constexpr int64_t kIgnored = 255;
+constexpr size_t kMostValues = 4096;
+
+/// Of all masks, as `coding` reads them.
+struct Census {
+  Census(std::vector<InspectedPair>& pairs, const LabelCoding& coding) {
+    inspect_each(pairs, [&](InspectedPair& pair) {
+      LabelReader mask(pair.files.label, coding);
+      const int64_t band = std::max<int64_t>(16, (1 << 18) / mask.size().width);
+      for (int64_t top = 0; top < mask.size().height; top += band) mask.next(std::min(band, mask.size().height - top));
+      pair.labels.clear();
+      for (const auto& [stored, tally] : mask.census()) {
+        if (values.size() >= kMostValues && !values.contains(stored)) break;
+        if (std::ssize(pair.labels) <= kIgnored) pair.labels.insert(stored);
+        values[stored].first += tally.solid;
+        values[stored].second += tally.pixels;
+      }
+      has_transparency = has_transparency || mask.has_transparency();
+      has_palette = has_palette && !mask.raster().stored().header.palette.empty();
+      remarks.add(mask.remarks(), pair.files.label);
+    });
+  }
+
+  /// Smoothing leaves many values that occur only in thin lines. Small ids are classes, however they lie.
+  bool is_anti_aliased() const {
+    const auto thin =
+        std::ranges::count_if(values, [](const auto& value) { return 4 * value.second.first < value.second.second; });
+    const bool has_high = std::ranges::any_of(
+        values, [](const auto& value) { return value.first.code >= 128 && value.first.code != kIgnored; });
+    return has_high && thin >= 8 && 2 * thin >= std::ssize(values);
+  }
+
+  std::map<StoredLabel, std::pair<int64_t, int64_t>> values;  ///< Solid pixels, and all.
+  bool has_transparency = false, has_palette = true;
+  Remarks remarks;
+};
+
+/// By the table's colours, if the masks have any.
+bool code_by_table(const Census& census, const ClassTable& table, LabelCoding& coding) {
+  const auto colors = table.color_map();
+  const auto is_listed = [&](const auto& value) { return colors.contains(value.first); };
+  const bool has_color = census.values.rbegin()->first.is_color();
+  if (colors.empty() || (!has_color && !census.has_palette && !std::ranges::all_of(census.values, is_listed)))
+    return false;
+  coding.num_classes = std::ssize(colors);
+  coding.map = colors;
+  for (const auto& [stored, pixels] : census.values) {
+    if (stored == kVocBorder) coding.map.emplace(stored, kIgnored);
+    if (stored.is_color() && !coding.map.contains(stored))
+      throw InputError("the masks hold the colour {}, which {} does not list. Add its class there.", stored.to_string(),
+                       table.path);
+  }
+  return true;
+}
+
+/// Returns whether the values are class ids as they stand.
+bool code_by_values(const Census& census, int64_t named, LabelCoding& coding) {
+  std::vector<StoredLabel> classes;
+  for (const auto& [stored, pixels] : census.values) {
+    stored.code < 0 ? static_cast<void>(coding.map[stored] = kIgnored) : classes.push_back(stored);
+  }
+  if (classes.size() < 2 || std::ssize(classes) > kIgnored)
+    throw InputError(
+        "the masks hold {} distinct values; dyseg init takes from 2 to {}. Are they blank, or anti-aliased?",
+        classes.size(), kIgnored);
+  // Beside small ids, 255 marks pixels to ignore. In 0/255 or 0/128/255 masks it is a class.
+  const int64_t others = std::ssize(classes) - 1;
+  if (classes.back().code == kIgnored && (others > 1 || named > 2) &&
+      classes[others - 1].code < std::max(named, 2 * others))
+    classes.pop_back();
+  const bool are_ids = classes.back().code < std::max(named, 2 * std::ssize(classes));
+  coding.num_classes = are_ids ? std::max(named, classes.back().code + 1) : std::ssize(classes);
+  for (size_t id = 0; id < classes.size() && (!are_ids || census.has_transparency); ++id)
+    coding.map[classes[id]] = static_cast<uint16_t>(are_ids ? classes[id].code : static_cast<int64_t>(id));
+  return are_ids;
+}
+
+}  // namespace
+
+MaskFindings inspect_masks(std::vector<InspectedPair>& pairs, const ClassTable& table,
+                           std::optional<double> threshold) {
+  // With any map, transparency is no fault.
+  const LabelCoding as_stored{
+      .ignore_index = kIgnored, .map = {{StoredLabel{kIgnored}, kIgnored}}, .threshold = threshold};
+  Census census(pairs, as_stored);
+  LabelCoding coding{2, kIgnored};
+  coding.threshold = threshold;
+  const bool has_one_color = census.values.size() <= 2 || census.is_anti_aliased();
+  if (census.has_transparency && has_one_color) {
+    coding.in_alpha = true;
+    coding.threshold = threshold.value_or(128);
+    census = Census(pairs, coding);
+    log_info("The masks lie in their alpha: class 1 is where that is {} or more.", *coding.threshold);
+  }
+  census.remarks.log();
+  if (census.values.empty()) throw InputError("no pixel of the masks has data");
+  if (census.is_anti_aliased()) {
+    throw InputError(
+        "the masks are anti-aliased: most of their {} values occur only along edges. If they show two classes, run "
+        "dyseg init again with --threshold 128. Otherwise export them without smoothing.",
+        census.values.size());
+  }
+  if (!coding.threshold && code_by_table(census, table, coding)) return {coding, table.names};
+  const bool are_ids = code_by_values(census, coding.threshold ? 0 : std::ssize(table.names), coding);
+  if (table.names.empty()) return {coding, {}};
+  if (std::ssize(table.names) != coding.num_classes) {
+    log_warning("{} names {} classes, but the masks hold {}. Name every class, the background too.", table.path,
+                table.names.size(), coding.num_classes);
+    return {coding, {}};
+  }
+  if (!are_ids && coding.num_classes > 2)
+    log_warning("{} does not say which colour or value each name has. Check the order of the label_map in config.yml.",
+                table.path);
+  return {coding, table.names};
+}
+
+}  // namespace dyseg

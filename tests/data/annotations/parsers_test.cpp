@@ -1,0 +1,196 @@
+// From each tool's text to pixels.
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <dyseg/data/annotations/painting.h>
+
+#include "support/images.h"
+#include "support/support.h"
+
+namespace dyseg::test {
+namespace {
+
+using nlohmann::json;
+using testing::IsEmpty;
+
+/// Of the first image. Labels are a, b and so on, for 1, 2 and so on.
+struct Painted {
+  Painted(AnnotationFile file, cv::Size size, bool smallest_on_top = false) {
+    const auto id_of = [](const std::string& label) { return static_cast<uint16_t>(label[0] - 'a' + 1); };
+    ids = paint(file.annotations.at(0), size, id_of, smallest_on_top, file);
+    warnings = file.remarks.warnings();
+  }
+
+  cv::Mat ids;
+  std::vector<std::string> warnings;
+};
+
+AnnotationFile coco(cv::Size size, std::vector<json> entries) {
+  for (json& entry : entries) {
+    entry["image_id"] = 1;
+    entry.emplace("category_id", 1);
+  }
+  json root = json::parse(R"({"categories": [{"id": 0, "name": "project", "supercategory": "none"},
+      {"id": 1, "name": "a", "supercategory": "project"}, {"id": 2, "name": "b", "supercategory": "project"}]})");
+  root["images"] = {{{"id", 1}, {"file_name", "a.png"}, {"width", size.width}, {"height", size.height}}};
+  root["annotations"] = entries;
+  return parse_annotations(root.dump(), "coco.json");
+}
+
+AnnotationFile label_studio(cv::Size size, const json& value) {
+  const json result{{"original_width", size.width}, {"original_height", size.height}, {"value", value}};
+  json task = json::parse(R"({"data": {"image": "/data/local-files/?d=my%20set/a.png"}, "annotations": [{}]})");
+  task["annotations"][0]["result"] = json::array({result});
+  return parse_annotations(json::array({task}).dump(), "tasks.json");
+}
+
+AnnotationFile cvat(cv::Size size, const std::string& shapes) {
+  return parse_cvat(
+      fmt::format(
+          R"(<?xml version="1.0"?><annotations><image name="a.png" width="{}" height="{}">{}</image></annotations>)",
+          size.width, size.height, shapes),
+      "annotations.xml");
+}
+
+AnnotationFile yolo(const std::string& text) { return parse_yolo(lines_of(text), {"a", "b"}, "a.txt"); }
+
+std::vector<double> filled(cv::Size size, cv::Rect box) {
+  cv::Mat ids = cv::Mat::zeros(size, CV_8U);
+  ids(box) = 1;
+  return samples_of(ids);
+}
+
+std::vector<int> runs_along_rows(const cv::Mat& mask) {
+  std::vector<int> runs{0};
+  for (const double value : samples_of(mask)) {
+    if ((value != 0) != (runs.size() % 2 == 0)) runs.push_back(0);
+    ++runs.back();
+  }
+  return runs;
+}
+
+/// Label Studio's bytes for a mask, in stretches of either kind.
+std::vector<int> brush_of(const cv::Mat& mask) {
+  std::vector<int> bytes;
+  int used = 0;
+  const auto put = [&](int value, int bits) {
+    for (; bits > 0; ++used) {
+      if (used % 8 == 0) bytes.push_back(0);
+      bytes.back() |= (value >> --bits & 1) << (7 - used % 8);
+    }
+  };
+  put(4 * mask.rows * mask.cols, 32);
+  put(7, 5);
+  for (const int width : {3, 4, 8, 16}) put(width - 1, 4);
+  const std::vector<int> runs = runs_along_rows(mask);
+  for (size_t i = 0; i < runs.size(); ++i) {
+    if (runs[i] == 0) continue;
+    put(runs[i] == 1 ? 0 : 1, 1);
+    put(3, 2);
+    put(4 * runs[i] - 1, 16);
+    for (int n = 0; n < (runs[i] == 1 ? 4 : 1); ++n) put(i % 2 == 1 ? 255 : 0, 8);
+  }
+  return bytes;
+}
+
+TEST(Annotations, AnyRectangleCoversTheSamePixelsInEveryFormat) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    RandomStream random{RandomKey(seed)};
+    const auto from = [&](int low, int high) { return static_cast<int>(random.integer(low, high)); };
+    const cv::Size size{from(2, 50), from(2, 50)};
+    const cv::Point corner{from(0, size.width - 1), from(0, size.height - 1)};
+    const cv::Rect box(corner, cv::Point{from(corner.x + 1, size.width), from(corner.y + 1, size.height)});
+    const auto [left, top, right, bottom] = std::array{box.x, box.y, box.br().x, box.br().y};
+    const auto [x, y, width, height] = std::array{1.0 * left / size.width, 1.0 * top / size.height,
+                                                  1.0 * box.width / size.width, 1.0 * box.height / size.height};
+    const std::vector<AnnotationFile> files{
+        coco(size, {{{"segmentation", {{left, top, right, top, right, bottom, left, bottom}}}}}),
+        coco(size, {{{"segmentation", json::array()}, {"bbox", {left, top, box.width, box.height}}}}),
+        cvat(size,
+             fmt::format(R"(<polygon label="a" points="{0},{1};{2},{1};{2},{3};{0},{3}"/>)", left, top, right, bottom)),
+        cvat(size, fmt::format(R"(<box label="a" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>)", left, top, right, bottom)),
+        label_studio(size, {{"rectanglelabels", {"a"}},
+                            {"x", 100 * x},
+                            {"y", 100 * y},
+                            {"width", 100 * width},
+                            {"height", 100 * height}}),
+        yolo(fmt::format("0 {0} {1} {2} {1} {2} {3} {0} {3}", x, y, x + width, y + height)),
+        yolo(fmt::format("0\t{}\t{}\t{}\t{}", x + width / 2, y + height / 2, width, height))};
+    for (size_t i = 0; i < files.size(); ++i)
+      EXPECT_EQ(samples_of(Painted(files[i], size).ids), filled(size, box)) << "seed " << seed << ", form " << i;
+  }
+}
+
+TEST(Annotations, AnyMaskComesBackFromEveryFormatsRuns) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    const cv::Mat mask = random_pixels(static_cast<int>(1 + seed % 7), static_cast<int>(1 + seed % 11), CV_8U, 2, seed);
+    const std::vector<AnnotationFile> files{
+        coco(mask.size(),
+             {{{"segmentation", {{"counts", runs_along_rows(mask.t())}, {"size", {mask.rows, mask.cols}}}}}}),
+        cvat(mask.size(), fmt::format(R"(<mask label="a" rle="{}" left="0" top="0" width="{}" height="{}"/>)",
+                                      fmt::join(runs_along_rows(mask), ", "), mask.cols, mask.rows)),
+        label_studio(mask.size(), {{"brushlabels", {"a"}}, {"rle", brush_of(mask)}})};
+    for (size_t i = 0; i < files.size(); ++i)
+      EXPECT_EQ(samples_of(Painted(files[i], mask.size()).ids), samples_of(mask)) << "seed " << seed << ", form " << i;
+  }
+}
+
+TEST(Annotations, CocosBadEntriesAreNamedAndTheOthersAreDrawn) {
+  const cv::Size size(4, 4);
+  const AnnotationFile file = coco(size, {{{"id", 77}, {"segmentation", {{1, 1, 2, 2}}}},
+                                          {{"category_id", 9}, {"bbox", {0, 0, 4, 4}}},
+                                          {{"segmentation", {{"counts", {3, 99}}}}},
+                                          {{"segmentation", {{"counts", {1, 1, 2}}, {"size", {2, 2}}}}}});
+  EXPECT_THAT(file.labels, ElementsAre("a", "b"));
+  const Painted painted(file, size);
+  EXPECT_EQ(samples_of(painted.ids), filled(size, {0, 2, 2, 2}));
+  EXPECT_THAT(painted.warnings,
+              ElementsAre(AllOf(HasSubstr("annotation 1, id 77"), HasSubstr("category 9"), HasSubstr("does not fit")),
+                          HasSubstr("stretched")));
+}
+
+TEST(Annotations, ACoveredShapeIsNamedOrLaidOnTop) {
+  const AnnotationFile file = yolo("0 0 0 0.5 0 0.5 1 0 1\n1 0 0 1 0 1 1 0 1");
+  EXPECT_THAT(Painted(file, {2, 1}).warnings, ElementsAre(AllOf(HasSubstr("wholly covered"), HasSubstr("'a'"))));
+  const Painted reordered(file, {2, 1}, true);
+  EXPECT_THAT(samples_of(reordered.ids), ElementsAre(1, 2));
+  EXPECT_THAT(reordered.warnings, IsEmpty());
+}
+
+TEST(Annotations, TurnedShapesTurnAboutEachToolsPivot) {
+  const cv::Size size(10, 10);
+  EXPECT_EQ(
+      samples_of(Painted(cvat(size, R"(<box label="a" xtl="2" ytl="4" xbr="8" ybr="6" rotation="90"/>)"), size).ids),
+      filled(size, {4, 2, 2, 6}));
+  const json turned{{"rectanglelabels", {"a"}}, {"x", 50}, {"y", 10}, {"width", 60}, {"height", 20}, {"rotation", 90}};
+  EXPECT_EQ(samples_of(Painted(label_studio(size, turned), size).ids), filled(size, {3, 1, 2, 6}));
+  const char* labelme = R"({"imagePath": "a.png", "shapes": [{"label": "a", "shape_type": "oriented_rectangle",
+      "points": [[5, 2], [7, 4], [5, 6], [3, 4]]}]})";
+  EXPECT_EQ(cv::countNonZero(Painted(parse_annotations(labelme, "a.json"), size).ids), 13);
+  const Painted ellipse(cvat({100, 100}, R"(<ellipse label="a" cx="50" cy="50" rx="40" ry="10" rotation="90"/>)"),
+                        {100, 100});
+  EXPECT_NEAR(cv::countNonZero(ellipse.ids), 1257, 10);
+  EXPECT_EQ(ellipse.ids.at<uint16_t>(85, 50), 1);
+}
+
+TEST(Annotations, CvatsOrderIsByDepthAndLabelStudiosPathIsDecoded) {
+  const Painted layers(cvat({2, 1}, R"(<box label="a" xtl="0" ytl="0" xbr="1" ybr="1" z_order="1"/>
+                                       <box label="b" xtl="0" ytl="0" xbr="2" ybr="1" z_order="0"/><tag label="c"/>)"),
+                       {2, 1});
+  EXPECT_THAT(samples_of(layers.ids), ElementsAre(1, 2));
+  EXPECT_EQ(label_studio({2, 1}, json::object()).annotations.at(0).image, "my set/a.png");
+}
+
+TEST(Annotations, WhatCannotBeReadSaysWhy) {
+  EXPECT_THAT(yolo("5 0.5 0.5 1 1\n0 10 10 30 30\n0 0.5 0.5 x").remarks.warnings(),
+              ElementsAre(AllOf(HasSubstr("a.txt:1 (5 is none"),
+                                HasSubstr("a.txt:2 (its coordinates are not fractions"), HasSubstr("a.txt:3"))));
+  EXPECT_THAT(input_error([] { parse_cvat("<annotations><track/></annotations>", "a"); }),
+              HasSubstr("CVAT for images"));
+  EXPECT_THAT(input_error([] { parse_cvat("<annotations><image", "a"); }), HasSubstr("not valid XML"));
+  EXPECT_THAT(input_error([] { parse_annotations(R"([{"annotation_id": 1}])", "a"); }), HasSubstr("JSON-MIN"));
+  EXPECT_THAT(input_error([] { parse_annotations(std::string(99, '['), "a"); }), HasSubstr("deeper than 32"));
+}
+
+}  // namespace
+}  // namespace dyseg::test

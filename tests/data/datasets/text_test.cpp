@@ -1,0 +1,145 @@
+// Lists, class tables and folders, as people keep them.
+#include <filesystem>
+
+#include <fmt/ranges.h>
+
+#include <dyseg/data/datasets/class_table.h>
+#include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/datasets/folders.h>
+#include <dyseg/framework/support/text.h>
+
+#include "support/support.h"
+
+namespace dyseg::test {
+namespace {
+
+using testing::IsEmpty;
+
+class Texts : public testing::Test {
+ protected:
+  Texts() {
+    for (const char* name : {"a1.png", "a2.png", "a3.png", "m/1.png", "m/2.png", "m/3.png"}) dir.write(name, "");
+    dir.write("list.txt", "a1.png m/1.png");
+  }
+
+  std::shared_ptr<Dataset> open(const std::string& keys = "num_classes: 2") const {
+    std::shared_ptr<Dataset> dataset;
+    log_of([&] {
+      dataset = build_dataset(yaml(fmt::format(
+          "{{type: Dataset, dataset_root: {}, train_path: list.txt, transforms: [], {}}}", dir.path(), keys)));
+    });
+    return dataset;
+  }
+  Listing list(const std::string& text) const {
+    return read_list_file(dir.write("list.txt", text), dir.path(), Labels::Required);
+  }
+  ClassTable table(const std::string& name, const std::string& text) const {
+    return ClassTable::read(dir.write(name, text), {});
+  }
+
+  TempDir dir;
+};
+
+TEST_F(Texts, AnEncodingIsNamedAndNeverGuessedInSilence) {
+  dir.write("class_names.txt",
+            "Stra\xdf"
+            "e\nB\xe4ume\n");
+  EXPECT_THAT(open()->warnings(), ElementsAre(AllOf(HasSubstr("as GBK"), HasSubstr("`encoding`"))));
+  const auto named = open("num_classes: 2, encoding: windows-1252");
+  EXPECT_THAT(named->facts().class_names, ElementsAre("Straße", "Bäume"));
+  EXPECT_THAT(named->warnings(), IsEmpty());
+  dir.write("class_names.txt", "Straße\nBäume\n");
+  EXPECT_THAT(open("num_classes: 2, encoding: windows-1252")->facts().class_names, ElementsAre("Straße", "Bäume"));
+  EXPECT_THAT(input_error([&] { open("num_classes: 2, encoding: klingon"); }), HasSubstr("'klingon' is not known"));
+}
+
+TEST_F(Texts, AnySpreadsheetsListGivesItsPairs) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    RandomStream random{RandomKey(seed)};
+    const auto one_of = [&](const std::vector<std::string>& choices) {
+      return choices[random.integer(0, std::ssize(choices) - 1)];
+    };
+    const std::string cut = one_of({" ", "\t", ",", ";"});
+    const std::string quote = one_of({"", "\""});
+    const std::string end = one_of({"", cut}) + one_of({"\n", "\r\n", "\r"});
+    std::string text = one_of({"", "\xef\xbb\xbf"});
+    text += one_of({"", "My data" + end});
+    text += one_of({"", fmt::format("Image{}Label{}", cut, end)});
+    for (int i = 1; i <= 3; ++i) {
+      text += fmt::format("{0}a{1}.png{0}{2}{0}m/{1}.png{0}{3}", quote, i, cut, end);
+      text += one_of({"", end, cut + end, "# a9.png m/9.png" + end});
+    }
+    const Listing listing = list(text);
+    EXPECT_THAT(listing.faults, IsEmpty()) << text;
+    ASSERT_EQ(listing.pairs.size(), 3) << text;
+    EXPECT_EQ(listing.pairs[2].label, dir / "m/3.png") << text;
+  }
+}
+
+TEST_F(Texts, WhatIsOddInAListIsNamed) {
+  EXPECT_THAT(list("image,label\na1.png,m/1.png").warnings,
+              ElementsAre(HasSubstr("list.txt:1: 'image,label' names no image")));
+  EXPECT_THAT(list("a9.png,m/9.png\na1.png,m/1.png").faults, ElementsAre(HasSubstr("list.txt:1")));
+  EXPECT_THAT(list("a1.png,m/1.png,train").faults, ElementsAre(HasSubstr("more columns")));
+  EXPECT_THAT(list("a1.png m/2.png\na2.png m/3.png\na3.png m/1.png").warnings,
+              ElementsAre(HasSubstr("3 pairs look shifted")));
+  EXPECT_THAT(list("a1.png m/1.png\na2.png m/2.png").warnings, IsEmpty());
+}
+
+TEST_F(Texts, EachToolsClassTable) {
+  EXPECT_THAT(table("labels.txt", "__ignore__\r\n_background_\r\n\r\ncat\r\n").names,
+              ElementsAre("_background_", "cat"));
+  const ClassTable cvat =
+      table("labelmap.txt", "# label:color_rgb:parts:actions\nbackground:0,0,0::\nroad sign:250, 50, 83::\n");
+  EXPECT_THAT(cvat.names, ElementsAre("background", "road sign"));
+  EXPECT_EQ(cvat.color_map().at(StoredLabel::of_color(250, 50, 83)), 1);
+  EXPECT_THAT(input_error([&] { table("labelmap.txt", "a:1,2,3::\nb:1,2,3::"); }),
+              HasSubstr("labelmap.txt:2: 'b' has the colour of 'a'"));
+  EXPECT_THAT(input_error([&] { table("labelmap.txt", "a:1,2,300::"); }), HasSubstr("expected name:red,green,blue"));
+  EXPECT_THAT(input_error([&] { table("_classes.csv", "0,a\n2,b"); }), HasSubstr("_classes.csv:2: expected 1"));
+  EXPECT_THAT(input_error([&] { table("classes.txt", fmt::format("{}", fmt::join(std::vector(4097, 'a'), "\n"))); }),
+              HasSubstr("limit"));
+}
+
+TEST_F(Texts, AnySpreadsheetsClassTableGivesItsNames) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    RandomStream random{RandomKey(seed)};
+    const std::string cut = std::array{",", ", ", ";", "\t"}[random.integer(0, 3)];
+    const char* quote = random.integer(0, 1) == 0 ? "" : "\"";
+    std::vector<std::string> names(random.integer(1, 20));
+    std::string text = seed % 3 == 0 ? "" : fmt::format("Pixel Value{}Class\r\n", cut);
+    for (size_t id = 0; id < names.size(); ++id) {
+      names[id] = fmt::format("é {}", random.integer(0, 99));
+      text += fmt::format("{0}{1}{0}{2}{0}{3}{0}\r\n{4}\r\n", quote, id, cut, names[id],
+                          random.integer(0, 1) == 0 ? "" : cut);
+    }
+    EXPECT_EQ(table("_classes.csv", text).names, names) << text;
+  }
+}
+
+TEST_F(Texts, ClassesThatDisagreeAreReported) {
+  dir.write("class_names.txt", "cat\ndog\n");
+  EXPECT_THAT(open()->warnings(), IsEmpty());
+  EXPECT_THAT(open("num_classes: 3")->warnings(), ElementsAre(HasSubstr("names 2 classes, but num_classes is 3")));
+  EXPECT_THAT(open("num_classes: 2, class_names: [dog, cat]")->warnings(), ElementsAre(HasSubstr("class 0 is 'dog'")));
+  std::filesystem::remove(dir / "class_names.txt");
+  EXPECT_THAT(open("num_classes: 300")->warnings(), ElementsAre(HasSubstr("Class 255 of 300")));
+  EXPECT_THAT(open("num_classes: 300, ignore_index: 65535")->warnings(), IsEmpty());
+}
+
+TEST_F(Texts, FoldersAreFollowedThroughLinksAndStrangeFilesAreNamed) {
+  dir.write("set/a.PNG", "");
+  dir.write("set/b.heic", "");
+  dir.write("set/notes.txt", "");
+  std::filesystem::create_directory_symlink(dir / "m", dir / "set/linked");
+  std::filesystem::create_directory_symlink(dir / "set", dir / "m/back");
+  std::vector<std::string> images;
+  EXPECT_THAT(log_of([&] { images = images_under(dir / "set"); }),
+              AllOf(HasSubstr("1 files are left out"), HasSubstr("b.heic"),
+                    HasSubstr("linked/back leads to files that are seen")));
+  EXPECT_THAT(images, ElementsAre(dir / "set/a.PNG", dir / "set/linked/1.png", dir / "set/linked/2.png",
+                                  dir / "set/linked/3.png"));
+}
+
+}  // namespace
+}  // namespace dyseg::test
