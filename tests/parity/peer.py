@@ -4,6 +4,7 @@
 import re
 import warnings
 import zlib  # noqa: F401
+from unittest import mock
 
 # isort: split
 import numpy as np
@@ -71,6 +72,47 @@ def write_random_weights(config, path, residual_ends, classifier=None):
     paddle.save(model.state_dict(), str(path))
 
 
+def keep_relu_inputs_from_zero(config, weights):
+    """Moves each norm's bias a little, so that no rounding can switch the ReLU behind it on the training batch.
+    Returns the input that is then nearest to zero."""
+    job = builder(config)
+    model = load_model(job, weights)
+    images = paddle.to_tensor(images_and_labels(job.train_dataset)[0])
+    norms, nearest = [], []
+    for layer in model.sublayers():
+        if isinstance(layer, paddle.nn.BatchNorm2D):
+            layer.register_forward_pre_hook(lambda layer, _: norms.append(layer))
+
+    def centred(x, _name=None):
+        values = np.sort(x.numpy().swapaxes(0, 1).reshape(x.shape[1], -1))
+        middles, gaps = (values[:, 1:] + values[:, :-1]) / 2, np.diff(values)
+        best = np.where(np.abs(middles) < 0.05, gaps, -1).argmax(1)
+        shift = middles[np.arange(len(values)), best] * (np.abs(values).min(1) < 1e-3)
+        shift = np.where(np.abs(shift) < 0.05, shift, 0.01).astype("float32")
+        norms[-1].bias.set_value(norms[-1].bias.numpy() - shift)
+        return paddle.clip(x - paddle.to_tensor(shift).reshape([1, -1, 1, 1]), 0)
+
+    def watched(x, _name=None):
+        nearest.append(float(x.abs().min()))
+        return paddle.clip(x, 0)
+
+    for relu in (centred, watched):
+        with paddle.no_grad(), mock.patch("paddle.nn.functional.relu", relu):
+            without_dropout(model)(images)
+    biases = {name: tensor for name, tensor in model.state_dict().items() if name.endswith(".bias")}
+    paddle.save(paddle.load(str(weights)) | biases, str(weights))
+    return min(nearest)
+
+
+def without_dropout(model):
+    """In training mode."""
+    model.train()
+    for layer in model.sublayers():
+        if isinstance(layer, paddle.nn.Dropout | paddle.nn.Dropout2D):
+            layer.p = 0.0
+    return model
+
+
 def load_model(job, weights, dtype="float32"):
     model = job.model
     for tensor in model.parameters():  # PP-LiteSeg makes one as float32 whatever the default is.
@@ -125,11 +167,7 @@ def training(config, weights, dtype, steps=2, nudge=0):
     seed by which the images move to neighbouring floats."""
     paddle.set_default_dtype(dtype)
     job = builder(config)
-    model = load_model(job, weights, dtype)
-    model.train()
-    for layer in model.sublayers():
-        if isinstance(layer, paddle.nn.Dropout | paddle.nn.Dropout2D):
-            layer.p = 0.0
+    model = without_dropout(load_model(job, weights, dtype))
     losses = job.loss
     for loss in losses["types"] if dtype == "float64" else []:
         cast_loss_operands(loss, dtype)

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <dyseg/data/datasets/list_file.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/engine/predictor.h>
@@ -71,11 +72,16 @@ TEST_F(RasterJobs, PixelsWithoutDataCountNowhere) {
   succeed("train " + job + "--iters 2");
   succeed("check " + job + "--json check.json");
   succeed("eval " + job + "--json scores.json");
-  EXPECT_EQ(read_json("check.json")["val_dataset"]["no_data_pixels"], 20 * size.width);
+  int64_t without_data = 0;
+  int64_t labelled = 0;
+  for (const FilePair& pair : read_list_file(dir / "scenes/val.txt", dir / "scenes", Labels::Required).pairs) {
+    const cv::Mat label = read_label(pair.label);
+    without_data += int64_t{20} * label.cols;
+    labelled += cv::countNonZero(label.rowRange(20, label.rows) != 255);
+  }
+  EXPECT_EQ(read_json("check.json")["val_dataset"]["no_data_pixels"], without_data);
   const auto scored = read_json("scores.json")["class_pixels"].get<std::vector<int64_t>>();
-  EXPECT_EQ(std::reduce(scored.begin(), scored.end()) +
-                read_json("check.json")["val_dataset"]["ignored_pixels"].get<int64_t>(),
-            size.area() - 20 * size.width);
+  EXPECT_EQ(std::reduce(scored.begin(), scored.end()), labelled);
   const json range = json::parse(read_safetensors(dir / "output/iter_2/model.safetensors").metadata.at("value_range"));
   EXPECT_THAT(range[1].get<std::vector<double>>(),
               ElementsAre(AllOf(testing::Ge(-500), testing::Lt(500)), AllOf(testing::Gt(1000), testing::Le(2050))));

@@ -107,6 +107,8 @@ class TiffPage : public Decoder {
 class ConvertedPage : public TiffPage {
  public:
   ConvertedPage(std::unique_ptr<TiffFile> file, uint64_t file_bytes) : TiffPage(std::move(file), file_bytes) {
+    // Some builds of libtiff refuse an uncompressed tile unless their buffer has just its size.
+    if (layout_.tiled && file_->field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE) exact_bytes_ = working_bytes;
     std::array<char, 1024> message{};
     if (TIFFRGBAImageBegin(&image_, file_->get(), 1, message.data()) != 1)
       throw Error("its colours cannot be read ({}). Convert it to RGB", message.data());
@@ -119,6 +121,10 @@ class ConvertedPage : public TiffPage {
 
   void read(cv::Mat& rows) override {
     constexpr int kSameOrder[] = {0, 0, 1, 1, 2, 2, 3, 3};
+    if (exact_bytes_ > raw_tile_.size()) {
+      raw_tile_.resize(exact_bytes_);
+      TIFFReadBufferSetup(file_->get(), raw_tile_.data(), std::ssize(raw_tile_));
+    }
     for (int y = 0; y < rows.rows; ++y, ++next_row_) {
       if (next_row_ % layout_.block_height == 0) {
         blocks_.create(rows_in_block(), rows.cols, CV_8UC4);
@@ -132,6 +138,8 @@ class ConvertedPage : public TiffPage {
 
  private:
   TIFFRGBAImage image_{};
+  size_t exact_bytes_ = 0;
+  std::vector<uint8_t> raw_tile_;
 };
 
 class PlainPage : public TiffPage {

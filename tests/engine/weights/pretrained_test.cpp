@@ -58,23 +58,21 @@ TEST_F(TimmWeights, GiveTheSameFeaturesUnderAnyNormalization) {
     const auto loaded = backbone("ResNet18", static_cast<int>(pixels.size(1)));
     EXPECT_THAT(log_of([&] { load_backbone(*loaded, "", path, "ResNet18", fed, Device::cpu()); }),
                 HasSubstr("100/100 variables loaded"));
-    const Tensor as_rgb = pixels.size(1) == 1 ? concat({pixels, pixels, pixels}) : pixels;
+    const Tensor as_rgb = pixels.size(1) == 1 ? concat({pixels, pixels, pixels}) : rgb;
     return relative_error(inner_features(*loaded, pixels, fed), inner_features(*original, as_rgb, expected));
   };
   EXPECT_EQ(error(rgb, image_net, image_net), 0);
   EXPECT_LT(error(rgb, {{0.5F, 0.1F, 0.9F}, {0.5F, 1, 2}}, image_net), 1e-5);
   EXPECT_LT(error(grey, {{0.5F}, {0.5F}}, image_net), 1e-5);
+  EXPECT_LT(error(concat({rgb, rgb}), {{0.5F, 0.1F, 0.9F, 0, 0.2F, 0.3F}, {0.5F, 1, 2, 1, 0.3F, 1}}, image_net), 1e-5);
   dir.write("config.json", R"({"pretrained_cfg": {"mean": [0.5, 0.5, 0.5], "std": [0.5, 0.5, 0.5]}})");
   EXPECT_LT(error(rgb, image_net, {{0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}}), 1e-5);
 }
 
 TEST_F(TimmWeights, OfAnotherNetworkAreRefused) {
-  const auto refusal = [&](const std::string& type, int channels) {
-    const Normalization fed{std::vector(channels, 0.5F), std::vector(channels, 0.5F)};
-    return input_error([&] { load_backbone(*backbone(type, channels), "", path, type, fed, Device::cpu()); });
-  };
-  EXPECT_THAT(refusal("ResNet18_vd", 3), HasSubstr("missing from the file: conv1_1"));
-  EXPECT_THAT(refusal("ResNet18", 4), HasSubstr("conv1._conv.weight is [4, 3, 7, 7] but must be [4, 4, 7, 7]"));
+  EXPECT_THAT(
+      input_error([&] { load_backbone(*backbone("ResNet18_vd"), "", path, "ResNet18_vd", image_net, Device::cpu()); }),
+      HasSubstr("missing from the file: conv1_1"));
 }
 
 }  // namespace
