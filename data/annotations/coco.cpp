@@ -33,8 +33,7 @@ Runs runs_of(const Json& segmentation, cv::Size image) {
   if (counts.is_string()) {
     runs.lengths = unpack_runs(counts.get<std::string>());
   } else {
-    for (const Json& run : counts)
-      runs.lengths.push_back(static_cast<int64_t>(std::clamp(run.get<double>(), -1.0, 1e12)));
+    for (const Json& run : counts) runs.lengths.push_back(static_cast<int64_t>(std::clamp(number_of(run), -1.0, 1e12)));
   }
   runs.check();
   return runs;
@@ -112,9 +111,9 @@ class Reader {
     };
     if (!has(entry, "segmentation") || entry["segmentation"].empty()) {
       return add([&] {
-        const auto [x, y, width, height] = entry.at("bbox").get<std::array<double, 4>>();
+        const auto [x, y, width, height] = entry.at("bbox").get<std::array<Json, 4>>();
         file.remarks.add(kBoxRemark, annotation.image);
-        return box_region(label, {x, y, width, height});
+        return box_region(label, {point_of(x, y), cv::Size2d(point_of(width, height))});
       });
     }
     const Json& segmentation = entry["segmentation"];
@@ -122,7 +121,7 @@ class Reader {
       return add([&] {
         return Region{.label = label, .kind = Region::Kind::Runs, .runs = runs_of(segmentation, annotation.size)};
       });
-    if (segmentation.front().is_number()) return add([&] { return area_of(segmentation, label); });
+    if (!segmentation.front().is_array()) return add([&] { return area_of(segmentation, label); });
     for (const Json& polygon : segmentation) add([&] { return area_of(polygon, label); });
   }
 

@@ -1,5 +1,6 @@
 #include <dyseg/data/annotations/json_formats.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 namespace {
@@ -26,6 +27,11 @@ std::string_view cause_of(const nlohmann::json::exception& error) {
 }
 
 }  // namespace
+
+double annotations::number_of(const Json& number) {
+  const auto parsed = number.is_string() ? parse_number(number.get_ref<const std::string&>()) : std::nullopt;
+  return parsed && std::isfinite(*parsed) ? *parsed : number.get<double>();
+}
 
 void annotations::attempt(AnnotationFile& file, const std::string& source, const char* kind, size_t number,
                           const Json& item, const std::function<void()>& read) {

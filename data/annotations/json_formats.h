@@ -14,9 +14,11 @@ AnnotationFile from_coco(const Json& root, const std::string& source);
 AnnotationFile from_label_studio(const Json& root, const std::string& source);
 
 inline bool has(const Json& object, const char* key) { return object.contains(key) && !object[key].is_null(); }
-inline cv::Point2d point_of(const Json& x, const Json& y) { return checked_point(x.get<double>(), y.get<double>()); }
+/// Some tools write numbers as text.
+double number_of(const Json& number);
+inline cv::Point2d point_of(const Json& x, const Json& y) { return checked_point(number_of(x), number_of(y)); }
 inline cv::Size size_of(const Json& width, const Json& height) {
-  return checked_size(width.get<double>(), height.get<double>());
+  return checked_size(number_of(width), number_of(height));
 }
 inline std::string label_of(const Json& label) { return checked_label(label.get<std::string>()); }
 

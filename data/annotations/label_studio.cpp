@@ -68,7 +68,7 @@ Region region_of(const Json& value, cv::Size size) {
     throw Error("it has {}", labels == nullptr ? "no label" : "several labels");
   const std::string label = label_of(labels->front());
   const auto scaled = [&](const Json& x, const Json& y) {
-    return checked_point(x.get<double>() * size.width / 100, y.get<double>() * size.height / 100);
+    return checked_point(number_of(x) * size.width / 100, number_of(y) * size.height / 100);
   };
   if (has(value, "rle")) return {.label = label, .kind = Region::Kind::Runs, .runs = brush_runs(value["rle"], size)};
   if (has(value, "points")) {
@@ -79,7 +79,7 @@ Region region_of(const Json& value, cv::Size size) {
   }
   if (!has(value, "x")) throw Error("it is no brush, polygon, rectangle, ellipse or point");
   const cv::Point2d anchor = scaled(value["x"], value.at("y"));
-  const double degrees = has(value, "rotation") ? value["rotation"].get<double>() : 0;
+  const double degrees = has(value, "rotation") ? number_of(value["rotation"]) : 0;
   if (has(value, "radiusX"))
     return ellipse_region(label, anchor, cv::Size2d(scaled(value["radiusX"], value.at("radiusY"))), degrees);
   if (has(value, "height"))

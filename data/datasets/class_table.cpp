@@ -42,12 +42,16 @@ void add_numbered(ClassTable& table, const TextLine& line) {
   const std::string_view text = line.text;
   if (text.find_first_not_of(",;\t\" ") == std::string::npos) return;
   const size_t cut = text.find_first_of(",;\t");
-  const auto id = parse_integer(cell_text(text.substr(0, cut)));
+  const auto id = parse_number(cell_text(text.substr(0, cut)));
   if (!id && table.names.empty()) return;
-  if (id != std::ssize(table.names) || cut == std::string::npos)
-    throw InputError("{}:{}: expected {} and its name, found '{:.80}'", table.path, line.number, table.names.size(),
-                     text);
-  table.names.emplace_back(cell_text(text.substr(cut + 1, text.find_last_not_of(",;\t ") - cut)));
+  const std::string_view cell =
+      cut == std::string::npos ? "" : trim(text.substr(cut + 1, text.find_last_not_of(",;\t ") - cut));
+  const bool has_more_cells =
+      !cell.empty() && cell.find(text[cut], cell.starts_with('"') ? cell.find('"', 1) : 0) != std::string::npos;
+  if (id != static_cast<double>(table.names.size()) || cell_text(cell).empty() || has_more_cells)
+    throw InputError("{}:{}: expected two cells, {} and its name, found '{:.80}'", table.path, line.number,
+                     table.names.size(), text);
+  table.names.emplace_back(cell_text(cell));
 }
 
 bool only_counts(const std::vector<std::string>& names) {
@@ -73,6 +77,8 @@ ClassTable ClassTable::parse(const std::vector<TextLine>& lines, const std::stri
     if (table.names.size() > kMostClasses)
       throw InputError("{}: it names more than {} classes, which is the limit", path, kMostClasses);
   }
+  if (table.names.empty() && name == "_classes.csv")
+    throw InputError("{}: no row starts with a class's id. Write them as: 0,background", path);
   return table;
 }
 

@@ -33,7 +33,8 @@ class Harness:
 
     def run(self, *words: object, data: Path | None = None, opts: str = "", launcher: str = "") -> Run:
         """With a config, the data sets are those in `data`, by default CamVid. `opts` go to --opts."""
-        command = [*launcher.split(), str(self.program), *map(str, words), "--device", "cpu"]
+        command = [*launcher.split(), str(self.program), *map(str, words)]
+        command += [] if words[0] == "import" else ["--device", "cpu"]
         if "--config" in command:
             roots = [f"{split}_dataset.dataset_root={data or self.camvid}" for split in ("train", "val")]
             command += ["--opts", *roots, *opts.split()]

@@ -1,5 +1,6 @@
 """Data sets and large images, made from CamVid's."""
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,3 +48,20 @@ def link_many(folder: Path, camvid: Path, count: int) -> Path:
             os.symlink(camvid / source, folder / f"{i}.{ending}")
     (folder / "train.txt").write_text("".join(f"{i}.jpg {i}.png\n" for i in range(count)))
     return folder
+
+
+def write_coco(folder: Path, camvid: Path, count: int) -> Path:
+    """Links to one image, each with ten polygons of twenty corners."""
+    folder.mkdir()
+    source = camvid / (camvid / "train.txt").read_text().split()[0]
+    width, height = Image.open(source).size
+    random = np.random.default_rng(0)
+    images = [{"id": i, "file_name": f"{i}{source.suffix}", "width": width, "height": height} for i in range(count)]
+    for image in images:
+        (folder / image["file_name"]).symlink_to(source)
+    polygons = random.uniform(0, min(width, height), (10 * count, 1, 40)).round(1).tolist()
+    annotations = [{"image_id": i // 10, "category_id": i % 3, "segmentation": p} for i, p in enumerate(polygons)]
+    categories = [{"id": i, "name": name} for i, name in enumerate(("road", "car", "tree"))]
+    export = folder / "coco.json"
+    export.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    return export

@@ -147,6 +147,23 @@ def many_files(h: Harness) -> None:
     h.expect(f"its peak MiB, less 1,000's {few.peak_mib}", many.peak_mib - few.peak_mib, -16, 16)
 
 
+def many_annotations(h: Harness) -> None:
+    exports = [inputs.write_coco(h.scratch / f"coco{count}", h.camvid, count) for count in (300, 3000)]
+    few, many = (h.run("import", export, export.with_name("set")) for export in exports)
+    h.expect(
+        f"import: {many.seconds:.1f} s for 3,000 images, over 300's {few.seconds:.1f} s",
+        many.seconds / few.seconds,
+        most=12,
+    )
+    parsed_mib = 10 * exports[1].stat().st_size / 2**20
+    h.expect(
+        f"its peak MiB, less 300's {few.peak_mib}; only the JSON may count",
+        many.peak_mib - few.peak_mib,
+        -16,
+        parsed_mib,
+    )
+
+
 def ranks(h: Harness) -> None:
     def images_per_second(count: int) -> float:
         launcher = f"{LOCAL_MPIRUN} -n {count}"
@@ -163,7 +180,7 @@ def ranks(h: Harness) -> None:
 
 def main(program: str, data: str, *chosen: str) -> int:
     every = (reference, adversarial, overfit, camvid, large_image, huge_image, long_run, many_files, ranks)
-    checks = {check.__name__: check for check in (*every, large_image_by_model, demo_by_model)}
+    checks = {check.__name__: check for check in (*every, many_annotations, large_image_by_model, demo_by_model)}
     if unknown := set(chosen) - set(checks):
         sys.exit(f"there is no check {', '.join(unknown)}; choose from {', '.join(checks)}")
     with tempfile.TemporaryDirectory() as scratch:

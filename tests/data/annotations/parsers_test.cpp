@@ -105,7 +105,7 @@ TEST(Annotations, AnyRectangleCoversTheSamePixelsInEveryFormat) {
                                                   1.0 * box.width / size.width, 1.0 * box.height / size.height};
     const std::vector<AnnotationFile> files{
         coco(size, {{{"segmentation", {{left, top, right, top, right, bottom, left, bottom}}}}}),
-        coco(size, {{{"segmentation", json::array()}, {"bbox", {left, top, box.width, box.height}}}}),
+        coco(size, {{{"segmentation", json::array()}, {"bbox", {std::to_string(left), top, box.width, box.height}}}}),
         cvat(size,
              fmt::format(R"(<polygon label="a" points="{0},{1};{2},{1};{2},{3};{0},{3}"/>)", left, top, right, bottom)),
         cvat(size, fmt::format(R"(<box label="a" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>)", left, top, right, bottom)),

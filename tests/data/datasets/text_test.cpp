@@ -96,7 +96,11 @@ TEST_F(Texts, EachToolsClassTable) {
   EXPECT_THAT(input_error([&] { table("labelmap.txt", "a:1,2,3::\nb:1,2,3::"); }),
               HasSubstr("labelmap.txt:2: 'b' has the colour of 'a'"));
   EXPECT_THAT(input_error([&] { table("labelmap.txt", "a:1,2,300::"); }), HasSubstr("expected name:red,green,blue"));
-  EXPECT_THAT(input_error([&] { table("_classes.csv", "0,a\n2,b"); }), HasSubstr("_classes.csv:2: expected 1"));
+  EXPECT_THAT(input_error([&] { table("_classes.csv", "0,a\n2,b"); }),
+              HasSubstr("_classes.csv:2: expected two cells, 1 and"));
+  EXPECT_THAT(input_error([&] { table("_classes.csv", "0,a,checked"); }), HasSubstr("expected two cells"));
+  EXPECT_THAT(input_error([&] { table("_classes.csv", "a,0\nb,1"); }), HasSubstr("no row starts with a class's id"));
+  EXPECT_THAT(table("_classes.csv", "0.0,\"a, b\"").names, ElementsAre("a, b"));
   EXPECT_THAT(input_error([&] { table("classes.txt", fmt::format("{}", fmt::join(std::vector(4097, 'a'), "\n"))); }),
               HasSubstr("limit"));
 }
