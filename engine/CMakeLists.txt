@@ -8,7 +8,8 @@ dyseg_add_part(fetch weights/fetch/download.cpp weights/fetch/unpack.cpp)
 target_link_libraries(dyseg_fetch PRIVATE CURL::libcurl LibArchive::LibArchive)
 
 if(ONNX_FOUND)
-  dyseg_add_part(onnx onnx/export.cpp onnx/graph.cpp onnx/probes.cpp onnx/steps.cpp)
+  dyseg_add_part(onnx
+    onnx/export.cpp onnx/graph.cpp onnx/preprocessing.cpp onnx/probes.cpp onnx/quantizing.cpp onnx/rewriting.cpp onnx/steps.cpp)
   target_link_libraries(dyseg_onnx PRIVATE ONNX::onnx third_party::opencv_core)
   target_compile_definitions(dyseg_onnx PRIVATE DYSEG_VERSION="${PROJECT_VERSION}")
 endif()

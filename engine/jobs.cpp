@@ -1,5 +1,8 @@
 #include <cmath>
 #include <filesystem>
+#include <map>
+
+#include <fmt/ranges.h>
 
 #include <dyseg/data/images/remarks.h>
 #include <dyseg/engine/eval/evaluator.h>
@@ -30,9 +33,30 @@ Scores scores_of(const Metrics& metrics) {
   return scores;
 }
 
+const std::map<std::string, std::string> kExportOutputs{
+    {"", "`logits` and `labels`"}, {"argmax", "`labels`"}, {"softmax", "`probabilities`"}, {"none", "`logits`"}};
+
+void check_export_options(const ExportOptions& options, int64_t channels) {
+  const std::vector<int64_t>& shape = options.input_shape;
+  const auto is_extent = [](int64_t extent) { return extent >= 1 && extent <= 32768; };
+  if (!shape.empty() && (shape.size() != 4 || shape[1] != channels || !std::ranges::all_of(shape, is_extent))) {
+    throw InputError(
+        "--input_shape takes batch, channels, height and width, each up to 32768, such as 1 {} 512 512; found {}. "
+        "For images of any size, leave it out.",
+        channels, fmt::join(shape, " "));
+  }
+  if (!kExportOutputs.contains(options.output_op))
+    throw InputError("--output_op must be argmax, softmax or none, found '{}'", options.output_op);
+  if (options.dtype != "float32" && options.dtype != "float16" && options.dtype != "int8")
+    throw InputError("--dtype must be float32, float16 or int8, found '{}'", options.dtype);
+  if (options.calibration_images < 1) throw InputError("--calibration_images takes at least 1");
+}
+
 }  // namespace
 
 void train(const JobOptions& job, const TrainOptions& options) {
+  if (options.save_interval < 1 || options.log_iters < 1 || options.early_stop_intervals.value_or(1) < 1)
+    throw InputError("--save_interval, --log_iters and --early_stop_intervals take at least 1");
   std::vector<Override> overrides;
   if (options.iters) overrides.push_back({fmt::format("iters={}", *options.iters), "--iters"});
   if (options.batch_size) overrides.push_back({fmt::format("batch_size={}", *options.batch_size), "--batch_size"});
@@ -71,18 +95,27 @@ Scores evaluate(const JobOptions& job, const EvaluateOptions& options) {
   return scores_of(evaluation->metrics);
 }
 
-void export_onnx(const JobOptions& job, const std::string& model_path, const std::string& output) {
+void export_onnx(const JobOptions& job, const std::string& model_path, const std::string& output,
+                 const ExportOptions& options) {
   if (!output.ends_with(".onnx")) throw InputError("--output must end in .onnx, found '{}'", output);
   Job running(job);
   const std::string file = find_model_file(model_path);
   const Model model = running.load(file, running.start_device());
+  check_export_options(options, model.network->in_channels());
+  if (options.dtype == "int8" && job.config.empty())
+    throw InputError("--dtype int8 is calibrated on the training set, so it needs --config");
   if (const InferenceOptions test(model.card.test_config);
       test.is_slide || flips_of(test).size() * test.scales.size() > 1)
     log_warning("The file runs each image whole and once: test_config's windows, scales and flips are left out.");
-  DYSEG_PART_FUNCTION("onnx", dyseg_export_onnx)(model, output);
-  log_info(
-      "Wrote {}. It takes `image`, float32 [batch, {}, height, width] from 0 to 255, and gives `logits` and `labels`.",
-      output, model.network->in_channels());
+  DYSEG_PART_FUNCTION("onnx", dyseg_export_onnx)
+  (model, output, options,
+   options.dtype == "int8" ? build_dataset(running.config().require("train_dataset")) : nullptr);
+  const std::string shape = options.input_shape.empty()
+                                ? fmt::format("batch, {}, height, width", model.network->in_channels())
+                                : fmt::format("{}", fmt::join(options.input_shape, ", "));
+  log_info("Wrote {}. It takes `image`, float32 [{}] {}, and gives {}.", output, shape,
+           model.card.range.empty() ? "from 0 to 255" : "in the files' own values",
+           kExportOutputs.at(options.output_op));
 }
 
 void set_message_handler(std::function<void(bool, const std::string&)> handler) { set_log_sink(std::move(handler)); }

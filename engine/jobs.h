@@ -86,8 +86,16 @@ struct Scores {
 
 Scores evaluate(const JobOptions& job, const EvaluateOptions& options = {});
 
-/// It needs no config.
-void export_onnx(const JobOptions& job, const std::string& model_path, const std::string& output);
+struct ExportOptions {
+  std::vector<int64_t> input_shape = {};  ///< Batch, channels, height and width. Without them, any size will do.
+  std::string output_op = {};             ///< argmax, softmax or none. By default it gives logits and labels.
+  std::string dtype = "float32";          ///< Or float16 for the weights, or int8.
+  int64_t calibration_images = 64;
+};
+
+/// Only int8 needs a config, for its training set.
+void export_onnx(const JobOptions& job, const std::string& model_path, const std::string& output,
+                 const ExportOptions& options = {});
 
 /// Gets every line of the log, from any thread, one at a time. Without one, warnings go to standard error.
 void set_message_handler(std::function<void(bool is_warning, const std::string& text)> handler);

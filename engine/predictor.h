@@ -8,7 +8,7 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include <dyseg/framework/error.h>
+#include <dyseg/engine/jobs.h>
 
 namespace dyseg {
 
@@ -17,6 +17,10 @@ struct PredictorOptions {
   /// As --memory_limit, in bytes. It is the whole process's, so the newest Predictor's choice holds for all.
   std::optional<size_t> memory_limit = {};
   std::string precision = {};  ///< As --precision. By default the device's, which is fp32 until configure() changes it.
+  bool takes_rgb = false;      ///< Colour images are RGB or RGBA, and not in OpenCV's order.
+  /// As a job's. A call that is cancelled throws Cancelled.
+  std::function<void(const JobProgress&)> on_progress = nullptr;
+  std::function<bool()> is_cancelled = nullptr;
 };
 
 class Predictor {
@@ -31,6 +35,9 @@ class Predictor {
   cv::Mat operator()(const cv::Mat& image) const;
   /// The mask that `dyseg infer` would write.
   cv::Mat segment_file(const std::string& path) const;
+  /// CV_32F of three axes: classes, height and width. NaN where the image has no data.
+  cv::Mat probabilities(const cv::Mat& image) const;
+  cv::Mat probabilities_of_file(const std::string& path) const;
   const std::vector<std::string>& class_names() const;
 
  private:

@@ -91,6 +91,8 @@ class OnnxWriter {
   std::string extents(const std::string& value, const std::vector<int64_t>& axes);
 
   std::vector<std::string> inputs;
+  /// The file is for the call's shapes alone, so a form may use those. Arithmetic on sizes then leaves no node.
+  bool has_fixed_size = false;
 };
 
 /// Inputs and attributes to test an op on.

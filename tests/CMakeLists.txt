@@ -36,7 +36,8 @@ dyseg_add_test(ops core
   ops/fast_path_test.cpp ops/loss_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 dyseg_add_test(data core
   data/annotations/parsers_test.cpp data/datasets/dataset_test.cpp data/datasets/text_test.cpp data/images/formats_test.cpp
-  data/images/image_file_test.cpp data/images/value_range_test.cpp data/transforms/transform_test.cpp)
+  data/images/image_file_test.cpp data/images/value_range_test.cpp data/polygons/polygons_test.cpp
+  data/transforms/transform_test.cpp)
 dyseg_add_test(models job models/segmenters/pspnet_test.cpp models/segmenters/zoo_test.cpp)
 dyseg_add_test(engine core
   engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/method_test.cpp engine/train/recipe_test.cpp

@@ -14,7 +14,8 @@ files '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRI
 "$linters/mypy"
 "$linters/python" tools/lint/layering.py
 
-cmake --preset default -DDYSEG_TESTS=ON -DDYSEG_CUDA=IF_FOUND > /dev/null
+cmake --preset default -DDYSEG_TESTS=ON -DDYSEG_CUDA=IF_FOUND -DDYSEG_PYTHON=ON \
+  -DPython_EXECUTABLE="$(python_env tests/python/requirements.txt)/bin/python" > /dev/null
 for preset in cpu sanitize; do
   cmake --preset "$preset" -DDYSEG_TESTS=ON > /dev/null
 done

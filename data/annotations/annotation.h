@@ -51,6 +51,7 @@ struct AnnotationFile {
 
   std::vector<Annotation> annotations;
   std::vector<std::string> labels;  ///< In the file's own order, if it has a list of them.
+  bool lists_background = false;    ///< As the first of those.
   Remarks remarks;
 };
 

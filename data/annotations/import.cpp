@@ -196,7 +196,7 @@ class Importer {
   }
 
   void convert(AnnotationFile file, const std::string& path) {
-    set_.add_classes(file.labels, path);
+    set_.add_classes(file.labels, path, file.lists_background);
     for (Annotation& annotation : file.annotations) {
       attempt([&] {
         std::ranges::replace(annotation.image, '\\', '/');

@@ -26,6 +26,15 @@ std::string_view cause_of(const nlohmann::json::exception& error) {
   return text.substr(text.find("] ") + 2);
 }
 
+/// `dyseg infer` lists its model's, from class 0 on.
+AnnotationFile with_own_classes(AnnotationFile file, const nlohmann::json& root) {
+  if (!annotations::has(root, "dyseg_classes") || root["dyseg_classes"].empty()) return file;
+  file.labels.clear();
+  for (const auto& name : root["dyseg_classes"]) file.labels.push_back(annotations::label_of(name));
+  file.lists_background = true;
+  return file;
+}
+
 }  // namespace
 
 double annotations::number_of(const Json& number) {
@@ -53,8 +62,8 @@ AnnotationFile parse_annotations(const std::string& json, const std::string& sou
   try {
     check_depth(json);
     const Json root = Json::parse(json);
-    if (root.contains("shapes")) return from_labelme(root, source);
-    if (root.contains("annotations") && !root.contains("data")) return from_coco(root, source);
+    if (root.contains("shapes")) return with_own_classes(from_labelme(root, source), root);
+    if (root.contains("annotations") && !root.contains("data")) return with_own_classes(from_coco(root, source), root);
     const Json& first = root.is_array() && !root.empty() ? root[0] : root;
     if (first.contains("data")) return from_label_studio(root, source);
     if (first.contains("annotation_id")) throw Error("it is Label Studio's JSON-MIN. Export as JSON");

@@ -74,8 +74,8 @@ cv::Mat ImageReader::next_unscaled(int64_t rows) {
   cv::Mat pixels = next_stored(rows);
   if (drops_alpha_) pixels = without_last_band(pixels);
   if (const Palette& palette = raster_.stored().header.palette; !palette.empty()) pixels = colors_of(pixels, palette);
-  if (pixels.channels() != coding_.channels)
-    cv::cvtColor(pixels, pixels, coding_.channels == 1 ? cv::COLOR_RGB2GRAY : cv::COLOR_GRAY2RGB);
+  if (pixels.channels() > coding_.channels) return grey_of(pixels);
+  if (pixels.channels() < coding_.channels) cv::cvtColor(pixels, pixels, cv::COLOR_GRAY2RGB);
   return pixels;
 }
 
@@ -104,6 +104,12 @@ std::vector<std::string> ImageReader::remarks() const {
                     CV_MAT_CN(raster_.stored().header.type)));
   }
   return all;
+}
+
+cv::Mat grey_of(const cv::Mat& rgb) {
+  cv::Mat grey;
+  cv::cvtColor(rgb, grey, cv::COLOR_RGB2GRAY);
+  return grey;
 }
 
 cv::Mat read_image(const std::string& path, const ImageCoding& coding) {

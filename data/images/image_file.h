@@ -41,6 +41,9 @@ class ImageReader {
   cv::Mat missing_;
 };
 
+/// As an ImageReader turns RGB into one channel.
+cv::Mat grey_of(const cv::Mat& rgb);
+
 cv::Mat read_image(const std::string& path, const ImageCoding& coding = {});
 /// 8-bit RGB, in the format that the extension names.
 void write_image(const std::string& path, const cv::Mat& rgb);

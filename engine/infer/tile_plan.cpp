@@ -41,9 +41,16 @@ TilePlace middle_tile(const Tiles& tiles, Size2 image) {
 
 class TilePlanner {
  public:
-  explicit TilePlanner(const ImageBudget& budget) : budget_(budget) {
+  TilePlanner(const ImageBudget& budget, std::optional<int64_t> most_halo) : budget_(budget), most_halo_(most_halo) {
     for (const Field& view : budget.views)
-      passes_.emplace_back(TracedPass(budget.model, image_shape(budget.model, view.size), true));
+      passes_.emplace_back(TracedPass(budget.model, image_shape(budget.model, view.size), true), most_halo);
+  }
+
+  /// The work of all tiles, over that of the whole image.
+  double overhead_of(const ImagePlan& plan) const {
+    const bool keeps = plan.tiles.features.kind != Stash::Kind::Nowhere;
+    return passes_.back().effort(middle_tile(plan.tiles, budget_.views.back().size), keeps) /
+           passes_.back().effort({0, 1}, true);
   }
 
   std::string obstacle() const {
@@ -54,14 +61,16 @@ class TilePlanner {
   ImagePlan best(const ImagePlan& whole) const {
     ImagePlan plan = budget_.base;
     plan.method = ImagePlan::Method::Tiles;
-    plan.tiles.features.kind = Stash::Kind::Nowhere;
+    plan.tiles.most_halo = most_halo_;
+    plan.tiles.features.kind = most_halo_ ? Stash::Kind::Disk : Stash::Kind::Nowhere;
     const size_t spare = budget_.outlook(with_tile(plan, kLeastSide)).spare().host;
     const TilePasses& largest = passes_.back();
     const size_t logits_bytes =
         budget_.view_count() * largest.trace().shapes[largest.trace().output].count() * sizeof(float);
     plan.tiles.logits = stash(plan, logits_bytes, spare / kLogitsShare, Stash::Kind::Memory);
-    ImagePlan best = budget_.require_fit(with_tile(plan, kLeastSide), &whole);
+    const ImagePlan keeping_nothing = plan;
     plan.tiles.features = stash(plan, kept_bytes(), spare / kFeaturesShare, Stash::Kind::Nowhere);
+    ImagePlan best = budget_.require_fit(with_tile(most_halo_ ? plan : keeping_nothing, kLeastSide), &whole);
 
     const int64_t tallest = tallest_tile(plan, spare);
     for (int64_t low = kLeastSide / kSideStep, high = kLongestSide / kSideStep; low <= high;) {
@@ -147,16 +156,37 @@ class TilePlanner {
   }
 
   const ImageBudget& budget_;
+  std::optional<int64_t> most_halo_;
   std::vector<TilePasses> passes_;  // For each view.
 };
 
 }  // namespace
 
 ImagePlan plan_tiles(const ImageBudget& budget, const ImagePlan& whole) {
-  const TilePlanner planner(budget);
+  // Short passes keep more on the disk, which pays only if they save much.
+  constexpr int64_t kShortHalo = 384;
+  constexpr double kBearableOverhead = 3, kLeastSaving = 1.5;
+  const TilePlanner planner(budget, std::nullopt);
   ImagePlan refused;
   refused.obstacle = planner.obstacle();
-  return refused.obstacle.empty() ? planner.best(whole) : refused;
+  if (!refused.obstacle.empty()) return refused;
+  const auto in_short_passes = [&](double most_overhead) -> std::optional<ImagePlan> {
+    const TilePlanner other(budget, kShortHalo);
+    try {
+      ImagePlan plan = other.best(whole);
+      return other.overhead_of(plan) < most_overhead ? std::optional(std::move(plan)) : std::nullopt;
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
+  };
+  try {
+    const ImagePlan plan = planner.best(whole);
+    const double overhead = planner.overhead_of(plan);
+    return overhead <= kBearableOverhead ? plan : in_short_passes(overhead / kLeastSaving).value_or(plan);
+  } catch (const InputError&) {
+    if (const auto plan = in_short_passes(kBearableOverhead)) return *plan;
+    throw;
+  }
 }
 
 }  // namespace dyseg

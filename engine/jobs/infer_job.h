@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/data/polygons/polygon_files.h>
 #include <dyseg/engine/infer/inference.h>
 #include <dyseg/engine/jobs/infer_inputs.h>
 #include <dyseg/engine/weights/model_file.h>
@@ -15,6 +16,7 @@ struct InferOutputs {
   bool save_probabilities = false;
   bool save_areas = false;
   std::vector<double> custom_color = {};  ///< Red, green and blue of the first classes.
+  PolygonOptions polygons = {};
 };
 
 /// Writes a mask and an overlay for each input, which the ranks share out. It goes on past files that cannot be read,

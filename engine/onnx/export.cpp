@@ -1,88 +1,99 @@
 #include <onnx/checker.h>
-#include <onnx/onnx_pb.h>
 
-#include <dyseg/data/transforms/transform.h>
 #include <dyseg/engine/infer/inference.h>
 #include <dyseg/engine/infer/traced_pass.h>
 #include <dyseg/engine/onnx/export.h>
+#include <dyseg/engine/onnx/preprocessing.h>
+#include <dyseg/engine/onnx/quantizing.h>
+#include <dyseg/engine/onnx/rewriting.h>
 #include <dyseg/engine/onnx/steps.h>
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/gradcheck.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/support/files.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
 
-Tensor normalized(const Tensor& x, const Normalization& by) {
-  return normalize_pixels(x, from_vector({x.size(1)}, by.mean, x.device()),
-                          from_vector({x.size(1)}, by.deviation, x.device()));
-}
-
-Tensor transformed(const Tensor& x, const Value& config) {
-  if (config["type"].as_text() == kAddsBackground) return x;
-  const Transforms transform(Value::list({config}));
-  const int64_t channels = x.size(1);
-  if (const auto by = transform.final_normalization(channels)) return normalized(x, *by);
-  const bool keeps_ratio = !config["keep_ratio"].is_null() && config["keep_ratio"].as_boolean();
-  const bool bilinear = config["interp"].is_null() || config["interp"].as_text() == "LINEAR";
-  if (config["type"].as_text() == "Resize" && !keeps_ratio && bilinear)
-    return resize(x, transform.bounds(x.plane(), channels).size);
-  throw InputError(
-      "cannot export the transform {}: only Normalize and a bilinear Resize to a fixed size have an ONNX form. Give a "
-      "--config whose val_dataset.transforms leave it out, and apply it before you call the model.",
-      config["type"].as_text());
-}
-
-/// As (x / 255 - mean) / deviation, for which there is an op.
-Tensor scaled(const Tensor& x, const ValueRange& range) {
-  Normalization by;
-  for (size_t c = 0; c < range.low.size(); ++c) {
-    by.mean.push_back(static_cast<float>(range.low[c] / 255));
-    by.deviation.push_back(static_cast<float>((range.high[c] - range.low[c]) / 255 / 255));
-  }
-  return normalized(x, by);
-}
-
-Tensor logits_of(const SegmentationModel& network, const ModelCard& card, const Tensor& image) {
-  Tensor x = card.range.empty() ? image : scaled(image, card.range);
-  std::vector<Tensor> before_resizing;
-  for (const Value& config : card.transforms.as_list()) {
-    if (config["type"].as_text() == "Resize") before_resizing.push_back(x);
-    x = transformed(x, config);
-  }
-  Tensor logits = network(x).front().full_size();
-  for (size_t i = before_resizing.size(); i-- > 0;) logits = resize_like(logits, before_resizing[i]);
-  return logits;
-}
-
-/// In float32, and in elementary ops.
-Probes probe(const Model& model) {
-  const PlainOps plain;
-  const auto weights = paired_weights(*model.twin, *model.network);
-  const auto on_shapes = [&](const Shape& image) {
-    Trace trace;
-    const auto run = [&](const Tensor& input) { return logits_of(*model.twin, model.card, input); };
-    dry_run_peak(Device::cpu(), [&] { trace = trace_of(run, empty(image, Device::meta()), weights); });
-    return trace;
+Trace trace_network(const Model& model, const Shape& image) {
+  const auto logits_by = [](const SegmentationModel& network) {
+    return [&network](const Tensor& x) { return network(x).front().full_size(); };
   };
-  const int64_t channels = model.network->in_channels();
-  if (twin_is_faithful(model)) return {on_shapes, channels, true};
   // What the model reads or makes outside any op may still be constant, but only values can tell.
-  const auto run = [&](const Tensor& input) { return logits_of(*model.network, model.card, input); };
-  return {[&](const Shape& image) { return trace_of(run, random_input(image, image.count(), model.device).detach()); },
-          channels, false};
+  if (!twin_is_faithful(model))
+    return trace_of(logits_by(*model.network), random_input(image, image.count(), model.device).detach());
+  Trace trace;
+  dry_run_peak(Device::cpu(), [&] {
+    trace = trace_of(logits_by(*model.twin), empty(image, Device::meta()), paired_weights(*model.twin, *model.network));
+  });
+  return trace;
+}
+
+/// At every size that the network may meet.
+Probes probe(const Model& model, const std::vector<int64_t>& input_shape, std::optional<Size2> plane) {
+  const int64_t channels = model.network->in_channels();
+  const auto trace_at = [&](const Shape& image) {
+    const Size2 size = plane.value_or(Size2(image[2], image[3]));
+    return trace_network(model, {image[0], channels, size.height, size.width});
+  };
+  if (input_shape.empty()) return {trace_at, channels, twin_is_faithful(model)};
+  const Shape image{input_shape[0], channels, input_shape[2], input_shape[3]};
+  // Only a second trace can show that a constant follows the image's values.
+  if (!twin_is_faithful(model)) Probes(trace_at, channels, false);
+  return Probes(trace_at(image));
 }
 
 /// As [batch, channels, height, width], or without that axis.
-void declare(onnx::ValueInfoProto& value, const char* name, int type, std::optional<int64_t> channels) {
+void declare(onnx::ValueInfoProto& value, const char* name, int type, std::optional<int64_t> channels,
+             const std::vector<int64_t>& input_shape) {
   value.set_name(name);
   auto& tensor = *value.mutable_type()->mutable_tensor_type();
   tensor.set_elem_type(type);
-  tensor.mutable_shape()->add_dim()->set_dim_param("batch");
+  const auto add_axis = [&](int axis, const char* free_name) {
+    auto& extent = *tensor.mutable_shape()->add_dim();
+    input_shape.empty() ? extent.set_dim_param(free_name) : extent.set_dim_value(input_shape[axis]);
+  };
+  add_axis(0, "batch");
   if (channels) tensor.mutable_shape()->add_dim()->set_dim_value(*channels);
-  for (const char* axis : {"height", "width"}) tensor.mutable_shape()->add_dim()->set_dim_param(axis);
+  add_axis(2, "height");
+  add_axis(3, "width");
+}
+
+void add_outputs(onnx::GraphProto& content, OnnxGraph& graph, const std::string& logits, const Model& model,
+                 const ExportOptions& options) {
+  const bool overlapping = InferenceOptions(model.card.test_config).use_multilabel;
+  const int64_t classes = model.network->num_classes();
+  const auto add = [&](const char* name, const std::string& value, int type, std::optional<int64_t> channels) {
+    graph.publish(value, name);
+    declare(*content.add_output(), name, type, channels, options.input_shape);
+  };
+  const std::string& op = options.output_op;
+  if (op.empty() || op == "none") add("logits", logits, onnx::TensorProto::FLOAT, classes);
+  if (op == "softmax") {
+    add("probabilities",
+        overlapping ? graph.node("Sigmoid", {logits}) : graph.node("Softmax", {logits}, {{"axis", 1L}}),
+        onnx::TensorProto::FLOAT, classes);
+  }
+  if (!op.empty() && op != "argmax") return;
+  const int type = op.empty() ? onnx::TensorProto::INT64 : onnx::TensorProto::INT32;  // The second is PaddleSeg's.
+  std::string labels = overlapping ? graph.node("Greater", {logits, graph.number(0)})
+                                   : graph.node("ArgMax", {logits}, {{"axis", 1L}, {"keepdims", 0L}});
+  if (overlapping || !op.empty()) labels = graph.node("Cast", {labels}, {{"to", int64_t{type}}});
+  add("labels", labels, type, overlapping ? std::optional(classes) : std::nullopt);
+}
+
+void describe(onnx::ModelProto& file, const Model& model) {
+  const int64_t channels = model.network->in_channels();
+  const std::string preprocessing = fmt::format(
+      R"({{"in_graph": true, "layout": "NCHW", "channels": "{}", "value_range": {}, "transforms": {}}})",
+      channels == 3 ? "RGB" : "as stored", model.card.range.empty() ? "[[0, 255]]" : model.card.range.to_json(),
+      model.card.transforms.to_json());
+  for (const auto& [key, text] :
+       {std::pair("class_names", model.card.to_metadata().at("class_names")), {"preprocessing", preprocessing}}) {
+    onnx::StringStringEntryProto& entry = *file.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(text);
+  }
 }
 
 onnx::ModelProto start_file(const std::string& name) {
@@ -97,7 +108,8 @@ onnx::ModelProto start_file(const std::string& name) {
   return file;
 }
 
-void save(const onnx::ModelProto& file, const std::string& path) {
+void save(onnx::ModelProto& file, const std::string& path) {
+  remove_unused(*file.mutable_graph());
   onnx::checker::check_model(file);
   std::string bytes;
   if (!file.SerializeToString(&bytes)) throw InputError("cannot export the model: an ONNX file holds at most 2 GiB");
@@ -106,32 +118,43 @@ void save(const onnx::ModelProto& file, const std::string& path) {
 
 }  // namespace
 
-void dyseg_export_onnx(const Model& model, const std::string& path) {
+void dyseg_export_onnx(const Model& model, const std::string& path, const ExportOptions& options,
+                       const std::shared_ptr<const Dataset>& training_set) {
+  const PlainOps in_elementary_ops;
+  const std::vector<int64_t>& shape = options.input_shape;
   onnx::ModelProto file = start_file(model.card.model["type"].as_text());
-  onnx::StringStringEntryProto& names = *file.add_metadata_props();
-  names.set_key("class_names");
-  names.set_value(model.card.to_metadata().at("class_names"));
+  describe(file, model);
   onnx::GraphProto& content = *file.mutable_graph();
+  declare(*content.add_input(), "image", onnx::TensorProto::FLOAT, model.network->in_channels(), shape);
   OnnxGraph graph(content);
-  const std::string logits = write_steps(graph, probe(model), "image");
-  graph.publish(logits, "logits");
-  const bool overlapping = InferenceOptions(model.card.test_config).use_multilabel;
-  graph.publish(
-      overlapping ? graph.node("Cast", {graph.node("Greater", {logits, graph.number(0)})}, {{"to", OnnxWriter::kInt64}})
-                  : graph.node("ArgMax", {logits}, {{"axis", 1L}, {"keepdims", 0L}}),
-      "labels");
-  declare(*content.add_input(), "image", onnx::TensorProto::FLOAT, model.network->in_channels());
-  declare(*content.add_output(), "logits", onnx::TensorProto::FLOAT, model.network->num_classes());
-  declare(*content.add_output(), "labels", onnx::TensorProto::INT64,
-          overlapping ? std::optional(model.network->num_classes()) : std::nullopt);
+  graph.has_fixed_size = !shape.empty();
+  if (graph.has_fixed_size) graph.fixed_shapes["image"] = {shape[0], shape[1], shape[2], shape[3]};
+  Preprocessing preprocessing(graph, model.card, "image", model.network->in_channels(),
+                              shape.empty() ? std::nullopt : std::optional(Size2(shape[2], shape[3])));
+  const Probes probes = probe(model, shape, preprocessing.plane());
+  const Trace& trace = probes.traces()[0];
+  const std::map<int, std::string> names = write_steps(graph, probes, preprocessing.output());
+  add_outputs(content, graph, preprocessing.undo(names.at(trace.output), model.network->num_classes()), model, options);
+  fold_batch_norms(content);
+  remove_unused(content);
+  if (options.dtype == "float16") halve_weights(content);
+  if (options.dtype == "int8") {
+    std::map<std::string, Extremes> ranges;
+    const auto trace_at = [&](const Shape& crop) { return trace_network(model, crop); };
+    for (const auto& [value, range] :
+         calibrate(trace_at, trace, training_set, options.calibration_images, model.device))
+      ranges[names.at(value)] = range;
+    quantize(content, ranges);
+  }
   save(file, path);
 }
 
-void dyseg_export_trace(const Trace& trace, const std::string& path) {
+void dyseg_export_trace(const Trace& trace, const std::string& path, bool has_fixed_size) {
   onnx::ModelProto file = start_file("trace");
   onnx::GraphProto& content = *file.mutable_graph();
   OnnxGraph graph(content);
-  graph.publish(write_steps(graph, Probes(trace), "x"), "y");
+  graph.has_fixed_size = has_fixed_size;
+  graph.publish(write_steps(graph, Probes(trace), "x").at(trace.output), "y");
   for (const auto& [value, name, index] :
        {std::tuple(content.add_input(), "x", Trace::kInput), {content.add_output(), "y", trace.output}}) {
     value->set_name(name);

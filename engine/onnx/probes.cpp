@@ -20,6 +20,10 @@ constexpr ProbeSize kLargeSize{1, 2048, 1504};
 constexpr ProbeSize kOddSizes[] = {{1, 97, 134}, {2, 130, 99},  {1, 187, 257}, {2, 260, 173},
                                    {1, 213, 76}, {1, 294, 455}, {2, 327, 122}};
 
+void require_whole(const Trace& trace) {
+  if (!trace.untraced.empty()) throw InputError("cannot export the model: {}", trace.obstacle());
+}
+
 void require_same(const Trace& first, const Trace& second) {
   const auto difference = first.difference_from(second);
   if (!difference) return;
@@ -68,10 +72,12 @@ std::optional<SizeFormula> fit_to_value(int value, const std::vector<Shape>& sha
 
 }  // namespace
 
+Probes::Probes(Trace trace) : traces_{std::move(trace)} { require_whole(traces_[0]); }
+
 Probes::Probes(const std::function<Trace(const Shape&)>& trace_at, int64_t channels, bool with_large_image) {
   const auto add = [&](const ProbeSize& size) {
     Trace trace = trace_at({size.batch, channels, size.height, size.width});
-    if (!trace.untraced.empty()) throw InputError("cannot export the model: {}", trace.obstacle());
+    require_whole(trace);
     if (!traces_.empty()) require_same(traces_[0], trace);
     traces_.push_back(std::move(trace));
   };

@@ -17,7 +17,7 @@ class Probes {
   /// `trace_at` gets an image's shape. Throws InputError unless the traces take the same steps with the same constants.
   Probes(const std::function<Trace(const Shape&)>& trace_at, int64_t channels, bool with_large_image);
   /// Of a function of one shape.
-  explicit Probes(Trace trace) : traces_{std::move(trace)} {}
+  explicit Probes(Trace trace);
 
   const std::vector<Trace>& traces() const { return traces_; }
   /// One that gives a step's attribute at every size, from a value that is known by then.

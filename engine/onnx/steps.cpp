@@ -7,8 +7,7 @@ namespace {
 
 constexpr const char* kFollowsSize =
     "one of its numbers follows the image's size in a way that the file cannot. Take sizes from tensors as they are, "
-    "and "
-    "use mean() in the place of a division.";
+    "and use mean() in the place of a division; or give --input_shape.";
 
 /// The nodes of a call, but for its inputs and its sizes.
 std::string outline_of(const OpCall& call) {
@@ -37,7 +36,10 @@ class StepWriter {
       if (outline_of(other.steps[index].call) != outline) throw InputError(kFollowsSize);
     }
     graph_.inputs.clear();
-    for (const int input : step.inputs) graph_.inputs.push_back(name_of(input));
+    for (const int input : step.inputs) {
+      graph_.inputs.push_back(name_of(input));
+      if (graph_.has_fixed_size && input != Trace::kAbsent) graph_.fixed_shapes[name_of(input)] = trace_.shapes[input];
+    }
     graph_.sizes_of = [&](std::string_view attribute) { return sizes(index, attribute); };
     names_[step.output] = step.call.op->onnx(step.call, graph_);
   }
@@ -47,6 +49,8 @@ class StepWriter {
       names_[value] = graph_.constant(cast(trace_.constants.at(value).on(Device::cpu()).detach(), DType::Float32));
     return names_[value];
   }
+
+  const std::map<int, std::string>& names() const { return names_; }
 
  private:
   std::string sizes(size_t step, std::string_view name) {
@@ -80,7 +84,7 @@ class StepWriter {
 
 }  // namespace
 
-std::string write_steps(OnnxGraph& graph, const Probes& probes, const std::string& input) {
+std::map<int, std::string> write_steps(OnnxGraph& graph, const Probes& probes, const std::string& input) {
   const Trace& trace = probes.traces()[0];
   StepWriter writer(graph, probes, input);
   for (size_t index = 0; index < trace.steps.size(); ++index) {
@@ -90,7 +94,8 @@ std::string write_steps(OnnxGraph& graph, const Probes& probes, const std::strin
       throw InputError("cannot export {}: {}", trace.steps[index].where.describe(), error.what());
     }
   }
-  return writer.name_of(trace.output);
+  writer.name_of(trace.output);
+  return writer.names();
 }
 
 }  // namespace dyseg

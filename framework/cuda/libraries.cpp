@@ -4,12 +4,18 @@
 
 #include <dyseg/framework/cuda/libraries.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/support/on_demand.h>
 
 namespace dyseg::cuda {
 namespace {
 
 void* open_library(const char* name, int major_version) {
   const std::string file = fmt::format("lib{}.so.{}", name, major_version);
+  // NVIDIA's wheels lie beside dyseg's, with a folder for each library or for each version of CUDA.
+  for (const std::string& folder : {fmt::format("cu{}", CUDART_VERSION / 1000), std::string(name)}) {
+    const std::string in_wheel = fmt::format("{}/../../nvidia/{}/lib/{}", library_folder(), folder, file);
+    if (void* handle = dlopen(in_wheel.c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
+  }
   void* handle = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
     throw Error("{} did not load ({}); install version {} of it, or add its folder to LD_LIBRARY_PATH", file, dlerror(),

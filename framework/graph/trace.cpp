@@ -100,7 +100,7 @@ Tensors Trace::constants_on(Device device) const {
   return values;
 }
 
-Tensor Trace::run(Tensors values, const Tensor& input) const {
+Tensor Trace::run(Tensors values, const Tensor& input, const std::function<void(int, const Tensor&)>& watch) const {
   std::vector<int> reads = reads_of(*this);
   values[kInput] = input;
   for (const Step& step : steps) {
@@ -111,6 +111,7 @@ Tensor Trace::run(Tensors values, const Tensor& input) const {
     }
     const ContextScope scope({nullptr, step.where.layer});
     values[step.output] = step.call.op->run(inputs, step.call.attributes);
+    if (watch) watch(step.output, values[step.output]);
   }
   return values[output];
 }

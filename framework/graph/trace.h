@@ -41,8 +41,8 @@ struct Trace {
   void fold();
   /// A tensor for each value, of which only the constants are defined.
   Tensors constants_on(Device device) const;
-  /// `values` are from constants_on(). Each result is freed after its last use.
-  Tensor run(Tensors values, const Tensor& input) const;
+  /// `values` are from constants_on(). Each result is shown to `watch`, and freed after its last use.
+  Tensor run(Tensors values, const Tensor& input, const std::function<void(int, const Tensor&)>& watch = nullptr) const;
 
   std::vector<Shape> shapes;
   std::vector<DType> dtypes;

@@ -78,8 +78,29 @@ std::string bin_means(OnnxWriter& out, int64_t axis, const char* bins) {
   return out.node("Div", {ones, out.node("ReduceSum", {ones, out.integers({1})})});
 }
 
+/// In nodes that the smallest runtimes have.
+std::string fixed_bin_means(OnnxWriter& out, const std::string& x, int64_t axis, int64_t length, int64_t bins) {
+  const auto pooled = [&](const std::string& part, int64_t cells) {
+    const Integers window = axis == 2 ? Integers{cells, 1} : Integers{1, cells};
+    return out.node("AveragePool", {part}, {{"kernel_shape", window}, {"strides", window}});
+  };
+  if (length % bins == 0) return pooled(x, length / bins);
+  std::vector<std::string> means(bins);
+  for (int64_t bin = 0; bin < bins; ++bin) {
+    const int64_t first = bin * length / bins;
+    const int64_t end = ((bin + 1) * length + bins - 1) / bins;
+    means[bin] =
+        pooled(out.node("Slice", {x, out.integers({first}), out.integers({end}), out.integers({axis})}), end - first);
+  }
+  return out.node("Concat", means, {{"axis", axis}});
+}
+
 std::string adaptive_form(const OpCall& call, OnnxWriter& out) {
   if (call.attributes.pair("bins") == 1) return out.node("GlobalAveragePool", out.inputs);
+  if (out.has_fixed_size) {
+    const std::string rows = fixed_bin_means(out, out.inputs[0], 2, call.inputs[0][2], call.output[2]);
+    return fixed_bin_means(out, rows, 3, call.inputs[0][3], call.output[3]);
+  }
   const std::string rows = out.node("MatMul", {out.inputs[0], out.node("Transpose", {bin_means(out, 3, "bins_w")})});
   return out.node("MatMul", {bin_means(out, 2, "bins_h"), rows});
 }

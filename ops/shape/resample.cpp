@@ -71,8 +71,27 @@ Reach reach_of(const OpCall& call, MakeTaps make) {
           }};
 }
 
+std::string fixed_nearest_form(const OpCall& call, OnnxWriter& out) {
+  const Shape& from = call.inputs[0];
+  const Shape& to = call.output;
+  if (to[2] % from[2] == 0 && to[3] % from[3] == 0) {
+    return out.node("Resize", {out.inputs[0], "", "", out.integers({to.begin(), to.end()})},
+                    {{"mode", std::string("nearest")},
+                     {"coordinate_transformation_mode", std::string("asymmetric")},
+                     {"nearest_mode", std::string("floor")}});
+  }
+  std::string x = out.inputs[0];
+  for (const int axis : {2, 3}) {
+    Integers sources(to[axis]);
+    for (int64_t i = 0; i < to[axis]; ++i) sources[i] = i * from[axis] / to[axis];
+    x = out.node("Gather", {x, out.integers(sources)}, {{"axis", int64_t{axis}}});
+  }
+  return x;
+}
+
 /// In integers: ONNX's Resize computes positions in floats, and so may take the pixel before.
-std::string nearest_form(const OpCall& /*call*/, OnnxWriter& out) {
+std::string nearest_form(const OpCall& call, OnnxWriter& out) {
+  if (out.has_fixed_size) return fixed_nearest_form(call, out);
   const auto scalar = [&](int64_t value) { return out.constant(from_vector({}, Integers{value})); };
   std::string x = out.inputs[0];
   for (const int64_t axis : {2, 3}) {

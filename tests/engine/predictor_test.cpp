@@ -44,6 +44,20 @@ TEST_F(Predicting, TakesOpenCvsImages) {
   EXPECT_EQ(differences(predictor(window), predictor(window.clone())), 0);
 }
 
+TEST_F(Predicting, TakesRgbGivesProbabilitiesAndCanBeCancelled) {
+  bool stops = false;
+  const Predictor of_rgb(source_path("tests/fixtures/format_1/checkpoint"),
+                         {.device = "cpu", .takes_rgb = true, .is_cancelled = [&] { return stops; }});
+  const cv::Mat mask = predictor(bgr);
+  EXPECT_EQ(differences(mask, of_rgb(converted(bgr, cv::COLOR_BGR2RGB))), 0);
+  EXPECT_EQ(differences(mask, of_rgb(converted(bgr, cv::COLOR_BGR2RGBA))), 0);
+  const cv::Mat planes = predictor.probabilities(bgr);
+  EXPECT_NEAR(cv::sum(planes)[0], static_cast<double>(mask.total()), 0.01);
+  for (int y = 0; y < mask.rows; ++y) EXPECT_GE(planes.at<float>(mask.at<uint16_t>(y, 7), y, 7), 1.0 / 6);
+  stops = true;
+  EXPECT_THROW(of_rgb(bgr), Cancelled);
+}
+
 TEST_F(Predicting, NamesBadInput) {
   EXPECT_THAT(input_error([&] { predictor(cv::Mat()); }), HasSubstr("empty"));
   EXPECT_THAT(input_error([&] { predictor(cv::Mat(8, 8, CV_8UC2)); }), HasSubstr("2 channels, but the model takes 3"));

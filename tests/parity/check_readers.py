@@ -1,4 +1,4 @@
-"""Compares what ONNX Runtime and TensorBoard read from dyseg's files with dyseg's own answers."""
+"""Compares what ONNX Runtime, OpenVINO, OpenCV and TensorBoard read from dyseg's files with dyseg's own answers."""
 
 import json
 import subprocess
@@ -6,9 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
+import openvino
 from PIL import Image
 from report import Report, norm
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -32,6 +34,20 @@ MODELS = {
     "OCRNet": ["model={type: OCRNet, backbone: {type: HRNet_W18_Small_V1}, ocr_mid_channels: 64}"],
     "PPLiteSeg": ["model={type: PPLiteSeg, backbone: {type: STDC1}}", "loss.coef=[1, 1, 1]"],
 }
+TRANSFORMS = [
+    "{type: Resize, target_size: [120, 90], keep_ratio: true, size_divisor: 16}",
+    "{type: Resize, target_size: [70, 50], interp: CUBIC}",
+    "{type: Resize, target_size: [70, 99], interp: NEAREST}",
+    "{type: ResizeByLong, long_size: 150}, {type: Padding, target_size: [160, 152], im_padding_value: [1, 99, 250]}",
+    "{type: ResizeByShort, short_size: 80, max_size: 150}",
+    "{type: LimitLong, min_long: 60, max_long: 250}, {type: PaddingByAspectRatio, aspect_ratio: 1.3}",
+]
+# All that a static file of a built-in model may hold. None of them computes a shape.
+STATIC_OPS = {
+    *("Conv", "ConvTranspose", "BatchNormalization", "MatMul", "Relu", "Sigmoid", "Softmax", "Exp", "Log"),
+    *("Add", "Sub", "Mul", "Div", "AveragePool", "GlobalAveragePool", "MaxPool", "ReduceMax", "ReduceMean"),
+    *("ReduceSum", "Concat", "Pad", "Reshape", "Resize", "Slice", "Transpose", "Gather"),
+}
 
 
 def dyseg(folder, *arguments):
@@ -44,27 +60,97 @@ def train(folder, name, *arguments):
     dyseg(folder, "train", "--config", DEMO_CONFIG, "--save_dir", name, "--opts", small_crops, *arguments)
 
 
+def exported(folder, file, *flags):
+    dyseg(folder, "export", "--output", file, *map(str, flags))
+    onnx.checker.check_model(folder / file, full_check=True)
+    return folder / file
+
+
+def image_and_logits(folder, size, *flags):
+    image = Image.open(folder / "datasets/demo/images/val_000.png").resize(size[::-1])
+    image.save(folder / "image.png")
+    dyseg(folder, "infer", "image.png", "--save_dir", "result", "--save_logits", *flags)
+    return np.asarray(image, "float32").transpose(2, 0, 1).copy(), np.load(folder / "result/logits/image.npy")
+
+
+def error_of(found, expected):
+    return norm(found - expected) / norm(expected)
+
+
 def check_export(report, folder, name):
-    # After 30 steps the running statistics have settled, so the logits are of a usual size.
-    train(folder, name, *MODELS[name], "--iters", "30", "--learning_rate", "0.001")
-    dyseg(folder, "export", "--model_path", name, "--output", "model.onnx")
-    onnx.checker.check_model(folder / "model.onnx", full_check=True)
-    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    # By then the running statistics have settled, so the logits are of a usual size. HRNet starts from tiny weights.
+    iters, rate = ("120", "0.01") if name in ("FCN", "OCRNet") else ("30", "0.001")
+    train(folder, name, *MODELS[name], "--iters", iters, "--learning_rate", rate)
+    session = onnxruntime.InferenceSession(exported(folder, "model.onnx", "--model_path", name))
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
     expected_names = (folder / "datasets/demo/class_names.txt").read_text().splitlines()
     report.check(f"{name}: class names", len(names), names == expected_names, "as the data set's")
-    for height, width in SIZES:
-        image = Image.open(folder / "datasets/demo/images/val_000.png").resize((width, height))
-        image.save(folder / "image.png")
-        dyseg(folder, "infer", "image.png", "--model_path", name, "--save_dir", "result", "--save_logits")
-        expected = np.load(folder / "result/logits/image.npy")
-        pixels = np.asarray(image, "float32").transpose(2, 0, 1)
+    for size in SIZES:
+        pixels, expected = image_and_logits(folder, size, "--model_path", name)
         logits, labels = session.run(["logits", "labels"], {"image": np.stack([255 - pixels, pixels])})
         assert np.array_equal(labels, logits.argmax(1))
-        other, same = (norm(found - expected) / norm(expected) for found in logits)
+        other, same = (error_of(found, expected) for found in logits)
         largest = f"{np.abs(logits[1] - expected).max():.1e} at most, on logits up to {np.abs(expected).max():.0f}"
-        report.at_most(f"{name} at {width} x {height} ({largest}), relative L2", same, 1e-4)
+        report.at_most(f"{name} at {size} ({largest}), relative L2", same, 1e-4)
     report.above(f"{name}: another image's logits", other, 1e-2)
+    check_static(report, folder, name, pixels[None], expected)
+    for dtype, most_bytes, most_error in [("float16", 0.55, 1e-2), ("int8", 0.4, 0.2)]:
+        config = ["--config", DEMO_CONFIG, "--opts", *MODELS[name], "train_dataset.transforms.1.crop_size=[64, 64]"]
+        small = exported(
+            folder, "small.onnx", "--model_path", name, "--dtype", dtype, "--calibration_images", 16, *config
+        )
+        found = onnxruntime.InferenceSession(small).run(["logits"], {"image": pixels[None]})[0]
+        report.at_most(f"{name} in {dtype}: relative L2", error_of(found, expected), most_error)
+        if name.startswith("ResNet"):
+            report.at_most(
+                f"{name} in {dtype}: share of the bytes",
+                small.stat().st_size / (folder / "model.onnx").stat().st_size,
+                most_bytes,
+            )
+
+
+def check_static(report, folder, name, pixels, expected):
+    path = exported(folder, "static.onnx", "--model_path", name, "--output_op", "none", "--input_shape", *pixels.shape)
+    others = {node.op_type for node in onnx.load(path).graph.node} - STATIC_OPS
+    report.at_most(f"{name}, static: unusual nodes {sorted(others)}", len(others), 0)
+    network = cv2.dnn.readNetFromONNX(str(path))
+    network.setInput(pixels)
+    answers = {
+        "ONNX Runtime": onnxruntime.InferenceSession(path).run(None, {"image": pixels})[0],
+        "OpenVINO": openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})(pixels)[0],
+        "OpenCV": network.forward(),
+    }
+    for runtime, found in answers.items():
+        report.at_most(f"{name}, static, in {runtime}: relative L2", error_of(found, expected), 1e-4)
+
+
+def check_transforms(report, folder):
+    for transforms in TRANSFORMS:
+        job = ["--model_path", "UNet", "--config", DEMO_CONFIG, "--opts", *MODELS["UNet"]]
+        job += [f"val_dataset.transforms=[{transforms}, {{type: Normalize}}]"]
+        job += [f"{part}_dataset.value_range=[[0, 255], [-9, 300], [20, 200]]" for part in ("train", "val")]
+        free = onnxruntime.InferenceSession(exported(folder, "free.onnx", *job))
+        errors = []
+        for size in SIZES:
+            pixels, expected = image_and_logits(folder, size, *job)
+            fixed = onnxruntime.InferenceSession(
+                exported(folder, "fixed.onnx", *job, "--input_shape", 1, *pixels.shape)
+            )
+            errors += [error_of(each.run(["logits"], {"image": pixels[None]})[0], expected) for each in (free, fixed)]
+        report.at_most(f"{transforms}: relative L2", max(errors), 1e-4)
+
+
+def check_output_ops(report, folder):
+    pixels, logits = image_and_logits(folder, SIZES[0], "--model_path", "UNet")
+    labels, probabilities = (
+        onnxruntime.InferenceSession(exported(folder, "op.onnx", "--model_path", "UNet", "--output_op", op)).run(
+            None, {"image": pixels[None]}
+        )
+        for op in ("argmax", "softmax")
+    )
+    assert len(labels) == len(probabilities) == 1 and labels[0].dtype == "int32"
+    report.at_most("argmax: share of pixels that differ", (labels[0] != logits.argmax(0)).mean(), 1e-3)
+    report.at_most("softmax: relative L2", error_of(probabilities[0], np.exp(logits) / np.exp(logits).sum(0)), 1e-4)
 
 
 def check_op_forms(report, folder):
@@ -102,6 +188,8 @@ def main():
         dyseg(folder, "demo")
         for name in MODELS:
             check_export(report, folder, name)
+        check_transforms(report, folder)
+        check_output_ops(report, folder)
         check_op_forms(report, folder)
         check_events(report, folder)
     return report.finish()

@@ -25,11 +25,12 @@ void announce(const std::string& stem, const std::string& name, const exact::Arr
 }
 
 /// Notes the forms that the file holds. A case that has no form is left out.
-void write_case(const OpTrial& trial, const std::string& stem, std::set<const OpDescription*>& written) {
+void write_case(const OpTrial& trial, const std::string& stem, bool has_fixed_size,
+                std::set<const OpDescription*>& written) {
   const PlainOps plain;
   const Trace trace = trace_of([&](const Tensor& /*input*/) { return trial.run(); }, trial.leaves[0]);
   try {
-    DYSEG_PART_FUNCTION("onnx", dyseg_export_trace)(trace, stem + ".onnx");
+    DYSEG_PART_FUNCTION("onnx", dyseg_export_trace)(trace, stem + ".onnx", has_fixed_size);
   } catch (const InputError&) {
     return;
   }
@@ -50,7 +51,7 @@ void write_model_at_other_sizes(const std::string& folder) {
   model.card.transforms = Value::list({});
   for (const Shape& shape : {Shape{1, 3, 21, 50}, {3, 3, 78, 19}, {2, 3, 45, 45}}) {
     const std::string stem = fmt::format("{}/sizes_{}", folder, shape[0]);
-    DYSEG_PART_FUNCTION("onnx", dyseg_export_onnx)(model, stem + ".onnx");
+    DYSEG_PART_FUNCTION("onnx", dyseg_export_onnx)(model, stem + ".onnx", {}, nullptr);
     const exact::Array x = draw_values({shape}, RandomKey(1));
     exact::Array y(shape);
     std::ranges::copy((*model.network)(tensor_of(x, Device::cpu())).front().full_size().to_vector(), y.values.begin());
@@ -65,8 +66,11 @@ int main(int /*count*/, char** arguments) try {
   write_model_at_other_sizes(arguments[1]);
   int number = 0;
   for (const OpDescription* op : described_ops()) {
-    for (const OpCase& each : op->cases())
-      write_case({*op, each, Device::cpu(), false}, fmt::format("{}/{}", arguments[1], number++), written);
+    for (const OpCase& each : op->cases()) {
+      for (const bool has_fixed_size : {false, true})
+        write_case({*op, each, Device::cpu(), false}, fmt::format("{}/{}", arguments[1], number++), has_fixed_size,
+                   written);
+    }
   }
   for (const OpDescription* op : described_ops())
     DYSEG_CHECK(op->onnx == nullptr || written.contains(op), "no case runs the ONNX form of {}", op->name);

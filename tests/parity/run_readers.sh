@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# Has ONNX Runtime and TensorBoard read what build/bin/dyseg writes, and compares its COCO masks with pycocotools'.
+# Has other programs read the exports, events and polygons of build/bin/dyseg, and compares its COCO masks with theirs.
 source "$(dirname "$0")/../../tools/common.sh"
 
+export CI=true # Or OpenVINO would send usage statistics.
 environment=$(python_env tests/parity/readers_requirements.txt)
-"$environment/bin/python" tests/parity/check_readers.py "${1:-build/bin/dyseg}"
-"$environment/bin/python" tests/parity/check_coco.py "${1:-build/bin/dyseg}"
+for check in readers coco polygons; do
+  "$environment/bin/python" "tests/parity/check_$check.py" "${1:-build/bin/dyseg}"
+done

@@ -13,7 +13,7 @@ namespace dyseg::cli {
 /// A flag is spelt as in PaddleSeg; `-` works wherever `_` does. A name without dashes takes the bare arguments.
 struct Flag {
   using Target = std::variant<bool*, std::string*, int64_t*, std::optional<int64_t>*, std::optional<double>*,
-                              std::vector<std::string>*, std::vector<double>*>;
+                              std::vector<std::string>*, std::vector<int64_t>*, std::vector<double>*>;
 
   std::string name;  ///< Aliases follow after commas.
   Target target;

@@ -21,6 +21,9 @@ class Infer : public Command {
         {"--save_probabilities", &outputs_.save_probabilities,
          "Also write probabilities/<name>.npy, of the same shape"},
         {"--save_areas", &outputs_.save_areas, "Also write areas.csv, with each class's pixels in each image"},
+        {"--format", &outputs_.polygons.format, "Also write polygons: labelme, coco or geojson"},
+        {"--tolerance", &tolerance_, "Pixels by which a polygon may stray, to have fewer points; by default 0"},
+        {"--min_area", &outputs_.polygons.min_area, "Leave out polygons, and fill holes, of fewer pixels", 0},
         {"--custom_color", &outputs_.custom_color, "Red, green and blue of the first classes, such as 0 0 0 255 0 0"}};
     flags.push_back(model_path_flag(model_path_));
     flags.push_back(encoding_flag(encoding_));
@@ -37,6 +40,7 @@ class Infer : public Command {
     const Model model = job.load(file, job.start_device());
     InferenceOptions options = job.inference_options(model.card.test_config, views_);
     options.use_multilabel |= job_.use_multilabel();
+    outputs_.polygons.tolerance = tolerance_.value_or(0);
     infer_files(model, inputs, options, outputs_);
   }
 
@@ -46,6 +50,7 @@ class Infer : public Command {
   ViewOptions views_;
   std::vector<std::string> sources_;
   InferOutputs outputs_;
+  std::optional<double> tolerance_;
 };
 
 }  // namespace

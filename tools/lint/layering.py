@@ -11,7 +11,7 @@ FOLDERS = {
     "framework": ["support", "ranks", "memory", "backend", "replay", "graph", "weights", "cpu", "cuda"],
     "ops": ["support", "math", "shape", "nn", "labels", "losses", "optim"],
     "models": ["parts", "backbones", "segmenters"],
-    "data": ["images", "planes", "transforms", "datasets", "loading", "check", "annotations", "preparing"],
+    "data": ["images", "planes", "transforms", "datasets", "loading", "check", "annotations", "preparing", "polygons"],
     "engine": ["support", "config", "weights", "infer", "eval", "report", "runs", "train", "onnx", "jobs"],
     "tools": ["dyseg", "gpu_kit"],
 }

@@ -70,7 +70,7 @@ def compiled_sources() -> dict[Path, str]:
     for folder in BUILD_FOLDERS:
         for entry in json.loads((ROOT / folder / "compile_commands.json").read_text()):
             sources.setdefault(Path(entry["file"]), folder)
-    return sources
+    return {source: folder for source, folder in sources.items() if source.is_relative_to(ROOT)}
 
 
 def passes(source: Path, build_folder: str, passed: Path, version: bytes) -> bool:

@@ -1,4 +1,5 @@
 #include <dyseg/data/planes/field.h>
+#include <dyseg/engine/infer/tiles/pass_breaks.h>
 #include <dyseg/engine/infer/tiles/tile_passes.h>
 #include <dyseg/engine/infer/tiles/tiling_by_hand.h>
 
@@ -25,21 +26,43 @@ Box TilePlace::share_of(Size2 plane) const {
   return Box::between(edge(0, 0), edge(1, margin)) & Box::of(plane);
 }
 
-TilePasses::TilePasses(const TracedPass& pass) : trace_(pass.trace), obstacle_(trace_.obstacle()) {
+TilePasses::TilePasses(const TracedPass& pass, std::optional<int64_t> most_halo)
+    : trace_(pass.trace), obstacle_(trace_.obstacle()) {
   if (obstacle_.empty()) {
     for (const Trace::Step& step : trace_.steps)
       reaches_.push_back(step.call.op->reach == nullptr ? Reach() : step.call.op->reach(step.call));
     obstacle_ = assign_roles();
   }
   if (!obstacle_.empty() && trace_by_hand(pass, trace_, reaches_)) obstacle_ = assign_roles();
-  if (obstacle_.empty()) find_kept();
+  if (!obstacle_.empty()) return;
+  if (most_halo) {
+    std::vector<bool> is_plane(roles_.size());
+    std::transform(roles_.begin(), roles_.end(), is_plane.begin(), [](Role role) { return role == Role::Plane; });
+    const PassBreaks breaks(trace_, reaches_, is_plane, *most_halo);
+    assign_roles(breaks.steps());
+    for (const size_t step : breaks.steps()) {
+      for (const int value : breaks.planes_across(step)) due_.emplace(latest_stage_before(step), value);
+    }
+  }
+  find_kept();
 }
 
-std::string TilePasses::assign_roles() {
+int TilePasses::latest_stage_before(size_t step) const {
+  int latest = 0;
+  for (size_t s = 0; s < step; ++s) {
+    if (roles_[trace_.steps[s].output] == Role::Plane) latest = std::max(latest, stage_[trace_.steps[s].output]);
+  }
+  return latest;
+}
+
+std::string TilePasses::assign_roles(const std::set<size_t>& breaks) {
   roles_.assign(trace_.shapes.size(), Role::Whole);
   stage_.assign(trace_.shapes.size(), 0);
   roles_[Trace::kInput] = Role::Plane;
+  int least_stage = 0;
   for (size_t s = 0; s < trace_.steps.size(); ++s) {
+    if (breaks.contains(s)) least_stage = latest_stage_before(s) + 1;
+    stage_[trace_.steps[s].output] = least_stage;
     const std::string fault = assign_role(trace_.steps[s], reaches_[s]);
     if (!fault.empty()) return trace_.steps[s].where.describe() + fault;
   }
@@ -74,6 +97,9 @@ std::string TilePasses::assign_role(const Trace::Step& step, const Reach& reach)
 void TilePasses::find_kept() {
   first_pass_.assign(trace_.shapes.size(), kNever);
   for (int pass = 0; pass < count(); ++pass) {
+    for (auto [due, end] = due_.equal_range(pass); due != end; ++due) {
+      if (first_pass_[due->second] == kNever) kept_[due->second] = {pass, pass};
+    }
     const std::vector<Box> needed = needs(pass, {0, 1}, true);
     for (int value = Trace::kInput + 1; value < std::ssize(needed); ++value) {
       if (roles_[value] != Role::Plane || needed[value].empty()) continue;
@@ -107,6 +133,18 @@ std::vector<Box> TilePasses::needs(int pass, const TilePlace& place, bool keeps)
     }
   }
   return needed;
+}
+
+double TilePasses::effort(const TilePlace& place, bool keeps) const {
+  int64_t values = 0;
+  for (int pass = 0; pass < count(); ++pass) {
+    const std::vector<Box> needed = needs(pass, place, keeps);
+    for (const Trace::Step& step : trace_.steps) {
+      const Box work = work_of(step, pass, place, keeps, needed);
+      if (!work.empty() && roles_[step.output] == Role::Plane) values += work.size().area() * step.call.output[1];
+    }
+  }
+  return static_cast<double>(values) * static_cast<double>(place.count.area());
 }
 
 void TilePasses::prepare(int pass, Tensors& whole) const {

@@ -4,6 +4,8 @@
 // plane needs every tile, so what follows it waits for a later pass over the tiles.
 #pragma once
 
+#include <set>
+
 #include <dyseg/engine/infer/traced_pass.h>
 
 namespace dyseg {
@@ -27,8 +29,9 @@ class TileStore {
 
 class TilePasses {
  public:
-  /// From the trace or, if that cannot be tiled, from what the model's tiling() says by hand.
-  explicit TilePasses(const TracedPass& pass);
+  /// From the trace or, if that cannot be tiled, from what the model's tiling() says by hand. With a `most_halo`, a
+  /// pass also ends before its tiles would read more pixels than that around them.
+  explicit TilePasses(const TracedPass& pass, std::optional<int64_t> most_halo = {});
 
   /// Why tiles cannot give the whole image's answer, or "". Only then may the rest be used.
   const std::string& obstacle() const { return obstacle_; }
@@ -44,6 +47,8 @@ class TilePasses {
 
   /// The box of each value that a tile needs in a pass. Unless planes are kept, each pass starts from the image.
   std::vector<Box> needs(int pass, const TilePlace& place, bool keeps) const;
+  /// How many values all tiles compute, if each does as much as this one.
+  double effort(const TilePlace& place, bool keeps) const;
   /// Adds to `whole`, which starts as the trace's constants, what the passes before `pass` have made known.
   void prepare(int pass, Tensors& whole) const;
   /// Joins what the tile contributes into `whole`, and writes kept planes and the output.
@@ -53,8 +58,9 @@ class TilePasses {
   enum class Role { Whole, Plane, Pooled };
   class Tile;
 
-  std::string assign_roles();
+  std::string assign_roles(const std::set<size_t>& breaks = {});
   std::string assign_role(const Trace::Step& step, const Reach& reach);
+  int latest_stage_before(size_t step) const;
   void find_kept();
   /// The box that a step works on: of its result or, if it pools, of its input. It is empty if the step does not run.
   Box work_of(const Trace::Step& step, int pass, const TilePlace& place, bool keeps,
@@ -70,6 +76,7 @@ class TilePasses {
   std::vector<int> stage_;  // The passes that must be over before it is known.
   std::vector<int> first_pass_;
   std::map<int, Kept> kept_;
+  std::multimap<int, int> due_;  // From a pass that ends at a break to the planes that are read after it.
 };
 
 }  // namespace dyseg

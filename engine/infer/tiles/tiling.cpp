@@ -51,7 +51,7 @@ struct Planes : TileStore {
 }  // namespace
 
 Field tiled_logits(const TracedPass& pass, const Field& image, const Tiles& tiles) {
-  const TilePasses passes(pass);
+  const TilePasses passes(pass, tiles.most_halo);
   DYSEG_CHECK(passes.obstacle().empty(), "the model cannot be tiled: {}", passes.obstacle());
   const Trace& trace = passes.trace();
   const bool keeps = tiles.features.kind != Stash::Kind::Nowhere;

@@ -21,6 +21,7 @@ struct Tiles {
   Size2 size;           ///< In the image's pixels.
   Stash features = {};  ///< Kept nowhere, they are computed again.
   Stash logits = {};
+  std::optional<int64_t> most_halo = {};  ///< Of a pass.
 };
 
 /// The logits that the model would give for the whole image. It runs all passes at once; only the coarse logits stay.

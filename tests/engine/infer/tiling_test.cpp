@@ -27,7 +27,7 @@ Model pspnet(const std::string& backbone, int output_stride, bool corners) {
 }
 
 struct Tiled {
-  Tiled(const Model& model, Size2 size, Size2 tile, const Stash& features = {}) {
+  Tiled(const Model& model, Size2 size, Size2 tile, const Stash& features = {}, std::optional<int64_t> most_halo = {}) {
     const NoGrad no_grad;
     const Tensor pixels = random_tensor({1, 3, size.height, size.width}, 1);
     // A slope across the image, so that no tile's averages are the image's.
@@ -37,8 +37,9 @@ struct Tiled {
                         ++reads;
                         return cut(pixels, Box::of(size), box);
                       }};
-    error = relative_error(tiled_logits({model, pixels.shape(), false}, image, {tile, features}).read(Box::of(size)),
-                           (*model.network)(pixels).front().full_size());
+    error = relative_error(
+        tiled_logits({model, pixels.shape(), false}, image, {tile, features, {}, most_halo}).read(Box::of(size)),
+        (*model.network)(pixels).front().full_size());
   }
 
   double error;
@@ -63,6 +64,15 @@ TEST(ExactTiling, EqualsTheWholeImage) {
     EXPECT_LT(tiled.largest_read.area(), size.area());
     EXPECT_EQ(passes_of(model).count(), 2);
   }
+}
+
+TEST(ExactTiling, ShortPassesSaveMostOfTheHalo) {
+  const Model model = pspnet("ResNet50_vd", 8, false);
+  const Tiled tiled(model, {500, 470}, 128, {}, 64);
+  EXPECT_LT(tiled.error, 1e-4);
+  EXPECT_LE(std::max(tiled.largest_read.height, tiled.largest_read.width), 128 + 2 * 64);
+  const TracedPass pass(model, {1, 3, 2000, 2000}, true);
+  EXPECT_LT(2 * TilePasses(pass, 64).effort({5, 10}, true), TilePasses(pass).effort({5, 10}, true));
 }
 
 TEST(ExactTiling, HoldsForRandomSizesTilesAndStashes) {
@@ -119,7 +129,8 @@ TEST(ExactTiling, HoldsForRandomNetworks) {
     });
     const Tiled tiled(model, {random.integer(1, 90), random.integer(1, 90)},
                       {random.integer(9, 50), random.integer(9, 50)},
-                      {trial % 2 == 0 ? Stash::Kind::Memory : Stash::Kind::Nowhere});
+                      {trial % 2 == 0 ? Stash::Kind::Memory : Stash::Kind::Nowhere},
+                      trial % 3 == 0 ? std::nullopt : std::optional(trial % 7));
     EXPECT_LT(tiled.error, 1e-4) << trial;
   }
 }

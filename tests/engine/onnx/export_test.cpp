@@ -15,7 +15,10 @@ std::string export_of(const FunctionModel::Function& function, const std::string
   const TempDir dir;
   Model model = FunctionModel::of(function);
   model.card.transforms = yaml(transforms);
-  const std::string error = input_error([&] { DYSEG_PART_FUNCTION("onnx", dyseg_export_onnx)(model, dir / "a.onnx"); });
+  const std::string error = input_error([&] {
+    DYSEG_PART_FUNCTION("onnx", dyseg_export_onnx)
+    (model, dir / "a.onnx", {}, nullptr);
+  });
   return std::filesystem::exists(dir / "a.onnx") ? "written" : error;
 }
 
@@ -41,7 +44,7 @@ TEST(Export, RefusesWhatWouldHoldForOneImageOnly) {
               HasSubstr("relu: an input follows the image"));
   EXPECT_THAT(export_of([](const Tensor& x) { return x.size(2) < 1000 ? relu(x) : sigmoid(x); }),
               HasSubstr("other steps for another image"));
-  EXPECT_THAT(export_of(relu, "[{type: Resize, keep_ratio: true}]"), HasSubstr("cannot export the transform Resize"));
+  EXPECT_THAT(export_of(relu, "[{type: Resize, interp: AREA}]"), HasSubstr("cannot export the transform Resize"));
 }
 
 TEST(Export, TakesAConstantThatAKernelMadeOutsideAnyOp) {

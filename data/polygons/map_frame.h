@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+
+#include <opencv2/core/types.hpp>
+
+#include <dyseg/data/images/georeference.h>
+
+namespace dyseg {
+
+/// Where a GeoTIFF's pixels lie.
+struct MapFrame {
+  /// Empty unless the tags place the whole image.
+  static std::optional<MapFrame> of(const Georeference& tags);
+
+  /// `corner` counts from the image's top left corner.
+  cv::Point2d place(cv::Point2d corner) const;
+  bool mirrors() const { return determinant() < 0; }
+  /// Of the pixel there. It is on the ellipsoid for degrees and for Web Mercator, and otherwise on the map.
+  std::optional<double> square_metres(cv::Point2d position) const;
+
+  cv::Matx23d to_map;
+  int epsg = 0;  ///< 0 if the system has no code.
+  bool in_degrees = false;
+  std::optional<double> metres_per_unit = {};
+
+ private:
+  double determinant() const { return to_map(0, 0) * to_map(1, 1) - to_map(0, 1) * to_map(1, 0); }
+};
+
+}  // namespace dyseg
