@@ -34,7 +34,7 @@ for group in "${@:-build}"; do
     fuzz)
       if offered clang-22; then packages+=(clang-22 libclang-rt-22-dev libomp-22-dev); else packages+=(clang libclang-rt-dev libomp-dev); fi ;;
     slurm) packages+=(slurmctld slurmd slurm-client munge libpmix-dev) ;;
-    python) packages+=(time python3 python3-venv python3-dev libgl1 libglib2.0-bin) ;; # PaddleSeg's OpenCV needs the last two.
+    python) packages+=(time python3 python3-venv python3-dev libgl1 libglib2.0-bin) ;; # OpenCV's wheel and labelme need the last two.
     *) echo "setup.sh: unknown group '$group'; use build, test, package, lint, fuzz, python or slurm" >&2 && exit 2 ;;
   esac
 done

@@ -22,8 +22,7 @@ class Quantizer {
     choose_values();
     for (onnx::NodeProto node : graph.node()) {
       if (node.op_type() == "Conv" && scales_.contains(node.input(0))) round_weights(node);
-      for (std::string& input : *node.mutable_input())
-        input += scales_.contains(input) && node.op_type() != "Shape" ? "_rounded" : "";
+      for (std::string& input : *node.mutable_input()) input += scales_.contains(input) ? "_rounded" : "";
       const std::string output = node.output(0);
       nodes_.Add(std::move(node));
       if (chosen_.contains(output) && ranges.contains(output)) round_value(output);

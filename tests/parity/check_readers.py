@@ -94,6 +94,9 @@ def check_export(report, folder, name):
         report.at_most(f"{name} at {size} ({largest}), relative L2", same, 1e-4)
     report.above(f"{name}: another image's logits", other, 1e-2)
     check_static(report, folder, name, pixels[None], expected)
+    # int8 cuts off what its calibration did not meet, and these models know only small crops.
+    pixels = image_and_logits(folder, SIZES[1], "--model_path", name)[0][:, 60:124, 90:154].copy()
+    expected = session.run(["logits"], {"image": pixels[None]})[0]
     for dtype, most_bytes, most_error in [("float16", 0.55, 1e-2), ("int8", 0.4, 0.2)]:
         config = ["--config", DEMO_CONFIG, "--opts", *MODELS[name], "train_dataset.transforms.1.crop_size=[64, 64]"]
         small = exported(
