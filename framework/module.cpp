@@ -97,7 +97,8 @@ void Module::attach(std::string name, std::shared_ptr<Module> child) {
 }
 
 void Module::require_unused(const std::string& name) const {
-  for (const auto& child : children_) DYSEG_CHECK(child->name_ != name, "the module already has a child '{}'", name);
+  for (const auto& child : children_)
+    DYSEG_CHECK(name.empty() || child->name_ != name, "the module already has a child '{}'", name);
   for (const Slot& slot : slots_) DYSEG_CHECK(slot.name != name, "the module already has a tensor '{}'", name);
 }
 

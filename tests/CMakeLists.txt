@@ -52,7 +52,7 @@ target_compile_definitions(dyseg_program_support
   PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
-  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
+  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
   tools/memory_property_test.cpp tools/memory_test.cpp tools/plugin_test.cpp tools/promises_test.cpp
   tools/models_test.cpp tools/multilabel_test.cpp tools/rasters_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp)
 target_link_libraries(program_test PRIVATE dyseg_program_support)
@@ -82,8 +82,10 @@ if(TARGET dyseg_mpi)
     PROPERTIES COMPILE_DEFINITIONS DYSEG_BACKGROUND_SUMS="$<TARGET_FILE:background_sums>")
 endif()
 
-add_executable(backbone_features parity/backbone_features.cpp)
-target_link_libraries(backbone_features PRIVATE dyseg_open third_party::opencv_core)
+foreach(name IN ITEMS backbone_features unimatch_steps)
+  add_executable(${name} parity/${name}.cpp)
+  target_link_libraries(${name} PRIVATE dyseg_open third_party::opencv_core)
+endforeach()
 
 # Compiled in every build, so that it cannot rot. tests/fuzz/run.sh links and runs it.
 add_library(fuzz_targets OBJECT fuzz/targets.cpp)

@@ -170,7 +170,7 @@ class Importer {
     LabelCoding coding{table.names.empty() ? 255 : std::ssize(table.names), 255, table.color_map()};
     coding.map.emplace(kVocBorder, 255);
     if (!table.names.empty()) set_.add_classes(table.names, table.path, true);
-    for (const SplitPair& pair : find_pairs({root_, options_.images, "", options_.encoding})) {
+    for (const SplitPair& pair : find_pairs({root_, options_.images, "", options_.encoding}).pairs) {
       attempt([&] {
         set_.add({pair.files.image, "", name_below_root(pair.files.image)}, pair.split,
                  [&](cv::Size size) { return with_own_ids(pair.files.label, size, coding, table); });

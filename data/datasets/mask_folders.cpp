@@ -109,7 +109,7 @@ class Pairing {
       log_warning("{} masks have no image, and are left out: {}.", lone_masks_.size(), join(lone_masks_, 10));
   }
 
-  std::vector<SplitPair> pairs;
+  FoundPairs found;
 
  private:
   void add(const Part& part) {
@@ -130,7 +130,8 @@ class Pairing {
       const Split split = listed_.contains(name)      ? listed_.at(name)
                           : part.split != Split::None ? part.split
                                                       : split_of_path(name);
-      mask.empty() ? lone_images_.push_back(image) : pairs.push_back({{image, mask.mapped()}, split});
+      mask.empty() ? lone_images_.push_back(image) : found.pairs.push_back({{image, mask.mapped()}, split});
+      if (mask.empty() && (split == Split::None || split == Split::Train)) found.unlabeled.push_back(image);
     }
     for (const auto& [name, mask] : masks) lone_masks_.push_back(mask);
   }
@@ -141,7 +142,7 @@ class Pairing {
 
 }  // namespace
 
-std::vector<SplitPair> find_pairs(const MaskFolders& folders) { return std::move(Pairing(folders).pairs); }
+FoundPairs find_pairs(const MaskFolders& folders) { return std::move(Pairing(folders).found); }
 
 std::map<std::string, Split> read_splits(const std::string& root) {
   std::map<std::string, Split> splits;

@@ -19,8 +19,13 @@ struct SplitPair {
   Split split;  ///< By the folders' names, VOC's lists or splits.txt.
 };
 
+struct FoundPairs {
+  std::vector<SplitPair> pairs;
+  std::vector<std::string> unlabeled;  ///< Images without a mask, unless they are for validating or testing.
+};
+
 /// Pairs them by name, and warns of those that stay alone.
-std::vector<SplitPair> find_pairs(const MaskFolders& folders);
+FoundPairs find_pairs(const MaskFolders& folders);
 
 /// splits.txt, in which an import keeps an export's split. Names are below images/, without the extension.
 std::map<std::string, Split> read_splits(const std::string& root);

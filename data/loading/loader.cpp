@@ -7,8 +7,12 @@
 namespace dyseg {
 
 Batches::Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key,
-                 std::optional<Transforms> strong)
-    : dataset_(std::move(dataset)), batch_size_(batch_size), key_(key), strong_(std::move(strong)) {
+                 std::optional<Transforms> strong, int64_t strong_view)
+    : dataset_(std::move(dataset)),
+      batch_size_(batch_size),
+      key_(key),
+      strong_(std::move(strong)),
+      strong_view_(strong_view) {
   if (batch_size < 1 || per_epoch() == 0) {
     throw DataFault(
         fault::kTooFew,
@@ -54,7 +58,7 @@ Batch Batches::at(int64_t step) const {
           dataset_->files(indices[position]).image, sample.image.cols, sample.image.rows);
     }
     if (!strong_) continue;
-    strong_->apply(sample, key.derive("strong"));
+    strong_->apply(sample, strong_view_ == 0 ? key.derive("strong") : key.derive("strong").derive(strong_view_));
     strong_images.push_back(own(sample.image));
   }
   return {stack_images(images), stack_labels(labels, dataset_->facts().coding.overlaps()),

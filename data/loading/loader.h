@@ -21,9 +21,10 @@ struct Batch {
 class Batches {
  public:
   /// The ranks share each global batch of `batch_size` times their count.
-  /// With `strong` transforms, those make the strong images, and the others keep their colours.
+  /// With `strong` transforms, those make the strong images, and the others keep their colours. Streams
+  /// that differ only in `strong_view` have the same crops, recoloured independently.
   Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key,
-          std::optional<Transforms> strong = {});
+          std::optional<Transforms> strong = {}, int64_t strong_view = 0);
 
   int64_t per_epoch() const;
   /// This rank's share. `step` counts from 0.
@@ -38,6 +39,7 @@ class Batches {
   int64_t batch_size_;
   RandomKey key_;
   std::optional<Transforms> strong_;
+  int64_t strong_view_;
 };
 
 template <class Item>

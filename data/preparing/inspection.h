@@ -32,6 +32,9 @@ struct MaskFindings {
 /// Fills in each pair's labels. Throws InputError.
 MaskFindings inspect_masks(std::vector<InspectedPair>& pairs, const ClassTable& table, std::optional<double> threshold);
 
+/// How many pixels wide the regions of the thinner classes are, by a sample of the masks for training.
+double thin_class_width(const std::vector<InspectedPair>& pairs, const LabelCoding& coding);
+
 /// Calls `inspect` with each, and then throws one InputError for all their DataFaults.
 void inspect_each(std::vector<InspectedPair>& pairs, const std::function<void(InspectedPair&)>& inspect);
 

@@ -114,6 +114,23 @@ class RandomDistort : public Transform {
   std::vector<Step> steps_;
 };
 
+class RandomGrayscale : public Transform {
+ public:
+  explicit RandomGrayscale(const Options& options) : probability_(options.number("prob")) {}
+
+  void apply(Sample& sample, RandomStream& random) const override {
+    if (!random.chance(probability_)) return;
+    sample.image = copy_to_recolor(sample);
+    scale_saturation(sample.image, 0);
+  }
+
+  bool training_only() const override { return true; }
+  bool recolors() const override { return true; }
+
+ private:
+  double probability_;
+};
+
 class RandomBlur : public Transform {
  public:
   explicit RandomBlur(const Options& options)
@@ -182,6 +199,9 @@ class AddBackground : public Transform {
 const Register<Transform, AddBackground> kAddBackground(
     kAddsBackground,
     "Adds a class 0 for the pixels that have no other, which num_classes counts. It implies use_multilabel.", {});
+const Register<Transform, RandomGrayscale> kGrayscale(
+    "RandomGrayscale", "Puts an RGB image's luma into all three channels.",
+    {Option("prob", Number, "how often").by_default(0.2).within(0, 1)});
 const Register<Transform, RandomBlur> kBlur(
     "RandomBlur", "Blurs with a kernel of 3 to 9 pixels.",
     {Option("prob", Number, "how often; as in PaddleSeg, rounded up to one over a whole number")

@@ -3,6 +3,7 @@
 #include <dyseg/engine/infer/image_plan.h>
 #include <dyseg/engine/infer/tile_plan.h>
 #include <dyseg/framework/support/text.h>
+#include <dyseg/ops/nn/attention.h>
 
 namespace dyseg {
 namespace {
@@ -33,6 +34,12 @@ class WindowPlanner {
                         budget_.view_count() * cost.coarse_bytes;
     budget_.stage_for_gpu(plan, in_the_middle(window, budget_.views.back().size).size().area() * kMostSourcePixels, 0);
     return plan;
+  }
+
+  /// Attention's memory grows with the pixels, but its time with their square.
+  bool takes_too_long(Size2 window) const {
+    constexpr int64_t kMostKeys = 1 << 14;
+    return cost_of(window).attended_keys > kMostKeys;
   }
 
   ImagePlan with_labels_at_once(const ImagePlan& whole) const {
@@ -66,6 +73,8 @@ class WindowPlanner {
       for (const Field& view : budget_.views) {
         const Box box = in_the_middle(window, view.size);
         const TracedPass pass(model, image_shape(model, box.size()), true);
+        for (const Trace::Step& step : pass.trace.steps)
+          cost.attended_keys = std::max(cost.attended_keys, attended_keys(step.call));
         Logits logits;
         cost.peak_bytes = std::max(cost.peak_bytes, dry_run_peak(model.device, [&] { logits = pass(view.read(box)); }));
         cost.coarse_bytes = logits.coarse.bytes();
@@ -143,13 +152,13 @@ ImagePlan ImagePlanner::plan(const ImageFacts& image, MemoryNeed held, size_t mo
         budget.require_fit(windows.windowed(Method::Sliding, options_.crop_size, options_.stride)));
   const ImagePlan whole =
       budget.with_rows(windows.windowed(Method::Whole, kUnbounded, kUnbounded), image.size.height, 0);
-  if (budget.fits(whole)) return windows.with_labels_at_once(whole);
+  if (budget.fits(whole) && !windows.takes_too_long(kUnbounded)) return windows.with_labels_at_once(whole);
   ImagePlan plan = plan_tiles(budget, whole);
   const std::string obstacle = plan.obstacle;
   if (obstacle.empty()) return plan;
   for (const int64_t side : {2048, 1024, 512, 256}) {
     plan = windows.windowed(Method::SlidingInstead, side, side * 2 / 3);
-    if (budget.fits(plan)) break;
+    if (budget.fits(plan) && !windows.takes_too_long(side)) break;
   }
   plan.obstacle = obstacle;
   return windows.with_caches(budget.require_fit(plan, &whole));

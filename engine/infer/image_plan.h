@@ -52,6 +52,7 @@ Shape image_shape(const Model& model, Size2 size);
 struct WindowCost {
   size_t peak_bytes, coarse_bytes;
   size_t labels_bytes;  ///< The peak, if the classes are found at once.
+  int64_t attended_keys;
 };
 /// By the image's size and the window's.
 using WindowCosts = LruCache<std::pair<Size2, Size2>, WindowCost>;

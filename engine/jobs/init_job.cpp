@@ -4,7 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <dyseg/data/preparing/splitting.h>
+#include <dyseg/engine/jobs.h>
 #include <dyseg/engine/jobs/init_job.h>
+#include <dyseg/engine/jobs/init_recipe.h>
+#include <dyseg/engine/weights/weight_cache.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
@@ -39,35 +42,46 @@ std::string image_lines(const ImageCoding& coding) {
   return lines;
 }
 
-std::string config_text(const std::vector<InspectedPair>& pairs, const std::string& data_lines,
-                        const Normalization& statistics) {
+InitRecipe recipe_for(const std::string& preset, const std::vector<InspectedPair>& pairs, const LabelCoding& coding) {
   std::vector<Size2> sizes(pairs.size());
   std::ranges::transform(pairs, sizes.begin(), &InspectedPair::size);
   std::sort(sizes.begin(), sizes.end());
-  const Size2 typical = sizes[sizes.size() / 2];
-  const auto crop_side = [](int64_t side) { return std::clamp<int64_t>(side / 32 * 32, 32, 384); };
-  const auto count_on = [&](Split side) { return std::ranges::count(pairs, side, &InspectedPair::split); };
+  const RecipeFacts facts{sizes[sizes.size() / 2], std::ranges::count(pairs, Split::Train, &InspectedPair::split),
+                          thin_class_width(pairs, coding)};
+  InitRecipe recipe = choose_recipe(preset, facts);
+  try {
+    fetch_weights(Value::text(recipe.weights));
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const Error& error) {
+    log_warning("The weights of {} could not be fetched, so {}. The cause: {}", recipe.weights,
+                preset.empty() ? "the config starts from random ones, which learn far less" : "train will try again",
+                error.what());
+    if (preset.empty()) return recipe_from_scratch(facts);
+  }
+  return recipe;
+}
+
+std::string unlabeled_lines(const InitRecipe& recipe, size_t count) {
+  if (count == 0) return "";
+  return fmt::format(R"(
+# {} images have no mask. To learn from them too, which takes several times as long, remove the next lines' marks.
+# semi_supervised:
+#   type: WeakToStrong
+#   unlabeled_dataset: {{train_path: $CONFIG_DIR/unlabeled.txt}}
+{})",
+                     count, recipe.unlabeled);
+}
+
+std::string config_text(const InitRecipe& recipe, const std::string& data_lines, const Normalization& statistics,
+                        bool has_test) {
   const std::string measured = statistics.mean.empty()
                                    ? ""
                                    : fmt::format(", mean: [{:.3f}], std: [{:.3f}]", fmt::join(statistics.mean, ", "),
                                                  fmt::join(statistics.deviation, ", "));
-  return fmt::format(R"(# Written by dyseg init. `dyseg list` shows every component and option.
-batch_size: {0}
-iters: 2000
-
-model:
-  type: PSPNet
-  # Small enough for a CPU. On a GPU, try ResNet50_vd at output_stride 8, and pp_out_channels 1024.
-  backbone: {{type: ResNet18_vd, output_stride: 16}}
-  pp_out_channels: 128
-
-loss:
-  types: [{{type: CrossEntropyLoss, weight: auto}}]  # Rare classes count for more.
-  coef: [1, 0.4]
-
-optimizer: {{type: sgd, momentum: 0.9, weight_decay: 4.0e-5}}
-lr_scheduler: {{type: PolynomialDecay, learning_rate: 0.02}}
-
+  return fmt::format(
+      R"(# Written by dyseg init. `dyseg list` shows every component and option.
+{0}
 train_dataset:
 {1}  train_path: $CONFIG_DIR/train.txt
   transforms:
@@ -82,16 +96,29 @@ val_dataset:
 {5}  transforms:
     - {{type: Normalize{4}}}
 )",
-                     std::min<int64_t>(count_on(Split::Train), 4),
-                     fmt::format("  type: Dataset\n  dataset_root: $CONFIG_DIR  # This file's folder.\n{}", data_lines),
-                     crop_side(typical.width), crop_side(typical.height), measured,
-                     count_on(Split::Test) == 0
-                         ? ""
-                         : "  test_path: $CONFIG_DIR/test.txt  # Scored by: dyseg eval --opts val_dataset.mode=test\n");
+      recipe.text, fmt::format("  type: Dataset\n  dataset_root: $CONFIG_DIR  # This file's folder.\n{}", data_lines),
+      recipe.crop.width, recipe.crop.height, measured,
+      has_test ? "  test_path: $CONFIG_DIR/test.txt  # Scored by: dyseg eval --opts val_dataset.mode=test\n" : "");
 }
 
 void refuse_to_replace(const fs::path& path) {
   if (fs::exists(path)) throw InputError("{} exists. Move it away to make a new one.", path.string());
+}
+
+/// Returns how many it has listed.
+size_t list_unlabeled(const std::vector<std::string>& images, const fs::path& folder) {
+  if (images.empty()) return 0;
+  const fs::path list = folder / "unlabeled.txt";
+  if (fs::exists(list)) {
+    log_warning("{} exists, so the images without a mask are not listed there.", list.string());
+    return 0;
+  }
+  std::string lines;
+  for (const std::string& image : images) lines += relative_to(image, folder) + "\n";
+  write_file(list, lines);
+  log_info("{} lists {} images without a mask. The config's last lines can switch them on.", list.string(),
+           images.size());
+  return images.size();
 }
 
 }  // namespace
@@ -100,11 +127,15 @@ void init_job(const InitOptions& options) {
   const fs::path folder = options.folder;
   if (!fs::is_directory(folder)) throw InputError("{}: there is no such folder", options.folder);
   if (options.val_percent > 90) throw InputError("--val_percent takes at most 90");
+  const std::string preset = lower_case(options.preset);
+  if (!preset.empty() && preset != "fast" && preset != "accurate")
+    throw InputError("--preset takes fast or accurate, not '{}'", options.preset);
   check_encoding(options.encoding);
   for (const char* name : {"train.txt", "val.txt", "config.yml"}) refuse_to_replace(folder / name);
   std::vector<InspectedPair> pairs;
-  for (SplitPair& pair : find_pairs({options.folder, options.images, options.masks, options.encoding}))
-    pairs.push_back({std::move(pair.files), pair.split});
+  FoundPairs found = find_pairs({options.folder, options.images, options.masks, options.encoding});
+  pairs.reserve(found.pairs.size());
+  for (SplitPair& pair : found.pairs) pairs.push_back({std::move(pair.files), pair.split});
   if (pairs.size() < 2)
     throw InputError("{}: {} pairs of an image and a mask with its name; a split needs two", options.folder,
                      pairs.size());
@@ -112,6 +143,7 @@ void init_job(const InitOptions& options) {
   const MaskFindings masks = inspect_masks(pairs, table, options.threshold);
   const ImageFindings images = inspect_images(pairs);
   split_pairs(pairs, options.val_percent, RandomKey(options.seed));
+  const InitRecipe recipe = recipe_for(preset, pairs, masks.coding);
 
   std::map<Split, std::string> lists;
   for (const InspectedPair& pair : pairs)
@@ -119,11 +151,16 @@ void init_job(const InitOptions& options) {
         fmt::format("{} {}\n", relative_to(pair.files.image, folder), relative_to(pair.files.label, folder));
   if (lists.contains(Split::Test)) refuse_to_replace(folder / "test.txt");
   for (const auto& [side, lines] : lists) write_file(folder / fmt::format("{}.txt", name_of(side)), lines);
+  const size_t unlabeled = list_unlabeled(found.unlabeled, folder);
   if (!table.path.empty()) table.path = relative_to(table.path, folder);
   const std::string encoding =
       options.encoding.empty() ? "" : fmt::format("  encoding: {}\n", json_quoted(options.encoding));
   write_file(folder / "config.yml",
-             config_text(pairs, encoding + label_lines(masks, table) + image_lines(images.coding), images.statistics));
+             config_text(recipe, encoding + label_lines(masks, table) + image_lines(images.coding), images.statistics,
+                         lists.contains(Split::Test)) +
+                 unlabeled_lines(recipe, unlabeled));
+  if (preset.empty())
+    log_info("The model is PSPNet. --preset accurate would choose DINOv2, and --preset fast a lighter one.");
   const auto count_on = [&](Split side) { return std::ranges::count(pairs, side, &InspectedPair::split); };
   log_info("{} pairs to train on and {} to validate{}. Next: dyseg train --config {} --do_eval", count_on(Split::Train),
            count_on(Split::Val),

@@ -13,10 +13,11 @@ struct InitOptions {
   int64_t seed = 0;
   std::optional<double> threshold = {};
   std::string encoding = {};
+  std::string preset = {};  ///< fast or accurate.
 };
 
-/// Pairs images and masks by name, splits them, and writes train.txt, val.txt, config.yml and perhaps test.txt into the
-/// folder.
+/// Pairs images and masks by name, splits them, and writes train.txt, val.txt, config.yml and perhaps test.txt and
+/// unlabeled.txt into the folder. It fetches the weights that the config names.
 void init_job(const InitOptions& options);
 
 }  // namespace dyseg

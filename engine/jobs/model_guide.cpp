@@ -13,12 +13,14 @@ constexpr int64_t kSide = 512, kBatch = 2, kClasses = 19;
 
 struct Entry {
   const char *config, *options;
-  double published_miou;  ///< By PaddleSeg, on Cityscapes.
+  std::optional<double> published_miou;  ///< By PaddleSeg, on Cityscapes.
 };
 
 constexpr Entry kEntries[] = {
     {"pp_liteseg_stdc1",
      "type: PPLiteSeg, backbone: {type: STDC1}, arm_out_chs: [32, 64, 128], seg_head_inter_chs: [32, 64, 64]", 77.04},
+    {"segformer_b0", "type: SegFormer, backbone: {type: MixVisionTransformer_B0}, embedding_dim: 256", 76.73},
+    {"camvid_dinov2", "type: DINOv2, backbone: {type: DINOv2_small}", std::nullopt},
     {"fcn_hrnet_w18", "type: FCN, backbone: {type: HRNet_W18}", 78.97},
     {"ocrnet_hrnet_w18", "type: OCRNet, backbone: {type: HRNet_W18}", 80.67},
     {"unet", "type: UNet", 65.00},
@@ -60,16 +62,17 @@ std::string row_of(const Entry& entry) {
   double values = 0;
   for (const auto& [name, parameter] : model.network->parameters()) values += static_cast<double>(parameter.count());
   const Value& backbone = card.model["backbone"]["type"];
-  return fmt::format("{:<11} {:<12} {:>8.1f} M {:>6.0f} ms {:>9} {:>6.2f}  {}.yml\n", card.model["type"].as_text(),
+  return fmt::format("{:<11} {:<23} {:>8.1f} M {:>6.0f} ms {:>9} {:>6}  {}.yml\n", card.model["type"].as_text(),
                      backbone.is_null() ? "" : backbone.as_text(), values / 1e6, 1000 * seconds_per_image(model),
-                     format_bytes(training_bytes(card)), entry.published_miou, entry.config);
+                     format_bytes(training_bytes(card)),
+                     entry.published_miou ? fmt::format("{:.2f}", *entry.published_miou) : "", entry.config);
 }
 
 }  // namespace
 
 std::string model_guide() {
   const ThreadsWithinQuota threads;
-  std::string table = fmt::format("{:<11} {:<12} {:>10} {:>9} {:>9} {:>6}  {}\n", "model", "backbone", "parameters",
+  std::string table = fmt::format("{:<11} {:<23} {:>10} {:>9} {:>9} {:>6}  {}\n", "model", "backbone", "parameters",
                                   "time", "memory", "mIoU", "in configs/");
   for (const Entry& entry : kEntries) table += row_of(entry);
   return table + fmt::format(

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <dyseg/engine/onnx/probes.h>
 #include <dyseg/framework/support/log.h>
@@ -70,6 +71,16 @@ std::optional<SizeFormula> fit_to_value(int value, const std::vector<Shape>& sha
   return std::nullopt;
 }
 
+/// For a size that is rounded to whole patches.
+std::optional<SizeFormula> fit_in_units(int value, const std::vector<Shape>& shapes, const Integers& wanted) {
+  const int64_t unit = std::reduce(wanted.begin(), wanted.end(), int64_t{0}, std::gcd<int64_t, int64_t>);
+  Integers counts = wanted;
+  for (int64_t& count : counts) count /= unit;
+  std::optional<SizeFormula> formula = fit_to_value(value, shapes, counts);
+  if (formula) formula->unit = unit;
+  return formula;
+}
+
 }  // namespace
 
 Probes::Probes(Trace trace) : traces_{std::move(trace)} { require_whole(traces_[0]); }
@@ -96,15 +107,17 @@ std::optional<SizeFormula> Probes::formula_for(size_t step, size_t attribute) co
   Integers wanted;
   for (const Trace& trace : traces_) wanted.push_back(std::llround(trace.steps[step].call.attributes[attribute].value));
   if (std::ranges::count(wanted, wanted[0]) == std::ssize(wanted)) return SizeFormula{.plus = wanted[0]};
-  // The latest first, and the image last.
-  for (size_t earlier = step + 1; earlier-- > 0;) {
-    const auto value_in = [&](const Trace& trace) {
-      return earlier == 0 ? Trace::kInput : trace.steps[earlier - 1].output;
-    };
-    std::vector<Shape> shapes;
-    shapes.reserve(traces_.size());
-    for (const Trace& trace : traces_) shapes.push_back(trace.shapes[value_in(trace)]);
-    if (auto formula = fit_to_value(value_in(traces_[0]), shapes, wanted)) return formula;
+  for (const auto fitted : {fit_to_value, fit_in_units}) {
+    // The latest first, and the image last.
+    for (size_t earlier = step + 1; earlier-- > 0;) {
+      const auto value_in = [&](const Trace& trace) {
+        return earlier == 0 ? Trace::kInput : trace.steps[earlier - 1].output;
+      };
+      std::vector<Shape> shapes;
+      shapes.reserve(traces_.size());
+      for (const Trace& trace : traces_) shapes.push_back(trace.shapes[value_in(trace)]);
+      if (auto formula = fitted(value_in(traces_[0]), shapes, wanted)) return formula;
+    }
   }
   return std::nullopt;
 }

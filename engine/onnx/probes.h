@@ -5,11 +5,11 @@
 
 namespace dyseg {
 
-/// (the product of those extents of a value * times + plus) / over, rounded down.
+/// (the product of those extents of a value * times + plus) / over, rounded down, and then * unit.
 struct SizeFormula {
   int value = Trace::kAbsent;  ///< Without one, it is the constant `plus`.
   std::vector<int64_t> axes = {};
-  int64_t times = 1, plus = 0, over = 1;
+  int64_t times = 1, plus = 0, over = 1, unit = 1;
 };
 
 class Probes {

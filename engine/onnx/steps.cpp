@@ -73,7 +73,8 @@ class StepWriter {
       size = graph_.node("Mul", {size, graph_.extents(name_of(formula.value), {formula.axes[i]})});
     if (formula.times != 1) size = graph_.node("Mul", {size, graph_.integers({formula.times})});
     if (formula.plus != 0) size = graph_.node("Add", {size, graph_.integers({formula.plus})});
-    return formula.over == 1 ? size : graph_.node("Div", {size, graph_.integers({formula.over})});
+    if (formula.over != 1) size = graph_.node("Div", {size, graph_.integers({formula.over})});
+    return formula.unit == 1 ? size : graph_.node("Mul", {size, graph_.integers({formula.unit})});
   }
 
   OnnxGraph& graph_;

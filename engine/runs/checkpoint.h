@@ -7,7 +7,7 @@
 
 namespace dyseg {
 
-/// A run keeps the trained model and, with use_ema, the moving average of its weights.
+/// A run keeps the trained model and, with use_ema or a teacher, the moving average of its weights.
 struct ModelKind {
   const char* file;         ///< In a checkpoint.
   const char* best_folder;  ///< In the save_dir.

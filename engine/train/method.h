@@ -32,6 +32,7 @@ struct Stream {
   std::string name;  ///< It seeds the order, so that streams over one data set are independent.
   enum class Source { Labeled, OnlyLabels, Unlabeled } source;
   std::optional<Transforms> strong = {};
+  int64_t strong_view = 0;
 };
 
 /// What a method works with in one iteration. A graph may repeat that for later ones, so what differs between them is
@@ -45,7 +46,8 @@ struct StepContext {
   const Criterion& criterion;
   const DivergenceGuard& guard;
   const Batch& labeled;
-  const std::vector<Batch>& more;  ///< One for each of more_streams(). All are normalized and on the device.
+  const std::vector<Batch>& more;    ///< One for each of more_streams(). All are normalized and on the device.
+  const SegmentationModel* teacher;  ///< In evaluation mode. Null unless the method has a teacher_decay().
 };
 
 /// The part of training that varies: how a step's batches become gradients. It never waits for the device.
@@ -61,6 +63,8 @@ class Method {
   virtual std::vector<Stream> more_streams() const { return {}; }
   /// A second network, which is updated and saved along with the segmenter.
   virtual Trainee* adversary() { return nullptr; }
+  /// Asks for a teacher: a moving average of the segmenter, of which a step keeps at most this share.
+  virtual std::optional<double> teacher_decay() const { return std::nullopt; }
   virtual std::vector<Symptom> symptoms() const { return {}; }
   /// Steps, which count from 0, do the same work if they have the same phase.
   virtual int phase_of(int64_t /*step*/) const { return 0; }

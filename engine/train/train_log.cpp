@@ -64,6 +64,10 @@ void TrainLog::report_steps(int64_t iteration) {
       epoch, iteration, run_.iterations, loss, done.learning_rate, batch_cost, reader_cost,
       static_cast<double>(run_.batch_size) / batch_cost,
       format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
+  if (!std::exchange(has_told_time_, true) && iteration < run_.iterations) {
+    log_info("Expected time: about {} more, without evaluations.",
+             format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
+  }
   const EventFile::Scalars figures = report_figures(iteration, done.figures);
   const size_t tensor_bytes = memory_stats(done.loss.total.device()).peak_allocated;
   const size_t process_bytes = resident_bytes();

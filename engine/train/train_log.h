@@ -53,6 +53,7 @@ class TrainLog {
   std::optional<EventFile> events_;
   Interval interval_;
   std::vector<int64_t> steps_with_symptom_;
+  bool has_told_time_ = false;
 };
 
 }  // namespace dyseg

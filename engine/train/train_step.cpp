@@ -83,8 +83,8 @@ TrainStep::TrainStep(const Config& config, const Model& model, const DatasetFact
       guard_(model.device),
       replay_(model.device, "The training step", Replay::Scope::OfAllRanks) {
   constexpr double kDecayOfPaddleSeg = 0.999;
-  if (!config["use_ema"].is_null() && config["use_ema"].as_boolean())
-    average_ = std::make_unique<WeightAverage>(model, kDecayOfPaddleSeg);
+  if (method_->teacher_decay() || (!config["use_ema"].is_null() && config["use_ema"].as_boolean()))
+    average_ = std::make_unique<WeightAverage>(model, method_->teacher_decay().value_or(kDecayOfPaddleSeg));
 }
 
 void TrainStep::log_warnings() const {
@@ -153,7 +153,8 @@ StepResult TrainStep::run(const std::vector<Batch>& batches, int64_t step, Rando
   seed_layers({key.derive("layers").derive(step), rank() * batches[0].images.size(0) / parts_});
   const Replay::Tensors outputs =
       replay_.run(inputs, method_->phase_of(step), [this](const Replay::Tensors& given) { return work_on(given); });
-  if (average_) average_->update(step + 2);  // The first values count too.
+  // PaddleSeg's average counts the first values too. A teacher's does not.
+  if (average_) average_->update(step + (method_->teacher_decay() ? 1 : 2));
   StepResult result{outputs[0], segmenter_.rate(step), {}};
   for (size_t i = 1; i < outputs.size(); ++i) result.figures.emplace_back(figure_names_[i - 1], outputs[i]);
   return result;
@@ -203,7 +204,8 @@ Replay::Tensors TrainStep::work_on_part(const Replay::Tensors& batches, int64_t 
                             criterion_,
                             guard_,
                             labeled,
-                            more};
+                            more,
+                            method_->teacher_decay() ? average_->model().network.get() : nullptr};
   Figures figures;
   Replay::Tensors outputs{method_->find_gradients(context, figures).detach()};
   op_costs_ = recomputing.costs();
@@ -225,7 +227,8 @@ void require_fit_for_stream(const Stream& stream, const Transforms& unlabeled, c
 std::vector<Batches> open_streams(const TrainStep& step, const DataCheck& data, int64_t batch_size, RandomKey key) {
   std::vector<Batches> opened;
   for (const Stream& stream : step.streams())
-    opened.emplace_back(data[stream.dataset_key()].dataset, batch_size, key.derive(stream.name), stream.strong);
+    opened.emplace_back(data[stream.dataset_key()].dataset, batch_size, key.derive(stream.name), stream.strong,
+                        stream.strong_view);
   return opened;
 }
 

@@ -32,7 +32,7 @@ class TrainStep {
   /// The segmenter, and any second one.
   std::vector<Module*> networks() const;
   const DivergenceGuard& guard() const { return guard_; }
-  /// Null without use_ema.
+  /// Null without use_ema or a teacher.
   WeightAverage* average() const { return average_.get(); }
   void log_warnings() const;
 

@@ -129,7 +129,9 @@ class Trainer {
     const bool is_stored = std::filesystem::exists(file);
     if (step_.average() == nullptr) {
       if (is_stored)
-        log_warning("The checkpoint has a moving average, which ends here. To go on with it, add --use_ema.");
+        log_warning(
+            "The checkpoint has a moving average, which ends here. To go on with it, add --use_ema, or the "
+            "teacher_decay that it had.");
     } else if (is_stored) {
       load_weights(step_.average()->model(), file);
     } else {

@@ -4,6 +4,7 @@
 
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/engine/weights/model_file.h>
+#include <dyseg/engine/weights/transformer_weights.h>
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/registry.h>
@@ -45,7 +46,10 @@ std::optional<fs::path> model_of_run(const fs::path& save_dir) {
 
 void load_file_content(Model& model, WeightFile file, const std::string& path) {
   const bool describes_model = ModelCard::is_in(file.metadata, path);
-  if (!describes_model) model.network->adapt_stored(file.tensors);
+  if (!describes_model) {
+    file.tensors = in_own_form({std::move(file.tensors), {}, file.is_from_paddle}, model.network->state());
+    model.network->adapt_stored(file.tensors);
+  }
   load_strictly(*model.network, std::move(file.tensors), model.device, path);
   if (!describes_model) return;
   const ModelCard stored = ModelCard::from_metadata(file.metadata, path);

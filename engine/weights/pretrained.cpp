@@ -5,6 +5,7 @@
 
 #include <dyseg/engine/weights/pretrained.h>
 #include <dyseg/engine/weights/timm_weights.h>
+#include <dyseg/engine/weights/transformer_weights.h>
 #include <dyseg/engine/weights/weight_cache.h>
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/support/log.h>
@@ -62,8 +63,9 @@ void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::s
   if (!fed) return log_warning("The pretrained weights expect {}. End the transforms with Normalize.", expects);
   if (*fed == expected) return;
   NamedTensors on_rgb = own;
-  for (const char* first : {"conv1._conv.weight", "conv1_1._conv.weight"}) {
-    if (own.contains(first)) on_rgb[first] = empty(own.at(first).shape().with(1, 3), Device::meta());
+  for (const FirstLayer& first : kFirstLayers) {
+    if (own.contains(first.weight))
+      on_rgb[first.weight] = empty(own.at(first.weight).shape().with(1, 3), Device::meta());
   }
   require_fit(on_rgb, stored, path);
   adapt_first_layer(stored, expected, *fed);
@@ -72,15 +74,17 @@ void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::s
 }
 
 void load_whole_model(const Model& whole, const std::string& path, const std::string& type) {
-  auto [stored, metadata] = read_weights(path);
-  if (ModelCard::is_in(metadata, path)) warn_of_other_data(ModelCard::from_metadata(metadata, path), whole.card, path);
+  WeightFile file = read_weights(path);
+  if (ModelCard::is_in(file.metadata, path))
+    warn_of_other_data(ModelCard::from_metadata(file.metadata, path), whole.card, path);
   SegmentationModel& model = *whole.network;
-  model.adapt_stored(stored);
   NamedTensors own = model.state();
+  NamedTensors stored = in_own_form(std::move(file), own);
+  model.adapt_stored(stored);
   const size_t total = own.size();
   const auto classifiers = model.classifiers();
   std::vector<std::string> fresh;
-  std::erase_if(own, [&, &stored = stored](const auto& entry) {
+  std::erase_if(own, [&](const auto& entry) {
     const std::string& name = entry.first;
     const bool classifies = std::any_of(classifiers.begin(), classifiers.end(),
                                         [&](const auto& layer) { return name.starts_with(layer + "."); });
@@ -101,16 +105,17 @@ void load_whole_model(const Model& whole, const std::string& path, const std::st
 void load_backbone(Module& module, const std::string& prefix, const std::string& path, const std::string& type,
                    const std::optional<Normalization>& fed, Device device) {
   const NamedTensors own = without_prefix(module.state(), prefix);
-  NamedTensors stored = read_weights(path).tensors;
-  const bool from_timm = has_timm_names(stored);
-  stored = under_own_names(std::move(stored), own, path);
+  WeightFile file = read_weights(path);
+  const bool from_timm = has_timm_names(file.tensors);
+  const bool expects_image_net = from_timm || has_transformers_names(file.tensors);
+  NamedTensors stored = under_own_names(in_own_form(std::move(file), own), own, path);
   const size_t loaded = stored.size();
   // PaddleSeg's ResNet18_vd and 34_vd project this shortcut, which keeps its shape; timm's do not.
   const auto shortcut = own.find("bb_0_0.short._conv.weight");
   if (from_timm && shortcut != own.end() && !stored.contains(shortcut->first) &&
       shortcut->second.size(0) == shortcut->second.size(1))
     add_identity_unit(stored, "bb_0_0.short", shortcut->second.size(0));
-  if (from_timm) adapt_to_images(stored, own, path, fed);
+  if (expects_image_net) adapt_to_images(stored, own, path, fed);
   spread_over_bands(stored, own);
   require_fit(own, stored, path);
   NamedTensors prefixed;

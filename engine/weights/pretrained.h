@@ -22,7 +22,8 @@ class Pretrained {
   std::string backbone_file_, model_file_;
 };
 
-/// Loads a file with dyseg's, Paddle's or timm's names into the tensors of `module` whose names start with `prefix`.
+/// Loads a file with dyseg's, Paddle's, timm's or transformers' names into the tensors of `module` whose names start
+/// with `prefix`.
 void load_backbone(Module& module, const std::string& prefix, const std::string& path, const std::string& type,
                    const std::optional<Normalization>& fed, Device device);
 

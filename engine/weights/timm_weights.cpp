@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <map>
@@ -65,16 +66,18 @@ Normalization timm_normalization(const std::string& path) {
   return expected;
 }
 
-// expected = gain * fed + offset. The gain goes into the weights, and what the offset adds leaves the running mean.
+// expected = gain * fed + offset. The gain goes into the weights, and what the offset adds into the shift.
 void adapt_first_layer(NamedTensors& backbone, const Normalization& expected, const Normalization& fed) {
-  const std::string unit = backbone.contains("conv1_1._conv.weight") ? "conv1_1" : "conv1";
-  Tensor& weight = backbone.at(unit + "._conv.weight");
-  Tensor& running_mean = backbone.at(unit + "._batch_norm._mean");
+  const FirstLayer* layer =
+      std::ranges::find_if(kFirstLayers, [&](const FirstLayer& first) { return backbone.contains(first.weight); });
+  DYSEG_CHECK(layer != std::end(kFirstLayers), "the backbone's first layer is not known");
+  Tensor& weight = backbone.at(layer->weight);
+  Tensor& shift = backbone.at(layer->shift);
   const auto channels = std::ssize(fed.mean);
   const int64_t taps = weight.plane().area();
   const std::vector<float> before = weight.to_vector();
   std::vector<float> after(weight.size(0) * channels * taps);
-  std::vector<float> means = running_mean.to_vector();
+  std::vector<float> shifts = shift.to_vector();
   for (int64_t i = 0; i < weight.count(); ++i) {
     const int64_t filter = i / taps / 3;
     const int64_t c = i / taps % 3;
@@ -82,11 +85,11 @@ void adapt_first_layer(NamedTensors& backbone, const Normalization& expected, co
     const float share = before[i] / static_cast<float>(sharing.size());
     for (const int64_t band : sharing) {
       after[(filter * channels + band) * taps + i % taps] += share * fed.deviation[band] / expected.deviation[c];
-      means[filter] -= share * (fed.mean[band] - expected.mean[c]) / expected.deviation[c];
+      shifts[filter] += layer->sign * share * (fed.mean[band] - expected.mean[c]) / expected.deviation[c];
     }
   }
   weight = from_vector(weight.shape().with(1, channels), after);
-  running_mean = from_vector(running_mean.shape(), means);
+  shift = from_vector(shift.shape(), shifts);
 }
 
 void add_identity_unit(NamedTensors& backbone, const std::string& unit, int64_t channels) {

@@ -17,6 +17,17 @@ NamedTensors from_timm_names(const NamedTensors& stored);
 /// What timm's weights at `path` expect: by the config.json beside them, or else ImageNet's.
 Normalization timm_normalization(const std::string& path);
 
+/// A backbone's first convolution, and the vector that can make up for a shift of its result.
+struct FirstLayer {
+  const char *weight, *shift;
+  float sign;  ///< With which `shift` enters the result.
+};
+constexpr FirstLayer kFirstLayers[] = {
+    {"conv1_1._conv.weight", "conv1_1._batch_norm._mean", -1},
+    {"conv1._conv.weight", "conv1._batch_norm._mean", -1},
+    {"patch_embed1.proj.weight", "patch_embed1.proj.bias", 1},
+    {"embeddings.patch_embeddings.projection.weight", "embeddings.patch_embeddings.projection.bias", 1}};
+
 /// Changes a backbone's first layer, so that it gives on images normalized as `fed` what it gave on ones normalized as
 /// `expected`. That is exact but at the border, whose zero padding stands for another grey. `fed` may be of one
 /// channel.

@@ -44,6 +44,20 @@ struct RunningStatistics {
   float momentum;
 };
 
+/// y = softmax(scale q k') v, for each image and head. The tensors are float32 [N, C, H, W], and a pixel is a token.
+struct Attention {
+  Tensor q, k, v, y;
+  Tensor log_sums;  ///< [N, heads, queries]: the log of each softmax's divisor, from which backward remakes it.
+  float scale;
+  /// With these it stands for the backward pass. All but dy start as zeros.
+  Tensor dy = {}, dq = {}, dk = {}, dv = {};
+
+  int64_t heads() const { return log_sums.size(1); }
+  int64_t depth() const { return q.size(1) / heads(); }
+  int64_t queries() const { return q.plane().area(); }
+  int64_t keys() const { return k.plane().area(); }
+};
+
 /// Where a graph finds what the host sends for each launch. Both places are on the device, and `bytes` long.
 struct Inbox {
   void* landing;  ///< Uploads arrive here while the launch before is still running.
@@ -105,6 +119,9 @@ class Backend {
   virtual void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) = 0;
   /// product = a b. The product is not transposed.
   virtual void gemm(const Matrix& a, const Matrix& b, const Matrix& product) = 0;
+  /// Only a back end that says so is asked to attend(). For the others, the op works with gemm().
+  virtual bool fuses_attention() const { return false; }
+  virtual void attend(const Attention& /*attention*/) {}
 
   /// Replaces `count` float32 elements by their sums over the ranks. They are ready after finish_sums(), or at once
   /// unless `in_background`.

@@ -49,6 +49,9 @@ class MetaBackend : public Backend {
   bool pads_unevenly() const override {
     return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->pads_unevenly();
   }
+  bool fuses_attention() const override {
+    return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->fuses_attention();
+  }
   size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const override {
     return modes().imitated_on_meta == nullptr ? 0 : modes().imitated_on_meta->workspace_bytes(convolution, pass);
   }

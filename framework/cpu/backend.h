@@ -25,6 +25,8 @@ class CpuBackend : public Backend {
   void relu_forward(const Tensor& x, const Tensor& y) override;
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
   void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override;
+  bool fuses_attention() const override;
+  void attend(const Attention& attention) override;
   void sum_over_ranks(float* values, int64_t count, bool in_background) override;
   void finish_sums() override;
 

@@ -106,7 +106,7 @@ WeightFile read_weights(const std::string& path) {
   }
   // A header length can start like a pickle, but only safetensors has a brace after it.
   const bool is_pickle = head.starts_with('\x80') && !head.ends_with(std::string_view("\0{", 2));
-  return is_pickle ? WeightFile{read_pdparams(path), {}} : read_safetensors(path);
+  return is_pickle ? WeightFile{read_pdparams(path), {}, true} : read_safetensors(path);
 }
 
 }  // namespace dyseg

@@ -13,6 +13,7 @@ using Metadata = std::map<std::string, std::string>;
 struct WeightFile {
   NamedTensors tensors;
   Metadata metadata;
+  bool is_from_paddle = false;  ///< Which stores a linear layer as [in, out], unlike PyTorch.
 };
 
 WeightFile read_safetensors(const std::string& path);

@@ -1,4 +1,5 @@
 #include <dyseg/models/parts/blocks.h>
+#include <dyseg/ops/nn.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -7,7 +8,7 @@ Tensor HeadDropout::operator()(const Tensor& x) const {
   if (!training() || probability_ == 0) return x;
   const auto scope = enter();
   if (unit_ == Unit::Element) return keeping_type::dropout(x, probability_);
-  const Tensor ones = full({x.size(0), x.size(1), 1, 1}, 1, x.device(), x.dtype());
+  const Tensor ones = full({x.size(0), unit_ == Unit::Channel ? x.size(1) : 1, 1, 1}, 1, x.device(), x.dtype());
   return keeping_type::multiply(x, keeping_type::dropout(ones, probability_));
 }
 
@@ -23,6 +24,25 @@ Conv3x3::Conv3x3(int64_t in, int64_t out, const Form& form) {
 }
 
 Tensor Conv3x3::operator()(const Tensor& x) const { return through(units_, x); }
+
+LayerNorm::LayerNorm(int64_t channels, float epsilon)
+    : scale_(add_parameter("weight", {channels}, {1})),
+      bias_(add_parameter("bias", {channels}, {0})),
+      epsilon_(epsilon) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const {
+  const auto scope = enter();
+  return layer_norm(x, scale_, bias_, epsilon_);
+}
+
+Enlarging::Enlarging(int64_t in, int64_t out, int64_t factor, float deviation)
+    : weight_(add_parameter("weight", {in, out, factor, factor}, {0, deviation})),
+      bias_(add_parameter("bias", {out}, {0})) {}
+
+Tensor Enlarging::operator()(const Tensor& x) const {
+  const auto scope = enter();
+  return conv_transpose2d(x, weight_, bias_, {.stride = weight_.plane()});
+}
 
 std::vector<Option> with_backbone_options(std::vector<Option> own) {
   using enum Option::Type;

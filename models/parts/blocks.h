@@ -11,7 +11,7 @@ constexpr float kSmallDeviation = 0.001F;
 
 class HeadDropout : public Module {
  public:
-  enum class Unit { Element, Channel };
+  enum class Unit { Element, Channel, Sample };
 
   explicit HeadDropout(float probability, Unit unit = Unit::Element) : probability_(probability), unit_(unit) {}
   Tensor operator()(const Tensor& x) const;
@@ -36,6 +36,30 @@ class Conv3x3 : public Module {
  private:
   std::vector<const ConvBn*> units_;
 };
+
+/// Over the channels of each pixel.
+class LayerNorm : public Module {
+ public:
+  LayerNorm(int64_t channels, float epsilon);
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor scale_, bias_;
+  float epsilon_;
+};
+
+/// A transposed convolution whose kernel is its stride, so that each pixel becomes a square of them.
+class Enlarging : public Module {
+ public:
+  Enlarging(int64_t in, int64_t out, int64_t factor, float deviation);
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor weight_, bias_;
+};
+
+/// A transformer's tokens are the pixels of a plane, so its linear layers are 1 x 1 convolutions.
+constexpr Conv2dOptions kLinearLayer{.deviation = 0.02F};
 
 /// Runs each of `layers` on the result of the one before.
 template <class Layer>

@@ -49,7 +49,7 @@ std::vector<Tensor> ModelOnBackbone::features(const Tensor& image) const {
   const std::vector<Tensor> all = backbone_(image);
   std::vector<Tensor> chosen;
   chosen.reserve(stages_.size());
-  for (const int64_t stage : stages_) chosen.push_back(all[stage]);
+  for (const int64_t stage : stages_) chosen.push_back(filter_ ? filter_(all[stage]) : all[stage]);
   return chosen;
 }
 

@@ -14,6 +14,9 @@ class ModelOnBackbone : public SegmentationModel {
   int64_t num_classes() const override { return classes_; }
   int64_t in_channels() const override { return backbone_.in_channels(); }
 
+  /// Each feature that the head takes passes through `filter` first. An empty one ends that.
+  void filter_features(std::function<Tensor(const Tensor&)> filter) { filter_ = std::move(filter); }
+
  protected:
   /// How many indices a head takes, and what to say otherwise.
   struct Taps {
@@ -32,6 +35,7 @@ class ModelOnBackbone : public SegmentationModel {
   int64_t classes_;
   Backbone& backbone_;
   std::vector<int64_t> stages_, channels_;
+  std::function<Tensor(const Tensor&)> filter_;
 };
 
 Option align_corners_option();

@@ -4,30 +4,12 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/nn.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
 
 constexpr int kLevels = 4;
-
-/// A transposed 2 x 2 convolution that doubles the size.
-class Doubling : public Module {
- public:
-  // The variance of Xavier's rule.
-  Doubling(int64_t in, int64_t out)
-      : weight_(add_parameter("weight", {in, out, 2, 2}, {0, std::sqrt(0.5F / static_cast<float>(in + out))})),
-        bias_(add_parameter("bias", {out}, {0})) {}
-
-  Tensor operator()(const Tensor& x) const {
-    const auto scope = enter();
-    return conv_transpose2d(x, weight_, bias_, {.stride = 2});
-  }
-
- private:
-  Tensor weight_, bias_;
-};
 
 class UNet : public SegmentationModel {
  public:
@@ -45,7 +27,9 @@ class UNet : public SegmentationModel {
       const std::string name = fmt::format("decode.up_sample_list.{}", i);
       const int level = kLevels - 1 - i;
       const int64_t rising = options.boolean("use_deconv") ? width(level - 1) / 2 : width(level);
-      if (options.boolean("use_deconv")) doublings_.push_back(&add<Doubling>(name + ".deconv", width(level), rising));
+      const float xavier = std::sqrt(0.5F / static_cast<float>(width(level) + rising));
+      if (options.boolean("use_deconv"))
+        doublings_.push_back(&add<Enlarging>(name + ".deconv", width(level), rising, 2, xavier));
       up_.push_back(add_pair(name + ".double_conv", 0, rising + width(level), width(level - 1)));
     }
     classifier_ = &add<Conv2d>("cls", width(0), classes_, Conv2dOptions{.kernel = 3});
@@ -87,7 +71,7 @@ class UNet : public SegmentationModel {
   int64_t classes_, in_channels_;
   bool align_corners_;
   std::vector<Pair> down_, up_;
-  std::vector<const Doubling*> doublings_;
+  std::vector<const Enlarging*> doublings_;
   const Conv2d* classifier_;
 };
 

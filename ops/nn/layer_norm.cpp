@@ -22,6 +22,21 @@ struct Rows {
   int64_t channels;
 };
 
+/// In independent lanes, so that it vectorises.
+template <class Term>
+DYSEG_HD float sum_along(int64_t channels, const Term& term) {
+  constexpr int kLanes = 16;
+  float lanes[kLanes] = {};
+  int64_t c = 0;
+  for (; c + kLanes <= channels; c += kLanes) {
+    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] += term(c + lane);
+  }
+  float total = 0;
+  for (; c < channels; ++c) total += term(c);
+  for (const float lane : lanes) total += lane;
+  return total;
+}
+
 template <class T>
 struct Measure {
   Rows<T> rows;
@@ -29,11 +44,9 @@ struct Measure {
   float epsilon;
   DYSEG_HD void operator()(int64_t row) const {
     const auto count = static_cast<float>(rows.channels);
-    float total = 0;
-    for (int64_t c = 0; c < rows.channels; ++c) total += rows.value(row, c);
-    const float mean = total / count;
-    float squares = 0;
-    for (int64_t c = 0; c < rows.channels; ++c) squares += (rows.value(row, c) - mean) * (rows.value(row, c) - mean);
+    const float mean = sum_along(rows.channels, [&](int64_t c) { return rows.value(row, c); }) / count;
+    const float squares =
+        sum_along(rows.channels, [&](int64_t c) { return (rows.value(row, c) - mean) * (rows.value(row, c) - mean); });
     statistics[2 * row] = mean;
     statistics[2 * row + 1] = 1 / sqrtf(squares / count + epsilon);
   }
@@ -58,12 +71,9 @@ struct InputGradient {
   DYSEG_HD void operator()(int64_t row) const {
     const int64_t first = row * rows.channels;
     const auto scaled = [&](int64_t c) { return static_cast<float>(dy[first + c]) * rows.scale[c]; };
-    float total = 0;
-    float along = 0;
-    for (int64_t c = 0; c < rows.channels; ++c) {
-      total += scaled(c);
-      along += scaled(c) * rows.standardized(row, c);
-    }
+    const float total = sum_along(rows.channels, scaled);
+    const float along = sum_along(rows.channels, [&](int64_t c) { return scaled(c) * rows.standardized(row, c); });
+    DYSEG_INDEPENDENT_ITERATIONS
     for (int64_t c = 0; c < rows.channels; ++c) {
       const float expected = (total + rows.standardized(row, c) * along) / static_cast<float>(rows.channels);
       dx[first + c] = static_cast<T>((scaled(c) - expected) * rows.statistics[2 * row + 1]);

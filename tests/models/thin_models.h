@@ -15,6 +15,8 @@ inline const std::map<std::string, std::string> kThinModels{
     {"DeepLabV3P",
      "type: DeepLabV3P, aspp_out_channels: 8, aspp_ratios: [1, 3], backbone: {type: ResNet18_vd, base_channels: 4, "
      "output_stride: 16}"},
+    {"DINOv2", "type: DINOv2, backbone: {type: DINOv2_small, head_channels: 8, blocks: 4}"},
+    {"SegFormer", "type: SegFormer, embedding_dim: 8, backbone: {type: MixVisionTransformer_B0}"},
     {"UNet", "type: UNet, base_channels: 4"},
     {"FCN", "type: FCN, channels: 8, backbone: {type: HRNet_W18_Small_V1}"},
     {"OCRNet", "type: OCRNet, ocr_mid_channels: 8, ocr_key_channels: 4, backbone: {type: HRNet_W18_Small_V1}"},
@@ -26,6 +28,7 @@ inline std::string coefficients_for(const std::string& name) {
   return name == "PPLiteSeg" ? "[1, 1, 1]" : name == "OCRNet" ? "[1, 0.4]" : "[1]";
 }
 
+/// Those that run in exact tiles.
 inline auto each_thin_model() {
   return testing::Values("DeepLabV3", "DeepLabV3P", "UNet", "FCN", "OCRNet", "PPLiteSeg");
 }

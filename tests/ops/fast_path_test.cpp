@@ -1,8 +1,10 @@
 // Each fast path against the plain one, at sizes that cross its blocks.
+#include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/cpu/kernels/vector_kernels.h>
 #include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/logits.h>
+#include <dyseg/ops/nn/attention.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 #include "support/support.h"
@@ -42,6 +44,40 @@ void expect_as_plain(const Function& function, const std::vector<Shape>& shapes,
     EXPECT_LT(relative_error(narrow[i], expected[i]), 5e-6) << "result " << i;
     EXPECT_LE(relative_error(fast[i], threaded[i]), i < own_results ? 0 : 5e-6) << "result " << i;
   }
+}
+
+TEST(FastPath, Attention) {
+  const auto check = [](const Shape& q, Size2 keys, int64_t heads) {
+    const Shape k{q[0], q[1], keys.height, keys.width};
+    expect_as_plain([&](const Tensors& in) { return attention(in[0], in[1], in[2], heads); }, {q, k, k});
+  };
+  check({2, 128, 257, 1}, {257, 1}, 2);
+  check({1, 21, 23, 31}, {3, 5}, 3);
+  check({1, 5, 37, 41}, {40, 39}, 1);  // Several blocks of the plain path too.
+}
+
+TEST(Attention, PicksTheBestKeyWhereScoresWouldOverflow) {
+  const Tensor keys = from_vector<float>({1, 1, 3, 1}, {-500, 700, 300});
+  const Tensor values = from_vector<float>({1, 1, 3, 1}, {1, 2, 3});
+  const auto picked = [&] { return attention(from_vector<float>({1, 1, 2, 1}, {1, -1}), keys, values, 1).to_vector(); };
+  EXPECT_THAT(picked(), ElementsAre(2, 1));
+  const PlainOps plain;
+  EXPECT_THAT(picked(), ElementsAre(2, 1));
+}
+
+TEST(Attention, TakesMemoryInProportionToItsTokens) {
+  const auto peak = [](Device device, int64_t tokens) {
+    const auto work = [&](Device where) {
+      const Tensor x = trainable(zeros({1, 64, tokens, 1}, where));
+      sum(attention(x, x, x, 1)).backward();
+    };
+    if (device == Device::meta()) return dry_run_peak(device, [&] { work(device); });
+    reset_peak_memory(device);
+    work(device);
+    return memory_stats(device).peak_allocated;
+  };
+  EXPECT_LT(peak(Device::cpu(), 2000), 4 * peak(Device::cpu(), 500));
+  EXPECT_LT(peak(Device::meta(), 10'000), 10 * peak(Device::meta(), 1000)) << "a GPU's path";
 }
 
 TEST(FastPath, Winograd) {

@@ -8,7 +8,7 @@ namespace dyseg {
 static void write_features(const std::string& type, const std::string& pretrained, const std::string& path) {
   Value config = Value::map();
   config.set("type", Value::text(type));
-  config.set("output_stride", Value::integer(32));
+  if (type.starts_with("ResNet")) config.set("output_stride", Value::integer(32));
   const auto backbone = build<Backbone>(config);
   load_backbone(*backbone, "", fetch_weights(Value::text(pretrained)), type,
                 Normalization{{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}}, Device::cpu());

@@ -22,6 +22,7 @@ SIZES = {"even": (128, 96), "odd": (107, 91)} if FULL else {"even": (96, 64), "o
 RESNET = {"type": "ResNet50_vd", "multi_grid": [1, 2, 4]} if FULL else {"type": "ResNet18_vd", "output_stride": 16}
 HRNET = {"type": "HRNet_W18" if FULL else "HRNet_W18_Small_V1"}
 STDC = {"type": "STDC2" if FULL else "STDC1"}
+MIX = {"type": "MixVisionTransformer_B2" if FULL else "MixVisionTransformer_B0"}
 RATIOS = [1, 2, 3, 12]  # Such that most taps lie inside these small maps.
 RESIDUAL_ENDS = rf"bb_\d_\d+\.conv{2 if FULL else 1}\.|branch_layer_\d_\d\.conv2\.|\.conv3\."
 
@@ -33,6 +34,7 @@ MODELS = {
     "FCN": ({"type": "FCN", "backbone": HRNET}, [1]),
     "OCRNet": ({"type": "OCRNet", "backbone": HRNET, "backbone_indices": [0]}, [1, 0.4]),
     "PPLiteSeg": ({"type": "PPLiteSeg", "backbone": STDC}, [1, 0.7, 0.4]),
+    "SegFormer": ({"type": "SegFormer", "backbone": MIX, "embedding_dim": 256 if FULL else 32}, [1]),
 }
 ARMS = ["UAFM", "UAFM_SpAtten_S", "UAFM_ChAtten", "UAFM_ChAtten_S", "UAFMMobile", "UAFMMobile_SpAtten"]
 # For their logits alone.

@@ -33,6 +33,14 @@ MODELS = {
     "FCN": ["model={type: FCN, backbone: {type: HRNet_W18_Small_V2}}", "loss.coef=[1]"],
     "OCRNet": ["model={type: OCRNet, backbone: {type: HRNet_W18_Small_V1}, ocr_mid_channels: 64}"],
     "PPLiteSeg": ["model={type: PPLiteSeg, backbone: {type: STDC1}}", "loss.coef=[1, 1, 1]"],
+    "SegFormer": [
+        "model={type: SegFormer, backbone: {type: MixVisionTransformer_B0}, embedding_dim: 32}",
+        "loss.coef=[1]",
+    ],
+    "DINOv2": [
+        "model={type: DINOv2, backbone: {type: DINOv2_small, head_channels: 16, blocks: 4, patch_pixels: 9}}",
+        "loss.coef=[1]",
+    ],
 }
 TRANSFORMS = [
     "{type: Resize, target_size: [120, 90], keep_ratio: true, size_divisor: 16}",
@@ -46,7 +54,7 @@ TRANSFORMS = [
 STATIC_OPS = {
     *("Conv", "ConvTranspose", "BatchNormalization", "MatMul", "Relu", "Sigmoid", "Softmax", "Exp", "Log"),
     *("Add", "Sub", "Mul", "Div", "AveragePool", "GlobalAveragePool", "MaxPool", "ReduceMax", "ReduceMean"),
-    *("ReduceSum", "Concat", "Pad", "Reshape", "Resize", "Slice", "Transpose", "Gather"),
+    *("ReduceSum", "Concat", "Pad", "Reshape", "Resize", "Slice", "Transpose", "Gather", "Erf", "Sqrt"),
 }
 
 
@@ -79,7 +87,7 @@ def error_of(found, expected):
 
 def check_export(report, folder, name):
     # By then the running statistics have settled, so the logits are of a usual size. HRNet starts from tiny weights.
-    iters, rate = ("120", "0.01") if name in ("FCN", "OCRNet") else ("30", "0.001")
+    iters, rate = ("120", "0.01") if name in ("FCN", "OCRNet", "DINOv2") else ("30", "0.001")
     train(folder, name, *MODELS[name], "--iters", iters, "--learning_rate", rate)
     session = onnxruntime.InferenceSession(exported(folder, "model.onnx", "--model_path", name))
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])

@@ -47,17 +47,17 @@ def run(root, *words):
     return subprocess.run([str(word) for word in words], cwd=root, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def four_scenes(root, split):
+def four_scenes(root, split, size=(161, 129)):
     """Cuts the split down to four pairs of one size, and returns them."""
     listing = root / f"scenes/{split}.txt"
     lines = listing.read_text().splitlines()[:4]
     listing.write_text("\n".join(lines))
     for name in " ".join(lines).split():
-        Image.open(root / "scenes" / name).resize((161, 129), Image.NEAREST).save(root / "scenes" / name)
+        Image.open(root / "scenes" / name).resize(size, Image.NEAREST).save(root / "scenes" / name)
     images, labels = (
         torch.from_numpy(np.stack([Image.open(root / "scenes" / line.split()[i]) for line in lines])) for i in (0, 1)
     )
-    return (images.permute(0, 3, 1, 2).double() / 255 - 0.5) / 0.5, labels.long()
+    return images.permute(0, 3, 1, 2).double(), labels.long()
 
 
 def checkpoint(root, step):
@@ -103,7 +103,8 @@ def error_ratios(ours, single, double):
 
 def check_adversarial(programs, root, report):
     run(root, programs / "dyseg", "demo", "scenes")
-    data = (*four_scenes(root, "train"), four_scenes(root, "val")[0])
+    (images, labels), (unlabeled, _) = four_scenes(root, "train"), four_scenes(root, "val")
+    data = ((images / 255 - 0.5) / 0.5, labels, (unlabeled / 255 - 0.5) / 0.5)
     report.above("ignored pixels", (data[1] == peer.IGNORED).sum().item(), 0)
     (root / "job.yml").write_text(CONFIG.format(**OPTIONS, semi_start=WARM_UP))
     train = [programs / "dyseg", "train", "--config", "job.yml", "--device", "cpu", "--log_iters", 1]

@@ -19,7 +19,9 @@ class Job:
         """`settings` has the config's model and loss, and may have more."""
         self.program, self.root, self.classes = program, root, classes
         self.config, self.weights = root / "job.yml", root / "model.pdparams"
-        self.has_dropout = settings["model"]["type"] not in ("UNet", "FCN", "PPLiteSeg")
+        kind = settings["model"]["type"]
+        self.without_dropout = ["model.dropout_prob=0"] * (kind not in ("UNet", "FCN", "PPLiteSeg"))
+        self.without_dropout += ["model.backbone.drop_path_rate=0"] * (kind == "SegFormer")
         self.configure(settings)
         random = np.random.default_rng(1)
         self.write_split("train", [train_size] * 4, random)
@@ -65,19 +67,21 @@ def train_dyseg(job, start, *overrides):
         1,
         "--opts",
         f"model.pretrained={job.weights}",
-        *["model.dropout_prob=0"] * job.has_dropout,
+        *job.without_dropout,
         *overrides,
     )
     output = job.root / "output"
-    velocities = {
-        name.removesuffix(".velocity"): value
-        for name, value in load_file(output / "iter_1/train_state.safetensors").items()
-        if name.endswith(".velocity")
-    }
+
+    def as_in_paddle(file, suffix=""):
+        """There a linear layer is [in, out]."""
+        tensors = {name.removesuffix(suffix): value for name, value in load_file(file).items() if name.endswith(suffix)}
+        return {name: value[..., 0, 0].T if start[name].ndim == 2 else value for name, value in tensors.items()}
+
+    velocities = as_in_paddle(output / "iter_1/train_state.safetensors", ".velocity")
     return {
         "losses": [json.loads(line)["loss"] for line in (output / "metrics.jsonl").read_text().splitlines()],
         "gradients": {name: value - WEIGHT_DECAY * start[name].astype("float64") for name, value in velocities.items()},
-        "states": [load_file(output / f"iter_{step}/model.safetensors") for step in (1, 2)],
+        "states": [as_in_paddle(output / f"iter_{step}/model.safetensors") for step in (1, 2)],
     }
 
 

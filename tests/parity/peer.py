@@ -49,6 +49,8 @@ def write_random_weights(config, path, residual_ends, classifier=None):
     for name, tensor in tensors.items():
         if tensor.ndim == 4 and float(tensor.std()) < 0.002:  # So small a start would leave nothing but the biases.
             tensor.set_value(random.normal(0, (2 / np.prod(tensor.shape[1:])) ** 0.5, tensor.shape).astype("float32"))
+        elif tensor.ndim == 2:  # Large enough for attention to tell its keys apart.
+            tensor.set_value(random.normal(0, tensor.shape[0] ** -0.5, tensor.shape).astype("float32"))
         elif name.endswith(".bias"):
             tensor.set_value(random.normal(0, 0.2, tensor.shape).astype("float32"))
         elif name.endswith(".weight") and tensor.ndim == 1:
@@ -110,6 +112,8 @@ def without_dropout(model):
     for layer in model.sublayers():
         if isinstance(layer, paddle.nn.Dropout | paddle.nn.Dropout2D):
             layer.p = 0.0
+        elif hasattr(layer, "drop_prob"):
+            layer.drop_prob = 0.0
     return model
 
 

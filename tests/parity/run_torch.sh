@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Checks the build against PyTorch and timm, which take several GB. It downloads a model from Hugging Face.
+# Checks the build against PyTorch, timm and transformers, which take several GB. It downloads two models from Hugging Face.
 source "$(dirname "$0")/../../tools/common.sh"
 
-targets="dyseg_program backbone_features" build default -DDYSEG_TESTS=ON
+targets="dyseg_program backbone_features unimatch_steps" build default -DDYSEG_TESTS=ON
 environment=$(python_env tests/parity/torch_requirements.txt)
 "$environment/bin/python" tests/parity/check_torch.py build/bin
+"$environment/bin/python" tests/parity/check_transformers.py build/bin

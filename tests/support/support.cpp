@@ -18,6 +18,8 @@ namespace {
 // Surveys are cached, and tests must neither use nor fill the user's cache.
 const TempDir kCache;
 const int kCacheIsSet = setenv("XDG_CACHE_HOME", kCache.path().c_str(), 1);
+// Nor may `init` fetch weights, or find the user's.
+const int kHubIsOff = setenv("HF_HUB_OFFLINE", "1", 1) + setenv("HF_HUB_CACHE", kCache.path().c_str(), 1);
 
 }  // namespace
 

@@ -21,7 +21,9 @@ using testing::Not;
 
 class EachModelsJob : public ProgramTest, public testing::WithParamInterface<const char*> {};
 
-TEST_P(EachModelsJob, LearnsFromUnlabelledImagesResumesAndPredicts) {
+class AnyModelsJob : public EachModelsJob {};
+
+TEST_P(AnyModelsJob, LearnsFromUnlabelledImagesResumesAndPredicts) {
   const std::string flags = " --device cpu --iters 2 --save_interval 1" + opts_for(GetParam());
   succeed("train --config weak_to_strong.yml --save_dir weak" + flags);
   succeed("train --config adversarial.yml --do_eval" + flags);
@@ -58,6 +60,24 @@ TEST_P(EachModelsJob, KeepsItsLimitAndItsAnswers) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Thin, EachModelsJob, each_thin_model(), [](const auto& model) { return model.param; });
+INSTANTIATE_TEST_SUITE_P(Thin, AnyModelsJob, each_thin_model(), [](const auto& model) { return model.param; });
+INSTANTIATE_TEST_SUITE_P(Transformer, AnyModelsJob, testing::Values("DINOv2", "SegFormer"),
+                         [](const auto& model) { return model.param; });
+
+class Transformers : public ProgramTest {};
+
+TEST_F(Transformers, RunInWindowsWhereMemoryOrTimeWouldRunOut) {
+  succeed("train --config job.yml --device cpu --iters 1 --save_dir mix" + opts_for("SegFormer"));
+  write_image(dir / "large.png", random_pixels(2200, 700, CV_8UC3));
+  const Outcome limited = run("infer large.png --device cpu --threads 2 --model_path mix --memory_limit 200MiB");
+  EXPECT_THAT(limited.output, AllOf(HasSubstr("attention (backbone.block1.0)"), HasSubstr("sliding windows")));
+  EXPECT_EQ(limited.status, 0);
+  EXPECT_LE(limited.peak_mib, 200);
+  succeed("train --config job.yml --device cpu --iters 1" + opts_for("DINOv2") +
+          " model.backbone.patch_pixels=4 model.backbone.head_channels=4");
+  write_image(dir / "long.png", random_pixels(2100, 128, CV_8UC3));
+  EXPECT_THAT(succeed("infer long.png --device cpu"), HasSubstr("sliding windows of 1024"));
+}
 
 class FromPaddleSeg : public ProgramTest {};
 

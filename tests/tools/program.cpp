@@ -38,6 +38,8 @@ val_dataset: {{dataset_root: scenes}}
   dir.write("adversarial.yml",
             block + "type: Adversarial, discriminator_channels: 4, lambda_adv: 0.1, mask_T: 0.5, semi_start: 0}");
   dir.write("weak_to_strong.yml", block + "type: WeakToStrong, threshold: 0.3}");
+  dir.write("unimatch.yml",
+            block + "type: WeakToStrong, threshold: 0.3, teacher_decay: 0.7, strong_views: 2, channel_dropout: true}");
 }
 
 int ProgramTest::start(const std::string& arguments, const std::string& prefix, const std::string& log) const {

@@ -11,7 +11,7 @@ struct Outcome {
 };
 
 /// Runs the real program, in a folder with a few demo scenes and a job.yml that trains in seconds.
-/// adversarial.yml and weak_to_strong.yml build on it.
+/// adversarial.yml, weak_to_strong.yml and unimatch.yml build on it.
 class ProgramTest : public testing::Test {
  protected:
   ProgramTest();

@@ -41,7 +41,7 @@ TEST_P(SemiSupervised, AMemoryLimitChangesNoWeight) {
     EXPECT_TRUE(same_bytes("free/iter_2/" + file + ".safetensors", "tight/iter_2/" + file + ".safetensors"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Methods, SemiSupervised, testing::Values("adversarial", "weak_to_strong"),
+INSTANTIATE_TEST_SUITE_P(Methods, SemiSupervised, testing::Values("adversarial", "weak_to_strong", "unimatch"),
                          [](const auto& method) { return method.param; });
 
 using UnlabeledData = ProgramTest;
@@ -71,6 +71,10 @@ TEST_F(UnlabeledData, WhatTheMethodCannotUseIsRefused) {
               HasSubstr("at least 32 x 32 pixels"));
   EXPECT_THAT(expect_exit(2, "train --config adversarial.yml --opts semi_supervised.mask_t=0.3"),
               HasSubstr("Did you mean 'mask_T'?"));
+  EXPECT_THAT(expect_exit(2, "train --config unimatch.yml --opts semi_supervised.strong_views=1"),
+              HasSubstr("needs strong_views: 2"));
+  EXPECT_THAT(expect_exit(2, "train --config unimatch.yml --opts 'model={type: UNet}' loss.coef=[1]"),
+              HasSubstr("this model has none"));
   succeed("train --config job.yml --iters 1");
   EXPECT_THAT(expect_exit(2, "train --config adversarial.yml --resume_model auto"), HasSubstr("has no discriminator"));
 }

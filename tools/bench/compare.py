@@ -130,6 +130,10 @@ class Bench:
 
     def compare(self, kind: str, sgemm_rate: float) -> bool:
         """Returns whether the targets hold."""
+        if kind == "dinov2":
+            job, repeats = "camvid_dinov2", 5 * self.arguments.repeats
+            rows = [self.dyseg(job, "train", repeats), *self.torch_modes(job, "train", repeats)]
+            return judge(print_table(kind, rows, sgemm_rate), LEAST_RATIO)
         if kind.startswith("models_"):
             return self.compare_models(kind.removeprefix("models_"), sgemm_rate)
         return judge(print_table(kind, self.timings(kind), sgemm_rate), WORKS[kind][0])
@@ -163,7 +167,9 @@ def main() -> int:
     parser.add_argument("data", help="CamVid's folder, with train.txt")
     for program in ("dyseg", "torch", "paddle"):
         parser.add_argument(f"--{program}", type=os.path.abspath, required=True)
-    parser.add_argument("--works", nargs="+", choices=[*WORKS, "models_train", "models_infer"], default=list(WORKS))
+    parser.add_argument(
+        "--works", nargs="+", choices=[*WORKS, "models_train", "models_infer", "dinov2"], default=list(WORKS)
+    )
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     arguments = parser.parse_args()

@@ -2,6 +2,7 @@
 # Times dyseg beside PyTorch, PaddleSeg and ONNX Runtime on the CPU. It takes about 20 minutes on two quiet cores.
 # Usage: tools/bench/run.sh CAMVID_FOLDER [--works train infer small load start] [--repeats N] [--threads N]
 # For the other six models, give --works models_train models_infer. That takes 15 minutes, once PyTorch has compiled them.
+# For the transformer, give --works dinov2.
 data=$(realpath "${1:?give the folder of CamVid}")
 source "$(dirname "$0")/../common.sh"
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch_dinov2 import Dinov2
 from torch_pspnet import Block, PSPNet, ResNet, conv_bn
 
 CLASSES = 11
@@ -208,6 +209,7 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
     "camvid_small": lambda: PSPNet(18, 16, 128, CLASSES),
     "deeplabv3_resnet50_vd": lambda: DeepLab(plus=False),
     "deeplabv3p_resnet50_vd": lambda: DeepLab(plus=True),
+    "camvid_dinov2": lambda: Dinov2(CLASSES),
     "unet": UNet,
     "fcn_hrnet_w18": FCN,
     "ocrnet_hrnet_w18": OCRNet,

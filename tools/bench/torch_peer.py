@@ -12,13 +12,17 @@ SGEMM_SIDE = 3072
 
 
 def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
-    batch, height, width = (4, 192, 256) if job == "camvid_small" else (2, 512, 512)
+    batch, height, width = {"camvid_small": (4, 192, 256), "camvid_dinov2": (4, 144, 144)}.get(job, (2, 512, 512))
     layout = torch.contiguous_format if variant == "nchw" else torch.channels_last
     model = MODELS[job]().to(memory_format=layout).train(work == "train")
     forward = torch.compile(model) if variant == "compile" else model
     images = torch.randn(batch if work == "train" else 1, 3, height, width).contiguous(memory_format=layout)
     labels = torch.randint(CLASSES, (batch, height, width))
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=4e-5, fused=True)
+    optimizer = (
+        torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+        if job == "camvid_dinov2"
+        else torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=4e-5, fused=True)
+    )
 
     def train() -> None:
         main, *others = (functional.cross_entropy(logits, labels, ignore_index=255) for logits in forward(images))

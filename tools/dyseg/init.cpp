@@ -16,6 +16,7 @@ class Init : public Command {
              .target = &options_.folder,
              .help = "Gets train.txt, val.txt and config.yml",
              .required = true},
+            {"--preset", &options_.preset, "fast for a light model, or accurate for DINOv2; by default PSPNet"},
             {"--images", &options_.images, "The images' folder; by default images/"},
             {"--masks", &options_.masks, "The masks' folder; by default labels/ or masks/"},
             {"--val_percent", &options_.val_percent, "The share to validate on", 1},

@@ -192,6 +192,41 @@ TEST_F(MethodTest, WithoutConfidenceTheUnlabeledImagesAddNothing) {
   EXPECT_TRUE(job.model.network->training());
 }
 
+TEST_F(MethodTest, TheTeacherAveragesTheStudentAndGivesTheLabels) {
+  Job job = weak_to_strong("teacher_decay: 0.6, threshold: 0.9");
+  Module& teacher = *job.step.average()->model().network;
+  Tensor expected = zeros({6}, Device::cpu());
+  int64_t step = 0;
+  for (const float kept : {0.0F, 0.5F, 0.6F, 0.6F}) {
+    job.run(step++);
+    expected = expected * kept + job.model.network->state().at("head.conv.bias").detach() * (1 - kept);
+    EXPECT_LT(relative_error(teacher.state().at("head.conv.bias"), expected), 1e-6) << step;
+  }
+  teacher.load({{"head.conv.weight", zeros(teacher.state().at("head.conv.weight").shape(), Device::cpu())}},
+               Device::cpu());
+  EXPECT_EQ(job.run()["accepted"], 0);
+  teacher.load({{"head.conv.bias", from_vector<float>({6}, {1e9, 0, 0, 0, 0, 0})}}, Device::cpu());
+  EXPECT_EQ(job.run()["accepted"], 1);
+}
+
+TEST_F(MethodTest, TwoViewsShareACropAndShareOutTheChannels) {
+  Job job = weak_to_strong("strong_views: 2, channel_dropout: true, threshold: 0, lambda_seg: 0.5, lambda_semi: 0.5");
+  EXPECT_EQ(job.batches[1].images.to_vector<uint8_t>(), job.batches[2].images.to_vector<uint8_t>());
+  EXPECT_NE(job.batches[1].strong_images.to_vector<uint8_t>(), job.batches[2].strong_images.to_vector<uint8_t>());
+  std::vector<Tensor> factors;  // Of the last stage.
+  const OpObserver observer([&](const Op& op, const Tensor& /*output*/) {
+    if (Context::current().describe() == "multiply" && op.inputs()[0].requires_grad() &&
+        op.inputs()[1].shape() == Shape{2, 16, 1, 1})
+      factors.push_back(op.inputs()[1]);
+  });
+  auto f = job.run();
+  EXPECT_FLOAT_EQ(f["loss"], f["loss_seg"] / 2 + (f["loss_semi"] + f["loss_semi_2"]) / 4);
+  ASSERT_EQ(factors.size(), 2);
+  EXPECT_THAT((factors[0] + factors[1]).to_vector(), Each(2));
+  EXPECT_EQ(std::ranges::count(factors[0].to_vector(), 1), 16) << "one of the two samples is spared";
+  EXPECT_THAT(factors[0].to_vector(), AllOf(testing::Contains(0), testing::Contains(2)));
+}
+
 TEST_F(MethodTest, ASymptomIsNamedOnceWhenItLasts) {
   TrainLog log(dir.path(), {1000, 1, 1, adversarial().step.symptoms()}, 0);
   const auto logged = [&](int steps, float accepted, float discriminator_loss) {

@@ -1,4 +1,5 @@
 #include <dyseg/engine/weights/pretrained.h>
+#include <dyseg/engine/weights/transformer_weights.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/text.h>
 #include <dyseg/ops/support/internal_ops.h>
@@ -73,6 +74,46 @@ TEST_F(TimmWeights, OfAnotherNetworkAreRefused) {
   EXPECT_THAT(
       input_error([&] { load_backbone(*backbone("ResNet18_vd"), "", path, "ResNet18_vd", image_net, Device::cpu()); }),
       HasSubstr("missing from the file: conv1_1"));
+}
+
+TEST(TransformerWeights, OfDinov2GiveTheSameFeaturesUnderAnyNormalization) {
+  const auto backbone = [] { return build<Backbone>(yaml("{type: DINOv2_small, head_channels: 4, blocks: 4}")); };
+  const auto original = backbone();
+  original->initialize(Device::cpu(), RandomKey(1));
+  WeightFile file{{{"embeddings.mask_token", zeros({1, 24}, Device::cpu())}}, {}};
+  for (const auto& [name, tensor] : original->state())
+    file.tensors[name] =
+        name.starts_with("encoder") && tensor.rank() == 4 ? tensor.view({tensor.size(0), tensor.size(1)}) : tensor;
+  const TempDir dir;
+  write_safetensors(dir / "model.safetensors", file);
+  const auto loaded = backbone();
+  const Normalization plain{{0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}};
+  load_backbone(*loaded, "", dir / "model.safetensors", "DINOv2_small", plain, Device::cpu());
+  const auto features = [](const Backbone& network, const Normalization& by) {
+    return network(normalize_pixels(sigmoid(random_tensor({1, 3, 30, 45}, 2)) * 255, from_vector({3}, by.mean),
+                                    from_vector({3}, by.deviation)))[3];
+  };
+  EXPECT_LT(relative_error(features(*loaded, plain),
+                           features(*original, {{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}})),
+            1e-5);
+}
+
+TEST(TransformerWeights, LinearLayersComeInEitherOrderAndKeysJoinValues) {
+  const Tensor matrix = from_vector<float>({2, 2}, {1, 2, 3, 4});
+  const NamedTensors own{{"block2.1.attn.kv.weight", empty({4, 2, 1, 1}, Device::meta())}, {"own_matrix", matrix}};
+  NamedTensors found = in_own_form({{{"block2.1.attn.kv.weight", matrix}, {"own_matrix", matrix}}, {}, true}, own);
+  EXPECT_THAT(found.at("block2.1.attn.kv.weight").to_vector(), ElementsAre(1, 3, 2, 4));
+  EXPECT_THAT(found.at("own_matrix").to_vector(), ElementsAre(1, 2, 3, 4));
+  found = in_own_form({{{"segformer.encoder.patch_embeddings.0.proj.weight", matrix},
+                        {"segformer.encoder.block.1.1.attention.self.key.weight", matrix},
+                        {"segformer.encoder.block.1.1.attention.self.value.weight", matrix * 10},
+                        {"classifier.weight", matrix}},
+                       {}},
+                      own);
+  EXPECT_THAT(found, ElementsAre(testing::Key("backbone.block2.1.attn.kv.weight"),
+                                 testing::Key("backbone.patch_embed1.proj.weight")));
+  EXPECT_EQ(found.begin()->second.shape(), Shape({4, 2, 1, 1}));
+  EXPECT_THAT(found.begin()->second.to_vector(), ElementsAre(1, 2, 3, 4, 10, 20, 30, 40));
 }
 
 }  // namespace

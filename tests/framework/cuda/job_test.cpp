@@ -75,8 +75,16 @@ TEST_P(StandInModel, HasTheCpusLossAndReplaysAWholeRecipeInBf16) {
 }
 
 // The stand-ins convolve slowly, so OCRNet stands for FCN, and DeepLabV3P for DeepLabV3.
-INSTANTIATE_TEST_SUITE_P(Thin, StandInModel, testing::Values("DeepLabV3P", "UNet", "OCRNet", "PPLiteSeg"),
+INSTANTIATE_TEST_SUITE_P(Thin, StandInModel, testing::Values("DeepLabV3P", "UNet", "OCRNet", "PPLiteSeg", "DINOv2"),
                          [](const auto& model) { return model.param; });
+
+TEST_F(StandInJob, AGraphFollowsTheTeacherAndDrawsNewChannels) {
+  const std::string job = "train --config unimatch.yml --iters 5 --precision bf16" + thin +
+                          " train_dataset.transforms.1.crop_size=32 --save_dir ";
+  EXPECT_THAT(succeed(job + "graph"), testing::Not(HasSubstr("without a CUDA graph")));
+  succeed(job + "eager --gpu_path eager");
+  EXPECT_TRUE(same_bytes("graph/iter_5/ema_model.safetensors", "eager/iter_5/ema_model.safetensors"));
+}
 
 TEST_F(StandInJob, WithoutFlagsAStepIsOneGraphWhoseCountsMetaPredicts) {
   const auto bench = [&](const std::string& flags) {

@@ -54,7 +54,11 @@ TEST(Models, HavePaddleSegsTensorCounts) {
       {"type: OCRNet, backbone: {type: HRNet_W18}", 1583, 12'083'122},
       {"type: PPLiteSeg, backbone: {type: STDC1}, arm_out_chs: [32, 64, 128], seg_head_inter_chs: [32, 64, 64]", 250,
        8'141'600},
-      {"type: PPLiteSeg, backbone: {type: STDC2}", 370, 12'366'464}};
+      {"type: PPLiteSeg, backbone: {type: STDC2}", 370, 12'366'464},
+      {"type: SegFormer, backbone: {type: MixVisionTransformer_B0}, embedding_dim: 256", 191, 3'719'027},
+      {"type: SegFormer, backbone: {type: MixVisionTransformer_B5}, embedding_dim: 768", 1067, 84'607'955},
+      // Without the mask token and the head's one unused unit, which the authors' files have.
+      {"type: DINOv2, backbone: {type: DINOv2_small}", 222 + 58, 22'056'576 - 384 + 2'738'931 - 73'856}};
   for (const auto& [options, tensors, values] : expected) {
     const auto model = build<SegmentationModel>(config_of(options, 19));
     int64_t count = 0;
@@ -68,12 +72,15 @@ TEST(Models, NameTheOptionThatCannotWork) {
   const auto refusal = [](const std::string& options) {
     return input_error([&] { build<SegmentationModel>(config_of(options)); });
   };
-  EXPECT_THAT(refusal("type: BiSeNetV2"), HasSubstr("DeepLabV3, DeepLabV3P, FCN, OCRNet, PPLiteSeg, PSPNet, UNet"));
+  EXPECT_THAT(refusal("type: BiSeNetV2"),
+              HasSubstr("DeepLabV3, DeepLabV3P, FCN, OCRNet, PPLiteSeg, PSPNet, SegFormer, UNet"));
   EXPECT_THAT(refusal("type: DeepLabV3P, backbone: {type: HRNet_W18}"), HasSubstr("has stages 0 to 0, not 3"));
   EXPECT_THAT(refusal("type: DeepLabV3P, backbone: {type: STDC1}, backbone_indices: [4]"),
               HasSubstr("[shallow stage, deep stage]"));
   EXPECT_THAT(refusal("type: PPLiteSeg, backbone: {type: STDC1}, arm_out_chs: [8, 8]"), HasSubstr("2 numbers for 3"));
   EXPECT_THAT(refusal("type: FCN, backbone: {type: HRNet_W18, has_se: true}"), HasSubstr("has_se"));
+  EXPECT_THAT(refusal("type: DINOv2, backbone: {type: ResNet18}"), HasSubstr("stages of one size"));
+  EXPECT_THAT(refusal("type: DINOv2, backbone: {type: DINOv2_small, blocks: 6}"), HasSubstr("a multiple of 4"));
 }
 
 TEST(Models, TakePaddleSegsOddTensors) {
@@ -95,6 +102,19 @@ TEST(Models, VariantsRunInExactTiles) {
     EXPECT_LT(tiling_error(model_to_evaluate(options), {301, 277}, 100, {}), 1e-4) << options;
 }
 
+TEST(Dinov2, TakesAnySizeAndAFrozenEncoderLearnsNothing) {
+  const auto model =
+      build<SegmentationModel>(config_of("type: DINOv2, head: linear, backbone: {type: DINOv2_small, head_channels: 4, "
+                                         "blocks: 4, patch_pixels: 9, frozen: true}"));
+  model->initialize(Device::cpu(), RandomKey(0));
+  EXPECT_EQ((*model)(random_tensor({1, 3, 1, 1}, 0)).front().coarse.plane(), Size2(1, 1));
+  const Logits logits = (*model)(random_tensor({2, 3, 27, 46}, 1)).front();
+  EXPECT_EQ(logits.coarse.plane(), Size2(3, 6));
+  sum(logits.coarse).backward();
+  for (const auto& [name, parameter] : model->parameters())
+    EXPECT_EQ(parameter.grad().defined(), name.starts_with("head.")) << name;
+}
+
 class EachModel : public testing::TestWithParam<const char*> {};
 
 TEST_P(EachModel, TilesEqualTheWholeImage) {
@@ -111,7 +131,9 @@ TEST_P(EachModel, TilesEqualTheWholeImage) {
   }
 }
 
-TEST_P(EachModel, LearnsABatchWithEveryParameter) {
+class AnyModel : public EachModel {};
+
+TEST_P(AnyModel, LearnsABatchWithEveryParameter) {
   const auto model = build<SegmentationModel>(config_of(kThinModels.at(GetParam())));
   model->initialize(Device::cpu(), RandomKey(0));
   const Criterion criterion(yaml("{types: [{type: CrossEntropyLoss}], coef: " + coefficients_for(GetParam()) + "}"),
@@ -122,7 +144,7 @@ TEST_P(EachModel, LearnsABatchWithEveryParameter) {
   for (int step = 0; step < 60; ++step) {
     criterion((*model)(images), labels).backward();
     for (const auto& [name, parameter] : model->parameters()) ASSERT_TRUE(parameter.grad().defined()) << name;
-    optimizer->step(model->parameters(), 0.02);
+    optimizer->step(model->parameters(), GetParam() == std::string("DINOv2") ? 0.005 : 0.02);
     model->clear_grads();
   }
   EXPECT_GT(mean(cast(compare(argmax((*model)(images).front()), Comparison::Equal, labels), DType::Float32)).item(),
@@ -130,6 +152,9 @@ TEST_P(EachModel, LearnsABatchWithEveryParameter) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Thin, EachModel, each_thin_model(), [](const auto& model) { return model.param; });
+INSTANTIATE_TEST_SUITE_P(Thin, AnyModel, each_thin_model(), [](const auto& model) { return model.param; });
+INSTANTIATE_TEST_SUITE_P(Transformer, AnyModel, testing::Values("DINOv2", "SegFormer"),
+                         [](const auto& model) { return model.param; });
 
 }  // namespace
 }  // namespace dyseg::test
