@@ -3,7 +3,7 @@
 
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/framework/cpu/backend.h>
-#include <dyseg/framework/cpu/packing.h>
+#include <dyseg/framework/cpu/products/packing.h>
 #include <dyseg/framework/graph/op_scopes.h>
 
 namespace dyseg::cpu {

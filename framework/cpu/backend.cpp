@@ -3,7 +3,7 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <dyseg/framework/cpu/backend.h>
-#include <dyseg/framework/cpu/gemm.h>
+#include <dyseg/framework/cpu/products/gemm.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/launch.h>
 #include <dyseg/framework/op.h>

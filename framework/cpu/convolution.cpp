@@ -6,8 +6,8 @@
 
 #include <dyseg/framework/cpu/backend.h>
 #include <dyseg/framework/cpu/depthwise.h>
-#include <dyseg/framework/cpu/gemm.h>
 #include <dyseg/framework/cpu/onednn.h>
+#include <dyseg/framework/cpu/products/gemm.h>
 #include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/op.h>

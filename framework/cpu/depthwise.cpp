@@ -3,9 +3,9 @@
 #include <array>
 #include <numeric>
 
-#include <dyseg/framework/cpu/blocks.h>
 #include <dyseg/framework/cpu/depthwise.h>
 #include <dyseg/framework/cpu/kernels/lanes.h>
+#include <dyseg/framework/cpu/products/blocks.h>
 #include <dyseg/framework/launch.h>
 
 namespace dyseg::cpu {

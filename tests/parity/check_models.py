@@ -106,10 +106,12 @@ def check_model(report, root, name):
         start = paddle.load(str(job.weights), return_numpy=True)
         singles = [peer.training(job.config, job.weights, "float32", 1, nudge) for nudge in range(PEER_RUNS)]
         double = peer.training(job.config, job.weights, "float64", 1)
-        ratios = error_ratios(train_dyseg(job, start), singles, double, start, ["first update"])
-        overall, worst = ratios["first update"]
-        report.at_most(f"{name}, {parity} size: first update, times the peer's float32 error", overall, 10)
-        report.at_most(f"{name}, {parity} size: the same for the worst tensor", worst, 10)
+        # A transformer's updates are so small that the weights' own rounding would hide an error in them.
+        quantities = ["first update", *["gradients"] * (name == "SegFormer")]
+        ratios = error_ratios(train_dyseg(job, start), singles, double, start, quantities)
+        for quantity, (overall, worst) in ratios.items():
+            report.at_most(f"{name}, {parity} size: {quantity}, times the peer's float32 error", overall, 10)
+            report.at_most(f"{name}, {parity} size: the same for the worst tensor", worst, 10)
 
 
 def check_variants(report, root):

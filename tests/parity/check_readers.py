@@ -86,9 +86,8 @@ def error_of(found, expected):
 
 
 def check_export(report, folder, name):
-    # By then the running statistics have settled, so the logits are of a usual size. HRNet starts from tiny weights.
-    iters, rate = ("120", "0.01") if name in ("FCN", "OCRNet", "DINOv2") else ("30", "0.001")
-    train(folder, name, *MODELS[name], "--iters", iters, "--learning_rate", rate)
+    # A network that is still random amplifies any rounding, fifty layers of it a hundredfold. So each learns a little.
+    train(folder, name, *MODELS[name], "--iters", "150", "--learning_rate", "0.01")
     session = onnxruntime.InferenceSession(exported(folder, "model.onnx", "--model_path", name))
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
     expected_names = (folder / "datasets/demo/class_names.txt").read_text().splitlines()
@@ -103,14 +102,15 @@ def check_export(report, folder, name):
     report.above(f"{name}: another image's logits", other, 1e-2)
     check_static(report, folder, name, pixels[None], expected)
     # int8 cuts off what its calibration did not meet, and these models know only small crops.
-    pixels = image_and_logits(folder, SIZES[1], "--model_path", name)[0][:, 60:124, 90:154].copy()
-    expected = session.run(["logits"], {"image": pixels[None]})[0]
+    scene = image_and_logits(folder, SIZES[1], "--model_path", name)[0]
+    crops = np.stack([scene[:, y : y + 64, x : x + 64] for y in (0, 58, 116) for x in (0, 58, 116, 174)])
+    expected = session.run(["logits"], {"image": crops})[0]
     for dtype, most_bytes, most_error in [("float16", 0.55, 1e-2), ("int8", 0.4, 0.2)]:
         config = ["--config", DEMO_CONFIG, "--opts", *MODELS[name], "train_dataset.transforms.1.crop_size=[64, 64]"]
         small = exported(
             folder, "small.onnx", "--model_path", name, "--dtype", dtype, "--calibration_images", 16, *config
         )
-        found = onnxruntime.InferenceSession(small).run(["logits"], {"image": pixels[None]})[0]
+        found = onnxruntime.InferenceSession(small).run(["logits"], {"image": crops})[0]
         report.at_most(f"{name} in {dtype}: relative L2", error_of(found, expected), most_error)
         if name.startswith("ResNet"):
             report.at_most(

@@ -70,7 +70,7 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
   EXPECT_THAT(succeed_on(3, job + "--batch_size 1 --resume_model two0.5/iter_4"), HasSubstr("Saved output/iter_6"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong"),
+INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong", "unimatch"),
                          [](const auto& method) { return method.param; });
 
 TEST_F(Ranks, EachModelsFirstStepIsThatOfOneProcess) {

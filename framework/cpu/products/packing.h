@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyseg/framework/backend/matrix.h>
-#include <dyseg/framework/cpu/blocks.h>
+#include <dyseg/framework/cpu/products/blocks.h>
 
 namespace dyseg::cpu {
 

@@ -2,7 +2,7 @@
 
 #include <dyseg/framework/backend/epilogue.h>
 #include <dyseg/framework/backend/matrix.h>
-#include <dyseg/framework/cpu/patches.h>
+#include <dyseg/framework/cpu/products/patches.h>
 
 namespace dyseg::cpu {
 

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include <dyseg/framework/cpu/packing.h>
+#include <dyseg/framework/cpu/products/packing.h>
 #include <dyseg/framework/cpu/simd.h>
 
 namespace dyseg::cpu {

@@ -2,7 +2,7 @@
 
 #include <omp.h>
 
-#include <dyseg/framework/cpu/blocks.h>
+#include <dyseg/framework/cpu/products/blocks.h>
 #include <dyseg/framework/launch_detail.h>
 
 namespace dyseg::cpu {

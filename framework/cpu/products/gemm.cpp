@@ -1,6 +1,6 @@
 // A block of b is packed to stay in the L2 cache while the rows of a stream past it.
-#include <dyseg/framework/cpu/gemm.h>
-#include <dyseg/framework/cpu/packing.h>
+#include <dyseg/framework/cpu/products/gemm.h>
+#include <dyseg/framework/cpu/products/packing.h>
 #include <dyseg/framework/cpu/simd.h>
 
 namespace dyseg::cpu {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/cpu/blocks.h>
+#include <dyseg/framework/cpu/products/blocks.h>
 
 namespace dyseg::cpu {
 
