@@ -1,7 +1,7 @@
-# The most accurate recipe for CamVid: DINOv2-small under a DPT head.
+# The most accurate recipe for CamVid: DINOv2-small under a DPT head, as `dyseg init --preset accurate` sets it up.
 _base_: pspnet_resnet50_vd.yml
 batch_size: 4
-iters: 1900
+iters: 2100
 
 model:
   _inherited_: false
@@ -9,7 +9,7 @@ model:
   backbone:
     type: DINOv2_small
     pretrained: "hf://facebook/dinov2-small"
-    patch_pixels: 9  # It sees the images at 14 / 9 of their size, for the poles' sake.
+    patch_pixels: 10  # It sees the images at 1.4 times their size, for the poles' sake.
 
 loss:
   types: [{type: CrossEntropyLoss, weight: auto}]
@@ -22,9 +22,9 @@ lr_scheduler: {learning_rate: 0.0005, end_lr: 0, warmup_iters: 50}
 train_dataset:
   transforms:
     - {type: ResizeStepScaling, min_scale_factor: 0.75, max_scale_factor: 1.25}
-    - {type: RandomPaddingCrop, crop_size: 144}  # 16 x 16 patches.
+    - {type: RandomPaddingCrop, crop_size: 160}  # 16 x 16 patches.
     - {type: RandomHorizontalFlip}
     - {type: RandomDistort, brightness_range: 0.3, contrast_range: 0.3, saturation_range: 0.3, hue_prob: 0}
     - {type: Normalize}
 
-test_config: {is_slide: true, crop_size: 333}
+test_config: {is_slide: true, crop_size: 370}

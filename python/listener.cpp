@@ -7,6 +7,7 @@ namespace nb = nanobind;
 namespace dyseg::python {
 
 nb::object text_of(std::string_view text) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 

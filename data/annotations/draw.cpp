@@ -105,9 +105,8 @@ Coverage cover_circle(const cv::Point2d& centre, double radius, cv::Size image) 
 // COCO walks each edge on a grid that is five times as fine, one step at a time along its longer axis.
 constexpr int kFine = 5;
 
-int to_grid(double position) {
-  return static_cast<int>(position + 0.5);
-}  // NOLINT(bugprone-incorrect-roundings): as COCO does.
+// NOLINTNEXTLINE(bugprone-incorrect-roundings): as COCO does.
+int to_grid(double position) { return static_cast<int>(position + 0.5); }
 
 /// The upper of the two fine rows in which the edge steps from fine column `x` to the next. `left` is left of `right`.
 int row_of_step(cv::Point left, cv::Point right, int x) {

@@ -26,7 +26,7 @@ struct TextLine {
   int64_t number;
 };
 /// The lines that are not blank.
-std::vector<TextLine> lines_of(const std::string& text);
+std::vector<TextLine> lines_of(const std::string& whole);
 inline std::vector<TextLine> read_lines(const std::string& path, const TextOptions& options = {}) {
   return lines_of(read_text(path, options));
 }

@@ -24,6 +24,12 @@ StoredLabel parse_key(const Value& entry) {
   return {*number};
 }
 
+double brightness_of(double value, const Palette& palette) {
+  return value >= 0 && value < static_cast<double>(palette.size())
+             ? std::ranges::max(palette[static_cast<size_t>(value)])
+             : value;
+}
+
 }  // namespace
 
 StoredLabel StoredLabel::of_color(uint32_t red, uint32_t green, uint32_t blue) {
@@ -119,11 +125,8 @@ std::optional<StoredLabel> LabelReader::value_of(const Sample* pixel, int x) {
                        : grey           ? pixel[0]
                                         : std::max({pixel[0], pixel[1], pixel[2]});
   if (std::isnan(value)) return std::nullopt;
-  if (coding_.threshold) {
-    const bool indexed = value < static_cast<double>(header.palette.size());
-    const double level = indexed ? std::ranges::max(header.palette[static_cast<size_t>(value)]) : value;
-    return StoredLabel{level >= *coding_.threshold ? 1 : 0};
-  }
+  if (coding_.threshold)
+    return StoredLabel{static_cast<int64_t>(brightness_of(value, header.palette) >= *coding_.threshold)};
   const bool is_marked = header.no_data.size() == 1 && static_cast<float>(header.no_data[0]) == value;
   if (value != std::floor(value) || std::abs(value) > UINT32_MAX || (!grey && std::is_floating_point_v<Sample>)) {
     if (is_marked) return std::nullopt;

@@ -99,7 +99,7 @@ lr_scheduler: {{type: PolynomialDecay, learning_rate: 0.0005, warmup_iters: 50}}
 # Attention's time grows with the square of the pixels, so larger images run in windows.
 test_config: {{is_slide: true, crop_size: {7}}}
 )",
-                      length_lines(facts, crop, 35), kWeights, facts.thin_width, facts.image.width, facts.image.height,
+                      length_lines(facts, crop, 42), kWeights, facts.thin_width, facts.image.width, facts.image.height,
                       patch, loss_lines("[1]"), patch * kWindowPatches),
           crop, "#   teacher_decay: 0.996\n#   strong_views: 2\n#   channel_dropout: true\n"};
 }

@@ -34,7 +34,8 @@ class Quantizer {
   /// The logits stay as fine as they are. A ReLU is part of the convolution before it.
   void choose_values() {
     std::set<std::string> leading_to_convolutions;
-    for (auto node = index_.graph.node().rbegin(); node != index_.graph.node().rend(); ++node) {
+    for (int i = index_.graph.node_size() - 1; i >= 0; --i) {
+      const onnx::NodeProto* node = &index_.graph.node(i);
       const bool leads_on = leading_to_convolutions.contains(node->output(0));
       if (node->op_type() == "Shape" || (!leads_on && node->op_type() != "Conv")) continue;
       leading_to_convolutions.insert(node->input().begin(), node->input().end());

@@ -113,7 +113,8 @@ void remove_unused(onnx::GraphProto& graph) {
     }
   }
   const auto rename = [&](std::string& name) { name = published.contains(name) ? published.at(name) : name; };
-  for (auto node = graph.mutable_node()->rbegin(); node != graph.mutable_node()->rend(); ++node) {
+  for (int i = graph.node_size() - 1; i >= 0; --i) {
+    onnx::NodeProto* node = graph.mutable_node(i);
     rename(*node->mutable_output(0));
     std::ranges::for_each(*node->mutable_input(), rename);
     if (needed.contains(node->output(0))) needed.insert(node->input().begin(), node->input().end());

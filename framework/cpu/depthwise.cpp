@@ -116,7 +116,7 @@ struct Filter {
   /// Of `Count` values of type Value, a float or a vector, from channel c on.
   template <class Value, int Count>
   DYSEG_INLINE void apply(int64_t pixel, const Terms& terms, int64_t c) const {
-    constexpr int64_t kStep = sizeof(Value) / sizeof(float);
+    constexpr int64_t kStep = std::is_same_v<Value, float> ? 1 : EightLanes::kCount;
     Value sums[Count] = {};
     for (int64_t k = 0; k < terms.count; ++k) {
       DYSEG_UNROLL

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTH, HEADS, PATCH, TABLE_SIDE, HEAD_WIDTH = 384, 6, 14, 37, 64
-PATCH_PIXELS = 9
+PATCH_PIXELS = 10
 
 
 def resized(x: Tensor, size: list[int] | torch.Size) -> Tensor:

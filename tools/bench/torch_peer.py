@@ -12,7 +12,7 @@ SGEMM_SIDE = 3072
 
 
 def make_step(job: str, work: str, variant: str) -> Callable[[], None]:
-    batch, height, width = {"camvid_small": (4, 192, 256), "camvid_dinov2": (4, 144, 144)}.get(job, (2, 512, 512))
+    batch, height, width = {"camvid_small": (4, 192, 256), "camvid_dinov2": (4, 160, 160)}.get(job, (2, 512, 512))
     layout = torch.contiguous_format if variant == "nchw" else torch.channels_last
     model = MODELS[job]().to(memory_format=layout).train(work == "train")
     forward = torch.compile(model) if variant == "compile" else model

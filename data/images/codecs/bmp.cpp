@@ -55,7 +55,7 @@ int64_t row_bytes(int64_t width, int64_t bits) { return (width * bits + 31) / 32
 void check_header(const Header& header, size_t file_bytes) {
   const bool plain = header.compression == 0 && (header.bits == 24 || (header.bits > 0 && 32 % header.bits == 0));
   const bool masked = header.masks[0] != 0 && (header.bits == 16 || header.bits == 32);
-  if (!plain && !masked && !(header.has_runs() && header.bits == 8 / header.compression))
+  if (!plain && !masked && !(header.has_runs() && header.bits * header.compression == 8))
     throw Error("a BMP of {} bits with compression {} cannot be read. Save it as PNG", header.bits, header.compression);
   const int64_t height = std::abs(int64_t{header.height});
   constexpr int64_t kRatioOfRuns = 8000;

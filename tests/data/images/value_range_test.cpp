@@ -92,6 +92,8 @@ TEST_F(Rasters, AMaskMayLieInAlphaOrNeedAThreshold) {
   EXPECT_THAT(samples_of(sample("label_band: alpha, label_threshold: 128").label), ElementsAre(0, 1, 1));
   write_png_as(label, cv::Mat_<uint8_t>({1, 3}, {128, 127, 255}), {});
   EXPECT_THAT(samples_of(sample("label_threshold: 128").label), ElementsAre(1, 0, 1));
+  write_tiff_as(label, cv::Mat_<float>({1, 3}, {-3, 0.75, 0.25}), {});
+  EXPECT_THAT(samples_of(sample("label_threshold: 0.5").label), ElementsAre(0, 1, 0));
 }
 
 }  // namespace
