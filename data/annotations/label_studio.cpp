@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <set>
 
 #include <dyseg/data/annotations/json_formats.h>
@@ -10,7 +11,13 @@ namespace {
 
 class BitReader {
  public:
-  explicit BitReader(const Json& bytes) : bytes_(bytes.get<std::vector<int64_t>>()) {}
+  explicit BitReader(const Json& bytes) : bytes_(bytes.size()) {
+    for (size_t i = 0; i < bytes_.size(); ++i) {
+      const double byte = number_of(bytes.at(i));
+      if (byte < 0 || byte > 255 || byte != std::floor(byte)) throw Error("its rle holds {}, which is no byte", byte);
+      bytes_[i] = static_cast<int64_t>(byte);
+    }
+  }
 
   int64_t take(int64_t bits) {
     if (at_ + bits > 8 * std::ssize(bytes_)) throw Error("its brush strokes are cut short");

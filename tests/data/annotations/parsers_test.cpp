@@ -149,6 +149,13 @@ TEST(Annotations, CocosBadEntriesAreNamedAndTheOthersAreDrawn) {
                           HasSubstr("stretched")));
 }
 
+TEST(Annotations, BrushStrokesAreBytes) {
+  for (const double wrong : {256.0, -1.0, 0.5, 1e99}) {
+    EXPECT_THAT(label_studio({2, 2}, {{"brushlabels", {"a"}}, {"rle", {0, 0, 0, 16, wrong}}}).remarks.warnings(),
+                ElementsAre(HasSubstr("which is no byte")));
+  }
+}
+
 TEST(Annotations, ACoveredShapeIsNamedOrLaidOnTop) {
   const AnnotationFile file = yolo("0 0 0 0.5 0 0.5 1 0 1\n1 0 0 1 0 1 1 0 1");
   EXPECT_THAT(Painted(file, {2, 1}).warnings, ElementsAre(AllOf(HasSubstr("wholly covered"), HasSubstr("'a'"))));
