@@ -99,8 +99,8 @@ def check_model(report, root, name):
     for parity, size in SIZES.items():
         job = start_job(root, *MODELS[name], size, [size])
         report.at_most(f"{name}, {parity} size: logits, relative L2", logit_errors(job)[0], 1e-4)
-        # HRNet is so thin that one ReLU which rounds the other way outweighs all else, in either program.
-        if MODELS[name][0].get("backbone") is HRNET:
+        # These are so thin that one ReLU which rounds the other way outweighs all else, in either program.
+        if MODELS[name][0].get("backbone") in (HRNET, STDC):
             nearest = peer.keep_relu_inputs_from_zero(job.config, job.weights)
             report.above(f"{name}, {parity} size: the ReLU input nearest to zero", nearest, 1e-4)
         start = paddle.load(str(job.weights), return_numpy=True)

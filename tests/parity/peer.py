@@ -98,7 +98,7 @@ def keep_relu_inputs_from_zero(config, weights):
         nearest.append(float(x.abs().min()))
         return paddle.clip(x, 0)
 
-    for relu in (centred, watched):
+    for relu in (centred, centred, watched):  # A channel without a gap nearby is only moved aside at first.
         with paddle.no_grad(), mock.patch("paddle.nn.functional.relu", relu):
             without_dropout(model)(images)
     biases = {name: tensor for name, tensor in model.state_dict().items() if name.endswith(".bias")}
