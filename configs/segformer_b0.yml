@@ -7,7 +7,9 @@ model:
   type: SegFormer
   backbone:
     type: MixVisionTransformer_B0
-    pretrained: null  # It learns little without ImageNet weights: PaddleSeg's, or hf://nvidia/mit-b0.
+    # It learns little without ImageNet weights, such as PaddleSeg's:
+    # https://bj.bcebos.com/paddleseg/dygraph/backbone/mix_vision_transformer_b0.tar.gz
+    pretrained: null
   embedding_dim: 256
 
 loss:
