@@ -58,15 +58,14 @@ void TrainLog::report_steps(int64_t iteration) {
   const double batch_cost = done.seconds / steps;
   const double reader_cost = done.reader_seconds / steps;
   const int64_t epoch = (iteration - 1) / run_.batches_per_epoch + 1;
+  const std::string remaining = format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost);
   log_info(
       "[TRAIN] epoch: {}, iter: {}/{}, loss: {:.4f}, lr: {:.6f}, batch_cost: {:.4f}, reader_cost: {:.5f}, ips: {:.4f} "
       "samples/sec | ETA {}",
       epoch, iteration, run_.iterations, loss, done.learning_rate, batch_cost, reader_cost,
-      static_cast<double>(run_.batch_size) / batch_cost,
-      format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
+      static_cast<double>(run_.batch_size) / batch_cost, remaining);
   if (!std::exchange(has_told_time_, true) && iteration < run_.iterations) {
-    log_info("Expected time: about {} more, without evaluations.",
-             format_duration(static_cast<double>(run_.iterations - iteration) * batch_cost));
+    log_info("Expected time: about {} more, without evaluations.", remaining);
   }
   const EventFile::Scalars figures = report_figures(iteration, done.figures);
   const size_t tensor_bytes = memory_stats(done.loss.total.device()).peak_allocated;

@@ -47,10 +47,10 @@ Tensor channel_factors(const Tensor& features, int64_t view, const std::function
       const int64_t sample = rank() * shape[0] + n;
       const bool is_spared = (key.uniform(sample / 2) < 0.5F) == (sample % 2 == 0);
       const RandomKey own = key.derive(sample);
-      for (int64_t c = 0; c < shape[1]; ++c)
-        static_cast<float*>(to)[n * shape[1] + c] = is_spared                                ? 1.0F
-                                                    : (own.uniform(c) < 0.5F) == (view == 0) ? 2.0F
-                                                                                             : 0.0F;
+      for (int64_t c = 0; c < shape[1]; ++c) {
+        const float factor = (own.uniform(c) < 0.5F) == (view == 0) ? 2.0F : 0.0F;
+        static_cast<float*>(to)[n * shape[1] + c] = is_spared ? 1 : factor;
+      }
     }
   });
 }

@@ -76,18 +76,28 @@ struct RunningSoftmax {
   float largest = -INFINITY, total = 0;
 };
 
-class Forward {
- public:
-  explicit Forward(const Attention& a)
+/// What both passes read.
+class Pass {
+ protected:
+  explicit Pass(const Attention& a)
       : q_(a.q, a),
         k_(a.k, a),
         v_(a.v, a),
         y_(a.y, a),
-        log_sums_(a.log_sums.mutable_data()),
         scale_(a.scale),
         depth_(a.depth()),
-        queries_(a.queries()),
+        query_count_(a.queries()),
         keys_(a.keys(), kKeys) {}
+
+  Heads q_, k_, v_, y_;
+  float scale_;
+  int64_t depth_, query_count_;
+  Pieces keys_;
+};
+
+class Forward : Pass {
+ public:
+  explicit Forward(const Attention& a) : Pass(a), log_sums_(a.log_sums.mutable_data()) {}
 
   int64_t scratch_floats() const { return kStripFloats + packed_floats(depth_, kKeys) + packed_floats(kKeys, depth_); }
 
@@ -115,7 +125,7 @@ class Forward {
     for (int64_t i = queries.first; i < queries.end(); ++i) {
       const auto [largest, total] = running[i - queries.first];
       scale_row(y.row(i), 1 / total);
-      log_sums_[head * queries_ + i] = scale_ * largest + std::log(total);
+      log_sums_[head * query_count_ + i] = scale_ * largest + std::log(total);
     }
   }
 
@@ -124,31 +134,20 @@ class Forward {
     for (int64_t c = 0; c < depth_; ++c) row[c] *= factor;
   }
 
-  Heads q_, k_, v_, y_;
   float* log_sums_;
-  float scale_;
-  int64_t depth_, queries_;
-  Pieces keys_;
 };
 
 /// With the weights p: dv = p' dy, ds = scale p (dy v' - sum(dy y)), dq = ds k, and dk = ds' q.
-class Backward {
+class Backward : Pass {
  public:
   explicit Backward(const Attention& a)
-      : q_(a.q, a),
-        k_(a.k, a),
-        v_(a.v, a),
-        y_(a.y, a),
+      : Pass(a),
         dy_(a.dy, a),
         dq_(a.dq, a),
         dk_(a.dk, a),
         dv_(a.dv, a),
         log_sums_(a.log_sums.data()),
-        scale_(a.scale),
-        depth_(a.depth()),
-        query_count_(a.queries()),
-        queries_(a.queries(), kQueriesAtOnce),
-        keys_(a.keys(), kKeys) {}
+        queries_(a.queries(), kQueriesAtOnce) {}
 
   int64_t scratch_floats() const { return kParts * part_floats(); }
 
@@ -215,11 +214,9 @@ class Backward {
     }
   }
 
-  Heads q_, k_, v_, y_, dy_, dq_, dk_, dv_;
+  Heads dy_, dq_, dk_, dv_;
   const float* log_sums_;
-  float scale_;
-  int64_t depth_, query_count_;
-  Pieces queries_, keys_;
+  Pieces queries_;
 };
 
 }  // namespace

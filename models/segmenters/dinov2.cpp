@@ -109,7 +109,7 @@ class Dinov2 : public ModelOnBackbone {
 };
 
 const Register<SegmentationModel, Dinov2> kDinov2(
-    "DINOv2", "A light head on a self-supervised transformer: the most accurate from few labels.",
+    "DINOv2", "A light head on a self-supervised transformer.",
     ModelOnBackbone::with_common_options({Option("head", Option::Type::Text,
                                                  "dpt gives eight logits along a patch, and linear one")
                                               .by_default("dpt")
