@@ -2,6 +2,7 @@
 #include <dyseg/engine/weights/pretrained.h>
 #include <dyseg/engine/weights/weight_cache.h>
 #include <dyseg/framework/registry.h>
+#include <dyseg/framework/support/log.h>
 
 namespace dyseg {
 
@@ -24,6 +25,7 @@ static void write_features(const std::string& type, const std::string& pretraine
 
 int main(int count, char** words) try {
   if (count != 4) return 2;
+  dyseg::set_log_sink([](bool /*is_warning*/, const std::string& text) { std::puts(text.c_str()); });
   dyseg::write_features(words[1], words[2], words[3]);
   return 0;
 } catch (const std::exception& error) {
