@@ -9,8 +9,8 @@
 
 namespace dyseg {
 
-/// For each class, how the pixels that have it and those that do not are spread over the log-odds of that class. The
-/// bins are 1/128 wide, so memory does not grow with the pixels.
+/// For each class, how the pixels that have it and those that do not are spread over the log-odds of that class. They
+/// are counted in bins, so memory does not grow with the pixels.
 class RocCurves {
  public:
   /// With no classes, it counts nothing.

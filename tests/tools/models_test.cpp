@@ -1,4 +1,5 @@
 // Each model in the program, and what PaddleSeg's users bring with them.
+#include <cmath>
 #include <filesystem>
 #include <numeric>
 
@@ -114,22 +115,31 @@ TEST_F(FromPaddleSeg, FlagsWorkOrSayWhyNot) {
     EXPECT_THAT(expect_exit(2, predict + colors), HasSubstr("--custom_color takes"));
 }
 
+/// A barely trained model's logits lie so far apart that float32 probabilities tie at 0 and 1.
+double log_odds(const std::vector<float>& logits, size_t pixels, size_t pixel, size_t of_class) {
+  double others = 0;
+  for (size_t c = 0; c < logits.size() / pixels; ++c) {
+    if (c != of_class) others += std::exp(double{logits[c * pixels + pixel]} - logits[of_class * pixels + pixel]);
+  }
+  return -std::log(others);
+}
+
 TEST_F(FromPaddleSeg, AucIsTheChanceThatAClassRanksFirst) {
   succeed("train --config job.yml --iters 20");
   dir.write("scenes/val.txt", "images/val_000.png labels/val_000.png\n");
-  succeed("infer scenes/images/val_000.png --save_probabilities");
-  const std::vector<float> scores = read_npy(dir / "output/result/probabilities/val_000.npy").to_vector();
+  succeed("infer scenes/images/val_000.png --save_logits");
+  const std::vector<float> logits = read_npy(dir / "output/result/logits/val_000.npy").to_vector();
   const std::vector<double> labels = samples_of(read_label(dir / "scenes/labels/val_000.png"));
   std::vector<double> areas;
   for (size_t c = 0; c < 6; ++c) {
-    std::array<std::vector<float>, 2> by_truth;
+    std::array<std::vector<double>, 2> by_truth;
     for (size_t p = 0; p < labels.size(); ++p) {
       if (labels[p] != 255)
-        by_truth[labels[p] == static_cast<double>(c) ? 1 : 0].push_back(scores[c * labels.size() + p]);
+        by_truth[labels[p] == static_cast<double>(c) ? 1 : 0].push_back(log_odds(logits, labels.size(), p, c));
     }
     std::ranges::sort(by_truth[0]);
     double in_order = 0;
-    for (const float score : by_truth[1])
+    for (const double score : by_truth[1])
       in_order += static_cast<double>(std::ranges::lower_bound(by_truth[0], score) - by_truth[0].begin());
     if (!by_truth[1].empty()) areas.push_back(in_order / static_cast<double>(by_truth[0].size() * by_truth[1].size()));
   }
