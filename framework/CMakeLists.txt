@@ -15,7 +15,7 @@ target_link_libraries(dyseg_framework PRIVATE
 if(DYSEG_HAS_CUDA)
   # Its own target, so that the other files compile alike with and without CUDA.
   add_library(dyseg_cuda OBJECT
-    cuda/architectures.cpp cuda/backend.cpp cuda/communicator.cpp cuda/convolution_graph.cpp cuda/convolution_plan.cpp cuda/convolve.cpp
+    cuda/architectures.cpp cuda/backend.cpp cuda/communicator.cpp cuda/cudnn/convolution_graph.cpp cuda/cudnn/convolution_plan.cpp cuda/convolve.cpp
     cuda/graph.cpp cuda/layers.cpp cuda/libraries.cpp cuda/staging.cpp)
   target_link_libraries(dyseg_cuda PRIVATE dyseg_headers third_party::cuda)
   target_compile_definitions(dyseg_cuda PRIVATE DYSEG_ARCHITECTURES="${DYSEG_ARCHITECTURES}")

@@ -4,7 +4,7 @@
 
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cuda/communicator.h>
-#include <dyseg/framework/cuda/convolution_plan.h>
+#include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 #include <dyseg/framework/cuda/staging.h>
 #include <dyseg/framework/support/card_notes.h>
 #include <dyseg/framework/support/lru_cache.h>

@@ -4,7 +4,7 @@
 #include <set>
 
 #include <dyseg/engine/weights/model_file.h>
-#include <dyseg/framework/cuda/convolution_plan.h>
+#include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 
 #include "support/support.h"
 

@@ -1,6 +1,6 @@
 #include <optional>
 
-#include <dyseg/framework/cuda/convolution_graph.h>
+#include <dyseg/framework/cuda/cudnn/convolution_graph.h>
 
 namespace dyseg::cuda {
 namespace {

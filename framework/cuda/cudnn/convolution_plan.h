@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include <dyseg/framework/cuda/convolution_graph.h>
+#include <dyseg/framework/cuda/cudnn/convolution_graph.h>
 
 namespace dyseg::cuda {
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/cuda/descriptor.h>
+#include <dyseg/framework/cuda/cudnn/descriptor.h>
 
 namespace dyseg::cuda {
 

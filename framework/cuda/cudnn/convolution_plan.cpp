@@ -5,7 +5,7 @@
 #include <limits>
 
 #include <dyseg/framework/backend/tally.h>
-#include <dyseg/framework/cuda/convolution_plan.h>
+#include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 
 namespace dyseg::cuda {
 namespace {
