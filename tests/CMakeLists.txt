@@ -41,7 +41,7 @@ dyseg_add_test(data core
 dyseg_add_test(models job models/segmenters/pspnet_test.cpp models/segmenters/zoo_test.cpp)
 dyseg_add_test(engine core
   engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/method_test.cpp engine/train/recipe_test.cpp
-  engine/jobs_test.cpp engine/jobs/preparing_test.cpp
+  engine/cpu_bfloat16_test.cpp engine/jobs_test.cpp engine/jobs/preparing_test.cpp
   engine/predictor_test.cpp engine/weights/pretrained_test.cpp engine/infer/tiling_test.cpp support/web_server.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
 add_dependencies(engine_test dyseg_parts)
@@ -98,7 +98,7 @@ add_custom_target(sanitized_tests DEPENDS framework_test ops_test data_test engi
 if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
   set(test_properties ENVIRONMENT STAND_IN_GPUS=1)
   dyseg_add_test(stand_in cuda-host
-    framework/cuda/backend_test.cpp framework/cuda/capture_test.cpp framework/cuda/job_test.cpp framework/cuda/kernel_test.cpp framework/cuda/machine_test.cpp
+    framework/cuda/attention_test.cpp framework/cuda/backend_test.cpp framework/cuda/capture_test.cpp framework/cuda/job_test.cpp framework/cuda/kernel_test.cpp framework/cuda/machine_test.cpp
     framework/cuda/replay_test.cpp framework/cuda/step_test.cpp)
   target_link_libraries(stand_in_test PRIVATE dyseg_program_support stand_in_runtime)
   add_dependencies(stand_in_test smooth_abs)
@@ -107,5 +107,6 @@ if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
     PROPERTIES LABELS cuda-host ${test_properties} FAIL_REGULAR_EXPRESSION SKIPPED)
 elseif(DYSEG_HAS_CUDA)
   dyseg_add_test(cuda_plan cuda-host framework/cuda/plan_test.cpp)
-  target_link_libraries(cuda_plan_test PRIVATE third_party::cuda)
+  target_link_libraries(cuda_plan_test PRIVATE third_party::cuda ${CMAKE_DL_LIBS})
+  target_compile_definitions(cuda_plan_test PRIVATE DYSEG_DRIVER_STUB="${CUDAToolkit_LIBRARY_DIR}/stubs/libcuda.so")
 endif()

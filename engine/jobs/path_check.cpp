@@ -6,24 +6,42 @@
 #include <dyseg/framework/backend/device_state.h>
 #include <dyseg/framework/support/card_notes.h>
 #include <dyseg/framework/support/log.h>
+#include <dyseg/ops/nn/attention.h>
 
 namespace dyseg {
 namespace {
 
 /// What differs, or "".
+std::string compare(const SelfCheck& check, Device device, const ComputeOptions& tuned) {
+  configure(device, {.precision = tuned.precision});
+  const auto expected = check.run(device);
+  configure(device, tuned);
+  const double error = worst_error(check.run(device), expected);
+  const double allowed = check.leeway * tolerance_of(tuned.precision);
+  if (error <= allowed) return "";
+  return fmt::format("in {} it is off by {:.1e}, where {:.0e} is allowed", name_of(tuned.precision), error, allowed);
+}
+
+/// As DINOv2 has it: heads of 64 channels, and a number of tokens that fills no block.
+SelfCheck fused_attention() {
+  const Shape tokens{2, 128, 131, 1};
+  return check_of("attention", {tokens, tokens, tokens}, [](const Tensors& t) {
+    const auto rounded = [&](size_t i) { return cast(t[i], DType::BFloat16); };
+    return Tensors{attention(rounded(0), rounded(1), rounded(2), 2)};
+  });
+}
+
 std::string compare_paths(Device device, const ComputeOptions& options) {
-  const SelfCheck job = small_job();
   // Rounding hides small faults in the other precisions, so fp32 is always checked.
   for (const Precision precision : std::set{Precision::Fp32, options.precision}) {
-    configure(device, {.precision = precision});
-    const auto expected = job.run(device);
-    configure(device, {.precision = precision, .fused_norm = options.fused_norm, .path = options.path});
-    const double error = worst_error(job.run(device), expected);
-    const double allowed = job.leeway * tolerance_of(precision);
-    if (error <= allowed) continue;
-    return fmt::format("in {} it is off by {:.1e}, where {:.0e} is allowed", name_of(precision), error, allowed);
+    const ComputeOptions tuned{.precision = precision, .fused_norm = options.fused_norm, .path = options.path};
+    if (std::string difference = compare(small_job(), device, tuned); !difference.empty()) return difference;
   }
-  return "";
+  if (options.precision != Precision::Bf16) return "";
+  // The fused backward pass does not repeat its bits.
+  const std::string difference =
+      compare(fused_attention(), device, {.precision = Precision::Bf16, .deterministic = false, .path = options.path});
+  return difference.empty() ? "" : "with attention " + difference;
 }
 
 }  // namespace

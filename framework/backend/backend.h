@@ -44,10 +44,11 @@ struct RunningStatistics {
   float momentum;
 };
 
-/// y = softmax(scale q k') v, for each image and head. The tensors are float32 [N, C, H, W], and a pixel is a token.
+/// y = softmax(scale q k') v, for each image and head. The tensors are [N, C, H, W], of one type, and a pixel is a
+/// token.
 struct Attention {
   Tensor q, k, v, y;
-  Tensor log_sums;  ///< [N, heads, queries]: the log of each softmax's divisor, from which backward remakes it.
+  Tensor log_sums;  ///< Float32 [N, heads, queries]: the log of each softmax's divisor, for backward.
   float scale;
   /// With these it stands for the backward pass. All but dy start as zeros.
   Tensor dy = {}, dq = {}, dk = {}, dv = {};
@@ -91,6 +92,10 @@ class Backend {
   virtual void configure(const ComputeOptions& options) = 0;
   virtual ComputeOptions options() const = 0;
   virtual bool supports(Precision /*precision*/) const { return true; }
+  /// What its convolutions read and write, in the present precision.
+  virtual DType convolution_type() const {
+    return options().precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32;
+  }
   /// Memory of its own that the allocator could still take. The host has none of its own.
   virtual size_t available_bytes() { return 0; }
   /// Ordered with the device's other work. Host memory is free to use again when it returns.
@@ -119,9 +124,10 @@ class Backend {
   virtual void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) = 0;
   /// product = a b. The product is not transposed.
   virtual void gemm(const Matrix& a, const Matrix& b, const Matrix& product) = 0;
-  /// Only a back end that says so is asked to attend(). For the others, the op works with gemm().
+  /// False if the back end has no fused form for it. Then nothing is written, and the op works with gemm().
+  virtual bool attend(const Attention& /*attention*/) { return false; }
+  /// True if attend() takes every size in float32, for dry runs.
   virtual bool fuses_attention() const { return false; }
-  virtual void attend(const Attention& /*attention*/) {}
 
   /// Replaces `count` float32 elements by their sums over the ranks. They are ready after finish_sums(), or at once
   /// unless `in_background`.

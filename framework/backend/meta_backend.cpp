@@ -33,6 +33,10 @@ class MetaBackend : public Backend {
   ComputeOptions options() const override {
     return modes().imitated_on_meta == nullptr ? options_ : modes().imitated_on_meta->options();
   }
+  DType convolution_type() const override {
+    return modes().imitated_on_meta == nullptr ? Backend::convolution_type()
+                                               : modes().imitated_on_meta->convolution_type();
+  }
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor&, const Tensor& y,
                 const Epilogue& epilogue) override {
@@ -48,6 +52,9 @@ class MetaBackend : public Backend {
   }
   bool pads_unevenly() const override {
     return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->pads_unevenly();
+  }
+  bool attend(const Attention& attention) override {
+    return fuses_attention() && attention.q.dtype() == DType::Float32;
   }
   bool fuses_attention() const override {
     return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->fuses_attention();

@@ -223,7 +223,8 @@ class Backward : Pass {
 
 bool CpuBackend::fuses_attention() const { return !PlainOps::active(); }
 
-void CpuBackend::attend(const Attention& a) {
+bool CpuBackend::attend(const Attention& a) {
+  if (!fuses_attention() || a.q.dtype() != DType::Float32) return false;
   // A panel of columns stands for each head. In backward it is one task, so that its sums have one order.
   const int64_t columns = a.q.size(0) * a.heads() * kPanel;
   const auto share_out = [&](ProductShape shape, int64_t floats, const auto& work) {
@@ -233,12 +234,14 @@ void CpuBackend::attend(const Attention& a) {
   };
   if (a.dy.defined()) {
     const Backward backward(a);
-    return share_out({1, columns, a.queries() * a.keys()}, backward.scratch_floats(),
-                     [&](int64_t head, Span /*rows*/, float* scratch) { backward.run(head, scratch); });
+    share_out({1, columns, a.queries() * a.keys()}, backward.scratch_floats(),
+              [&](int64_t head, Span /*rows*/, float* scratch) { backward.run(head, scratch); });
+  } else {
+    const Forward forward(a);
+    share_out({a.queries(), columns, a.keys()}, forward.scratch_floats(),
+              [&](int64_t head, Span rows, float* scratch) { forward.run(head, rows, scratch); });
   }
-  const Forward forward(a);
-  share_out({a.queries(), columns, a.keys()}, forward.scratch_floats(),
-            [&](int64_t head, Span rows, float* scratch) { forward.run(head, rows, scratch); });
+  return true;
 }
 
 }  // namespace dyseg::cpu

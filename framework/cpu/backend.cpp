@@ -18,9 +18,16 @@ std::string CpuBackend::describe() const {
                      thread_count() == 1 ? "" : "s");
 }
 
+bool CpuBackend::supports(Precision precision) const {
+  return precision == Precision::Fp32 || (precision == Precision::Bf16 && multiply_pairs() != nullptr);
+}
+
 void CpuBackend::configure(const ComputeOptions& options) {
-  if (options.precision == Precision::Fp32) return;
-  throw InputError("--precision {} needs a GPU. The CPU computes in fp32.", name_of(options.precision));
+  if (!supports(options.precision)) {
+    throw InputError("--precision {} needs a GPU{}. Use fp32 on this CPU.", name_of(options.precision),
+                     options.precision == Precision::Bf16 ? ", or a CPU with AVX512_BF16" : "");
+  }
+  precision_ = options.precision;
 }
 
 void CpuBackend::sum_over_ranks(float* values, int64_t count, bool in_background) {

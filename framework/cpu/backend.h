@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cpu/host_memory.h>
 
@@ -10,7 +12,10 @@ class CpuBackend : public Backend {
   std::string describe() const override;
   CachingAllocator& allocator() override { return allocator_; }
   void configure(const ComputeOptions& options) override;
-  ComputeOptions options() const override { return {.fused_norm = true}; }
+  ComputeOptions options() const override { return {.precision = precision_, .fused_norm = true}; }
+  bool supports(Precision precision) const override;
+  /// With Bf16, only the operands of a product are rounded, as they are packed.
+  DType convolution_type() const override { return DType::Float32; }
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
@@ -26,12 +31,13 @@ class CpuBackend : public Backend {
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
   void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override;
   bool fuses_attention() const override;
-  void attend(const Attention& attention) override;
+  bool attend(const Attention& attention) override;
   void sum_over_ranks(float* values, int64_t count, bool in_background) override;
   void finish_sums() override;
 
  private:
   CachingAllocator allocator_{"cpu", std::make_unique<HostMemory>()};
+  std::atomic<Precision> precision_ = Precision::Fp32;
 };
 
 }  // namespace dyseg::cpu

@@ -94,10 +94,11 @@ bool is_pointwise(const Convolution& c) {
   return c.w[2] == 1 && c.w[3] == 1 && c.stride == 1 && c.padding == 0 && c.groups == 1;
 }
 
-void convolve_pointwise(Pass pass, const Matrix& x, const Matrix& w, const Matrix& y, const Epilogue& epilogue) {
-  if (pass == Pass::Forward) return blocked_gemm(x, w.transpose(), y, epilogue);
-  if (pass == Pass::DataGradient) return blocked_gemm(y, w, x, epilogue);
-  blocked_gemm(y.transpose(), x, w);
+void convolve_pointwise(Pass pass, const Matrix& x, const Matrix& w, const Matrix& y, const Epilogue& epilogue,
+                        Precision precision) {
+  if (pass == Pass::Forward) return blocked_gemm(x, w.transpose(), y, epilogue, precision);
+  if (pass == Pass::DataGradient) return blocked_gemm(y, w, x, epilogue, precision);
+  blocked_gemm(y.transpose(), x, w, {}, precision);
 }
 
 }  // namespace
@@ -120,7 +121,7 @@ void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tenso
   if (!PlainOps::active()) {
     if (suits_winograd(convolution)) return convolve_by_winograd(convolution, pass, x, w, y, epilogue);
     if (is_pointwise(convolution))
-      return convolve_pointwise(pass, Matrix::over(x), Matrix::over(w), Matrix::over(y), epilogue);
+      return convolve_pointwise(pass, Matrix::over(x), Matrix::over(w), Matrix::over(y), epilogue, precision_);
     if (is_depthwise(convolution)) return convolve_depthwise(convolution, pass, x, w, y, epilogue);
     if (pass == Pass::Forward && convolution.groups == 1)
       return blocked_gemm(Patches(convolution, x), Matrix::over(w, w.shape().stride(0)).transpose(), Matrix::over(y),

@@ -4,6 +4,7 @@
 
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cuda/communicator.h>
+#include <dyseg/framework/cuda/cudnn/attention_plans.h>
 #include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 #include <dyseg/framework/cuda/staging.h>
 #include <dyseg/framework/support/card_notes.h>
@@ -42,6 +43,7 @@ class CudaBackend : public Backend {
   void relu_forward(const Tensor& x, const Tensor& y) override;
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
   void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override;
+  bool attend(const Attention& attention) override;
   void sum_over_ranks(float* values, int64_t count, bool in_background) override;
 
  private:
@@ -66,6 +68,7 @@ class CudaBackend : public Backend {
   Staging staging_;
   std::optional<Communicator> communicator_;  // Made by the first sum.
   LruCache<std::string, ConvolutionPlan> plans_{1024};
+  AttentionPlans attention_plans_;
   std::optional<CardNotes> fastest_engines_;
 };
 

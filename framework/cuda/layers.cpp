@@ -109,4 +109,10 @@ void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) 
   Tally::note_product();
 }
 
+bool CudaBackend::attend(const Attention& attention) {
+  if (options_.path == GpuPath::Plain || attention.q.dtype() != DType::BFloat16) return false;
+  const auto lock = use_libraries();
+  return attention_plans_.run(attention, options_.deterministic, cudnn_);
+}
+
 }  // namespace dyseg::cuda

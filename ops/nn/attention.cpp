@@ -3,6 +3,7 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/framework/launch.h>
+#include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/ops/nn/attention.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
@@ -143,8 +144,20 @@ class HeadByProducts {
   int64_t image_, head_;
 };
 
-void attend(const Attention& a) {
-  if (Backend& own = backend(a.q.device()); own.fuses_attention()) return own.attend(a);
+void attend(Attention& a) {
+  if (backend(a.q.device()).attend(a)) return;
+  if (is_bfloat16(a.q)) {
+    Attention wide = a;
+    for (Tensor* x : {&wide.q, &wide.k, &wide.v, &wide.y, &wide.dy, &wide.dq, &wide.dk, &wide.dv}) {
+      if (x->defined()) *x = converted_values(*x, DType::Float32);
+    }
+    attend(wide);
+    using Results = std::vector<Tensor Attention::*>;
+    for (const auto result :
+         a.dy.defined() ? Results{&Attention::dq, &Attention::dk, &Attention::dv} : Results{&Attention::y})
+      a.*result = converted_values(wide.*result, DType::BFloat16);
+    return;
+  }
   for (int64_t i = 0; i < a.q.size(0) * a.heads(); ++i) {
     const HeadByProducts head(a, i / a.heads(), i % a.heads());
     a.dy.defined() ? head.backward() : head.forward();
@@ -195,6 +208,7 @@ OpCases attention_cases() {
   };
   add({2, 12, 3, 6}, {2, 3}, 3, 0.5F);
   add({1, 38, 2, 3}, {1, 17}, 2, 0.25F);
+  add({2, 32, 5, 7}, {3, 11}, 2, 0.25F);  // cuDNN fuses heads whose depth is a multiple of 8.
   add({1, 3, 2, 1}, {270, 1}, 1, 1);
   add({1, 2, 1, 270}, {2, 2}, 1, 1);
   return cases;
@@ -214,7 +228,7 @@ const DescribedOp kAttention({
 }  // namespace
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, int64_t heads, float scale) {
-  if (is_bfloat16(q) || is_bfloat16(k) || is_bfloat16(v))
+  if (is_bfloat16(q) != is_bfloat16(k) || is_bfloat16(q) != is_bfloat16(v))
     return attention(to_float32(q), to_float32(k), to_float32(v), heads, scale);
   for (const Tensor& x : {q, k, v}) check_feature_map(x);
   DYSEG_CHECK(heads > 0 && q.size(1) % heads == 0 && scale >= 0 && k.shape() == v.shape() &&
@@ -223,12 +237,13 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, int64_t head
               q.shape(), k.shape(), v.shape());
   if (scale == 0) scale = std::sqrt(static_cast<float>(heads) / static_cast<float>(q.size(1)));
   const Op op(kAttention, {q, k, v}, {{"heads", heads}, {"scale", scale}});
-  const Tensor y = empty_like(q);
   const Tensor log_sums = empty({q.size(0), heads, q.plane().area()}, q.device());
-  attend({q, k, v, y, log_sums, scale});
+  Attention forward{q, k, v, empty_like(q), log_sums, scale};
+  attend(forward);
+  const Tensor& y = forward.y;
   return op.record(
       y, [q = save(q), k = save(k), v = save(v), y = save(y), log_sums, scale](const Tensor& dy, Grads& grads) {
-        const auto zeros_for = [](const Saved& x) { return zeros(x.get().shape(), x.get().device()); };
+        const auto zeros_for = [&](const Saved& x) { return zeros(x.get().shape(), dy.device(), dy.dtype()); };
         Attention a{q.get(), k.get(), v.get(), y.get(), log_sums, scale, dy, zeros_for(q), zeros_for(k), zeros_for(v)};
         attend(a);
         grads.add(0, std::move(a.dq));

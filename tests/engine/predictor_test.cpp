@@ -71,7 +71,7 @@ TEST_F(Predicting, WaitsForOtherJobsAndRefusesAPrecisionThatItsDeviceLacks) {
   turn.unlock();
   EXPECT_EQ(mask.get().size(), bgr.size());
   EXPECT_THAT(input_error([] {
-                Predictor(source_path("tests/fixtures/format_1/checkpoint"), {.device = "cpu", .precision = "bf16"});
+                Predictor(source_path("tests/fixtures/format_1/checkpoint"), {.device = "cpu", .precision = "tf32"});
               }),
               HasSubstr("needs a GPU"));
 }

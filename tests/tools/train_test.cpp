@@ -147,7 +147,7 @@ TEST_F(Train, ExitStatusTellsBadInputFromFailure) {
   EXPECT_THAT(expect_exit(2, "train --config none.yml"), HasSubstr("none.yml: cannot open"));
   EXPECT_THAT(expect_exit(2, "train --config job.yml --log_iters 0"), HasSubstr("--log_iters"));
   EXPECT_THAT(expect_exit(2, "train --config job.yml --resume_model scenes"), HasSubstr("--resume_model takes"));
-  EXPECT_THAT(expect_exit(2, "train --config job.yml --device cpu --precision bf16"), HasSubstr("needs a GPU"));
+  EXPECT_THAT(expect_exit(2, "train --config job.yml --device cpu --precision tf32"), HasSubstr("needs a GPU"));
   EXPECT_THAT(expect_exit(1, "train --config job.yml --save_dir job.yml/out"), HasSubstr("cannot create"));
   EXPECT_THAT(succeed("train --help"), HasSubstr("Example"));
   EXPECT_THAT(succeed("list PSPNet"), HasSubstr("bin_sizes (integers, default [1, 2, 3, 6])"));

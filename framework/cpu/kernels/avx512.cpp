@@ -1,4 +1,4 @@
-// The only file that is compiled for AVX-512.
+// The only file that is compiled for AVX-512's float32 instructions.
 #include <dyseg/framework/cpu/kernels/winograd_kernels.h>
 
 #ifdef __AVX512F__

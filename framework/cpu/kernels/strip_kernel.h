@@ -6,8 +6,15 @@
 namespace dyseg::cpu {
 namespace {  // NOLINT(google-build-namespaces)
 
+struct FloatProducts {
+  template <class Vector>
+  [[gnu::always_inline]] static void add(Vector& sum, float left, const Vector& right) {
+    sum += left * right;
+  }
+};
+
 /// `Vector` is a compiler vector of 8 or 16 floats.
-template <class Vector>
+template <class Vector, class Products = FloatProducts>
 class StripKernel {
  public:
   static void run(const Strip& strip) { strip.a_pitch == Strip::kPacked ? sweep<true>(strip) : sweep<false>(strip); }
@@ -76,7 +83,7 @@ class StripKernel {
       for (int v = 0; v < Vectors; ++v) __builtin_memcpy(&right[v], b + v * vector_step, sizeof(Vector));
 #pragma GCC unroll 24
       for (int i = 0; i < Rows * Vectors; ++i) {
-        sums[i / Vectors][i % Vectors] += a[i / Vectors * row_step] * right[i % Vectors];
+        Products::add(sums[i / Vectors][i % Vectors], a[i / Vectors * row_step], right[i % Vectors]);
       }
     }
     const bool accumulate = s.accumulate;

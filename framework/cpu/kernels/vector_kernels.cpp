@@ -7,6 +7,7 @@ namespace {
 
 constexpr VectorKernels kNarrowKernels = kernels_for<EightLanes>();
 std::atomic<bool> stays_narrow = false;
+std::atomic<Multiply> imitated_pairs = nullptr;
 
 }  // namespace
 
@@ -18,5 +19,14 @@ const VectorKernels& vector_kernels() {
 }
 
 void use_narrow_vectors(bool narrow) { stays_narrow = narrow; }
+
+Multiply multiply_pairs() {
+#ifdef __x86_64__
+  if (imitated_pairs == nullptr && __builtin_cpu_supports("avx512bf16")) return kAvx512Pairs;
+#endif
+  return imitated_pairs;
+}
+
+void imitate_pairs(Multiply multiply) { imitated_pairs = multiply; }
 
 }  // namespace dyseg::cpu

@@ -22,8 +22,10 @@ struct TileOutput {
   bool relu;
 };
 
+using Multiply = void (*)(const Strip& strip);
+
 struct VectorKernels {
-  void (*multiply)(const Strip& strip);
+  Multiply multiply;
 
   // Winograd's transforms of one tile.
   void (*input)(const float* const* pixels, int64_t channels, Cells to);
@@ -38,6 +40,13 @@ const VectorKernels& vector_kernels();
 /// For tests, which thus reach both sets on one machine.
 void use_narrow_vectors(bool narrow);
 
+/// For strips in which each float of a and b is two bfloat16, neighbours in the depth. Null if this CPU has no such
+/// product.
+Multiply multiply_pairs();
+/// For tests, which thus reach all but the instruction on any machine. Null ends that.
+void imitate_pairs(Multiply multiply);
+
 extern const VectorKernels kAvx512Kernels;
+extern const Multiply kAvx512Pairs;
 
 }  // namespace dyseg::cpu

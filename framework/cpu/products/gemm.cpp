@@ -15,8 +15,10 @@ class Product {
  public:
   /// `patches`, if not null, stand in for `a`.
   Product(const Matrix& a, const Patches* patches, const Matrix& b, const Matrix& c, const Epilogue& epilogue,
-          const Tensor& partial)
-      : patches_(patches),
+          const Tensor& partial, Precision precision)
+      : in_pairs_(precision == Precision::Bf16),
+        multiply_(in_pairs_ ? multiply_pairs() : vector_kernels().multiply),
+        patches_(patches),
         a_(a.transpose()),
         b_(b),
         packs_a_(a.transposed),
@@ -31,18 +33,24 @@ class Product {
     const Pieces depths(task.depth, kBlockDepth);
     const Pieces columns(task.columns, kBlockColumns);
     for (int64_t k = 0; k < depths.size(); ++k) {
-      if (packs_a_) pack(a_, depths[k], task.rows, packed_a);
+      if (packs_a_) pack_block(a_, depths[k], task.rows, packed_a);
       for (int64_t j = 0; j < columns.size(); ++j) {
-        pack(b_, depths[k], columns[j], packed_b);
+        pack_block(b_, depths[k], columns[j], packed_b);
         run_block(task, depths[k], columns[j], packed_a, packed_b);
       }
     }
   }
 
  private:
+  void pack_block(const Operand& from, Span depth, Span width, float* to) const {
+    pack(from, depth, width, to);
+    if (in_pairs_) pair_panels(to, depth.count, width.count);
+  }
+
   /// With only its left operand.
   Strip strip_of(const Task& task, Span rows, Span depth, float* packed_a) const {
     Strip strip{.rows = rows.count, .depth = depth.count, .accumulate = depth.first != task.depth.first};
+    if (in_pairs_) strip.depth = divide_up(depth.count, 2);
     if (patches_ != nullptr) {
       strip.a = packed_a;
       strip.a_pitch = kGatheredPitch;
@@ -50,6 +58,11 @@ class Product {
     } else if (packs_a_) {
       strip.a = packed_a + (rows.first - task.rows.first) / kPanel * panel_pitch(depth.count);
       strip.a_pitch = Strip::kPacked;
+    } else if (in_pairs_) {
+      strip.a = packed_a;
+      strip.a_pitch = kGatheredPitch;
+      for (int64_t i = 0; i < rows.count; ++i)
+        pair_row(a_.at(depth.first, rows.first + i), depth.count, packed_a + i * kGatheredPitch);
     } else {
       strip.a = a_.at(depth.first, rows.first);
       strip.a_pitch = a_.width_step;
@@ -69,7 +82,7 @@ class Product {
       strip.b_pitch = panel_pitch(depth.count);
       strip.c = c + row * pitch_ + columns.first;
       strip.c_pitch = pitch_;
-      if (strip.depth > 0 || !strip.accumulate) multiply_ragged(strip, columns.count);
+      if (strip.depth > 0 || !strip.accumulate) multiply_ragged(strip, columns.count, multiply_);
       if (finishes) finish(rows, columns);
     }
   }
@@ -92,6 +105,8 @@ class Product {
     }
   }
 
+  bool in_pairs_;
+  Multiply multiply_;
   const Patches* patches_;
   Operand a_, b_;
   bool packs_a_;
@@ -104,13 +119,13 @@ class Product {
 };
 
 void run_product(const Matrix& a, const Patches* patches, const Matrix& b, const Matrix& product,
-                 const Epilogue& epilogue) {
+                 const Epilogue& epilogue, Precision precision) {
   const ProductShape shape{product.rows, product.columns, b.rows};
   const int64_t floats = shape.rows * shape.columns;
   const bool in_chunks = a.transposed && epilogue.empty() && product.pitch == product.columns;
   const Tasks tasks(shape, {kTaskRows, shape.columns, in_chunks ? chunk_depth(floats, shape.depth) : shape.depth});
   const Tensor partial = empty({tasks.chunks() - 1, floats}, Device::cpu());
-  const Product work(a, patches, b, product, epilogue, partial);
+  const Product work(a, patches, b, product, epilogue, partial, precision);
 
   const int64_t per_column = panel_pitch(std::min<int64_t>(shape.depth, kBlockDepth)) / kPanel;
   const int64_t a_floats = a.transposed ? tasks.largest().rows * per_column : kPanel * kGatheredPitch;
@@ -123,12 +138,13 @@ void run_product(const Matrix& a, const Patches* patches, const Matrix& b, const
 
 }  // namespace
 
-void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
-  run_product(a, nullptr, b, product, epilogue);
+void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue,
+                  Precision precision) {
+  run_product(a, nullptr, b, product, epilogue, precision);
 }
 
 void blocked_gemm(const Patches& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
-  run_product(product, &a, b, product, epilogue);
+  run_product(product, &a, b, product, epilogue, Precision::Fp32);
 }
 
 }  // namespace dyseg::cpu

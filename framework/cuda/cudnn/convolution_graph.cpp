@@ -1,6 +1,7 @@
 #include <optional>
 
 #include <dyseg/framework/cuda/cudnn/convolution_graph.h>
+#include <dyseg/framework/cuda/cudnn/graph_parts.h>
 
 namespace dyseg::cuda {
 namespace {
@@ -13,7 +14,6 @@ constexpr int64_t kWeightId = 'w';
 constexpr int64_t kOutputId = 'y';
 constexpr int64_t kAddendId = 'z';
 constexpr int64_t kShiftId = 'b';
-constexpr int64_t kAlignment = 16;
 
 struct PassAttributes {
   cudnnBackendDescriptorType_t operation;
@@ -48,16 +48,8 @@ PassAttributes attributes_of(Pass pass) {
           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
 }
 
-/// A virtual tensor is handed from one operation to the next, and never stored.
-Descriptor describe_tensor(const Shape& shape, DType dtype, int64_t id, bool is_virtual = false) {
-  return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-      .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type_of(dtype))
-      .set(CUDNN_ATTR_TENSOR_DIMENSIONS, {shape[0], shape[1], shape[2], shape[3]})
-      .set(CUDNN_ATTR_TENSOR_STRIDES, {shape.stride(0), shape.stride(1), shape.stride(2), shape.stride(3)})
-      .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, kAlignment)
-      .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, static_cast<uint8_t>(is_virtual))
-      .finalize();
+StridedLayout layout_of(const Shape& shape) {
+  return {{shape.begin(), shape.end()}, {shape.stride(0), shape.stride(1), shape.stride(2), shape.stride(3)}};
 }
 
 // cuDNN takes the group count from the channels of x and w.
@@ -73,21 +65,6 @@ Descriptor describe_geometry(const Convolution& c) {
       .finalize();
 }
 
-/// y = x + second or, without a second operand, y = relu(x).
-Descriptor describe_pointwise(const Descriptor& x, const std::optional<Descriptor>& second, const Descriptor& y) {
-  Descriptor mode(CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
-  mode.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE,
-           second ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_RELU_FWD)
-      .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-      .finalize();
-  Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
-  operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, mode)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
-      .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
-  if (second) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *second);
-  return operation.finalize();
-}
-
 }  // namespace
 
 std::string ConvolutionKind::describe() const {
@@ -101,45 +78,36 @@ Descriptor describe_graph(const ConvolutionKind& kind, cudnnHandle_t handle) {
   const Convolution& c = kind.convolution;
   // Only this order has precompiled engines.
   std::vector<std::optional<Descriptor>> steps;
-  if (kind.fusion.adds) steps.emplace_back(describe_tensor(c.y, kind.dtype, kAddendId));
-  if (kind.fusion.shifts) steps.emplace_back(describe_tensor({1, c.y[1], 1, 1}, kind.dtype, kShiftId));
+  if (kind.fusion.adds) steps.emplace_back(describe_tensor(layout_of(c.y), kind.dtype, kAddendId));
+  if (kind.fusion.shifts) steps.emplace_back(describe_tensor(layout_of({1, c.y[1], 1, 1}), kind.dtype, kShiftId));
   if (kind.fusion.relu) steps.emplace_back();
   std::vector<Descriptor> results;
-  for (int64_t id = 1; id <= std::ssize(steps); ++id) results.push_back(describe_tensor(c.y, DType::Float32, id, true));
-  results.push_back(describe_tensor(c.y, kind.dtype, kOutputId));
+  for (int64_t id = 1; id <= std::ssize(steps); ++id)
+    results.push_back(describe_tensor(layout_of(c.y), DType::Float32, id, Held::Virtual));
+  results.push_back(describe_tensor(layout_of(c.y), kind.dtype, kOutputId));
 
   const PassAttributes names = attributes_of(kind.pass);
   std::vector<Descriptor> operations;
   operations.emplace_back(names.operation)
-      .set(names.x, describe_tensor(c.x, kind.dtype, kInputId))
-      .set(names.w, describe_tensor(c.w, kind.dtype, kWeightId))
+      .set(names.x, describe_tensor(layout_of(c.x), kind.dtype, kInputId))
+      .set(names.w, describe_tensor(layout_of(c.w), kind.dtype, kWeightId))
       .set(names.y, results[0])
       .set(names.geometry, describe_geometry(c))
       .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F)
       .set(names.beta, CUDNN_TYPE_FLOAT, kind.fusion.accumulates ? 1.0F : 0.0F)
       .finalize();
-  for (size_t i = 0; i < steps.size(); ++i)
-    operations.push_back(describe_pointwise(results[i], steps[i], results[i + 1]));
-  Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-  graph.set_parts(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
-  if (handle != nullptr) graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
-  return graph.finalize();
+  for (size_t i = 0; i < steps.size(); ++i) {
+    const cudnnPointwiseMode_t mode = steps[i] ? CUDNN_POINTWISE_ADD : CUDNN_POINTWISE_RELU_FWD;
+    operations.push_back(describe_pointwise(mode, results[i], steps[i], results[i + 1]));
+  }
+  return describe_operations(operations, handle);
 }
 
 Descriptor describe_pointers(const Operands& operands, Fusion fusion, const Tensor& workspace) {
-  std::vector ids{kInputId, kWeightId, kOutputId};
-  std::vector pointers{operands.x.raw(), operands.w.raw(), operands.y.raw()};
-  const auto add = [&](int64_t id, const Tensor& tensor) {
-    ids.push_back(id);
-    pointers.push_back(tensor.raw());
-  };
-  if (fusion.adds) add(kAddendId, operands.epilogue.addend);
-  if (fusion.shifts) add(kShiftId, operands.epilogue.shift);
-  return Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-      .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
-      .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers)
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.mutable_raw())
-      .finalize();
+  Addresses addresses{{kInputId, operands.x.raw()}, {kWeightId, operands.w.raw()}, {kOutputId, operands.y.raw()}};
+  if (fusion.adds) addresses[kAddendId] = operands.epilogue.addend.raw();
+  if (fusion.shifts) addresses[kShiftId] = operands.epilogue.shift.raw();
+  return describe_addresses(addresses, workspace);
 }
 
 }  // namespace dyseg::cuda

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <exception>
 #include <limits>
@@ -8,75 +7,13 @@
 #include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 
 namespace dyseg::cuda {
-namespace {
-
-std::vector<Descriptor> ranked_configs(const Descriptor& graph, cudnnBackendHeurMode_t mode, const PlanTarget& target) {
-  Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-  heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
-      .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);
-#if CUDNN_VERSION >= 90800
-  if (target.device_properties) heuristics.set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, *target.device_properties);
-#endif
-  if (!heuristics.try_finalize()) return {};
-
-  const int64_t offered = heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
-  std::vector<Descriptor> configs;
-  std::vector<cudnnBackendDescriptor_t> handles;
-  handles.reserve(offered);
-  for (int64_t i = 0; i < offered; ++i)
-    handles.push_back(configs.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).get());
-  const int64_t filled = heuristics.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, offered,
-                                         static_cast<void*>(handles.data()));
-  configs.erase(configs.begin() + std::min(filled, offered), configs.end());
-  return configs;
-}
-
-template <class Note>
-bool has_note(const Descriptor& engine, Descriptor::Attribute name, cudnnBackendAttributeType_t type,
-              const std::vector<Note>& wanted) {
-  std::array<Note, 32> notes{};
-  const auto end = notes.begin() + engine.read(name, type, notes.size(), notes.data());
-  return std::find_first_of(notes.begin(), end, wanted.begin(), wanted.end()) != end;
-}
-
-std::vector<cudnnBackendNumericalNote_t> refused_notes(const ComputeOptions& options) {
-  std::vector notes{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION};
-  // On float tensors, tensor cores mean TF32.
-  if (options.precision == Precision::Fp32) notes.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-  if (options.deterministic) notes.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
-  return notes;
-}
-
-bool acceptable(const Descriptor& config, const ComputeOptions& options) {
-  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-  cudnnBackendDescriptor_t handle = engine.get();
-  config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, static_cast<void*>(&handle));
-  // Engines that are compiled at run time cannot be tested without a GPU.
-  return !has_note(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, refused_notes(options)) &&
-         !has_note(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
-                   std::vector{CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION});
-}
-
-std::optional<Descriptor> try_plan(const Descriptor& config, const PlanTarget& target) {
-  Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-  plan.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-  if (target.handle != nullptr) plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, target.handle);
-#if CUDNN_VERSION >= 90800
-  if (target.device_properties) plan.set(CUDNN_ATTR_EXECUTION_PLAN_DEVICEPROP, *target.device_properties);
-#endif
-  return plan.try_finalize() ? std::optional(plan) : std::nullopt;
-}
-
-}  // namespace
 
 ConvolutionPlan::ConvolutionPlan(const ConvolutionKind& kind, const ComputeOptions& options, PlanTarget target)
     : kind_(kind), target_(std::move(target)), engine_(best_ranked(options)) {}
 
 ConvolutionPlan::Engine ConvolutionPlan::best_ranked(const ComputeOptions& options) {
   const auto allowed = [&](const Descriptor& graph, cudnnBackendHeurMode_t mode) {
-    std::vector<Descriptor> configs = ranked_configs(graph, mode, target_);
-    std::erase_if(configs, [&](const Descriptor& config) { return !acceptable(config, options); });
-    return configs;
+    return allowed_configs(graph, mode, Engines::Precompiled, options, target_);
   };
   const Descriptor bare =
       graphs_.emplace_back(describe_graph({kind_.convolution, kind_.pass, kind_.dtype}, target_.handle));
@@ -99,8 +36,7 @@ std::optional<ConvolutionPlan::Engine> ConvolutionPlan::find_engine(size_t first
   for (size_t rank = first; rank < configs_.size(); ++rank) {
     const auto plan = try_plan(configs_[rank], target_);
     if (!plan) continue;
-    int64_t bytes = 0;
-    plan->read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
+    const int64_t bytes = workspace_bytes_of(*plan);
     if (bytes <= kLargestWorkspace) return Engine{*plan, bytes, rank};
   }
   return std::nullopt;

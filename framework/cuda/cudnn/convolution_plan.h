@@ -3,14 +3,9 @@
 #include <optional>
 
 #include <dyseg/framework/cuda/cudnn/convolution_graph.h>
+#include <dyseg/framework/cuda/cudnn/engines.h>
 
 namespace dyseg::cuda {
-
-/// What cuDNN plans for: a GPU's handle or, where there is no GPU, a description of one.
-struct PlanTarget {
-  cudnnHandle_t handle = nullptr;
-  std::optional<Descriptor> device_properties = std::nullopt;
-};
 
 /// One kind of convolution, on the best-ranked cuDNN engine that the options allow and that works. The engines that do
 /// the fusion rank first. The others leave the epilogue to a kernel of ours.

@@ -75,7 +75,8 @@ TEST_P(StandInModel, HasTheCpusLossAndReplaysAWholeRecipeInBf16) {
 }
 
 // The stand-ins convolve slowly, so OCRNet stands for FCN, and DeepLabV3P for DeepLabV3.
-INSTANTIATE_TEST_SUITE_P(Thin, StandInModel, testing::Values("DeepLabV3P", "UNet", "OCRNet", "PPLiteSeg", "DINOv2"),
+INSTANTIATE_TEST_SUITE_P(Thin, StandInModel,
+                         testing::Values("DeepLabV3P", "UNet", "OCRNet", "PPLiteSeg", "DINOv2", "SegFormer"),
                          [](const auto& model) { return model.param; });
 
 TEST_F(StandInJob, AGraphFollowsTheTeacherAndDrawsNewChannels) {

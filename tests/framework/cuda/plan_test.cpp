@@ -3,7 +3,10 @@
 #include <map>
 #include <set>
 
+#include <dlfcn.h>
+
 #include <dyseg/engine/weights/model_file.h>
+#include <dyseg/framework/cuda/cudnn/attention_graph.h>
 #include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 
 #include "support/support.h"
@@ -86,13 +89,47 @@ void expect_plans(const Gpu& gpu) {
               }),
               HasSubstr("CUDNN_STATUS_BAD_PARAM"));
 }
+
+/// Without a GPU, planning ends where cuDNN has compiled its kernel and the driver's stub refuses to load it.
+bool compiles(const cuda::Descriptor& config, const cuda::PlanTarget& target) {
+  if (cuda::try_plan(config, target)) return true;
+  std::array<char, 512> reason{};
+  DYSEG_LOADED(Cudnn, cudnnGetLastErrorString)(reason.data(), reason.size());
+  return std::string_view(reason.data()).find("cuLibraryLoadData") != std::string_view::npos;
+}
+
+void expect_attention(const Gpu& gpu) {
+  // cuDNN offers engines that are compiled at run time only if it finds a driver.
+  if (dlopen(DYSEG_DRIVER_STUB, RTLD_NOW) == nullptr) GTEST_SKIP() << "the toolkit has no stub of the driver";
+  const cuda::PlanTarget target = described(gpu);
+  // DINOv2-small's layers, and the first of SegFormer-B0.
+  for (cuda::AttentionKind kind : {cuda::AttentionKind{4, 6, 257, 257, 64, false}, {2, 1, 16384, 256, 32, false}}) {
+    for (const bool is_backward : {false, true}) {
+      kind.is_backward = is_backward;
+      SCOPED_TRACE(fmt::format("{} queries, backward: {}", kind.queries, is_backward));
+      const auto graph = cuda::describe_graph(kind, nullptr);
+      if (!graph) GTEST_SKIP() << "fused attention needs cuDNN 9.15.1";
+      const auto configs =
+          cuda::allowed_configs(*graph, CUDNN_HEUR_MODE_A, cuda::Engines::All, {Precision::Bf16}, target);
+      EXPECT_EQ(!configs.empty() && compiles(configs[0], target), gpu.version >= 800);
+    }
+  }
+}
 #else
 void expect_plans(const Gpu& /*gpu*/) { GTEST_SKIP() << "planning without a GPU needs cuDNN 9.8"; }
+void expect_attention(const Gpu& gpu) { expect_plans(gpu); }
 #endif
 
-TEST(CudnnPlans, OnAnH100) { expect_plans({"H100", 900, 132, 232448, 52428800, 1980000, 2619000}); }
-TEST(CudnnPlans, OnAnA100) { expect_plans({"A100", 800, 108, 166912, 41943040, 1410000, 1593000}); }
-TEST(CudnnPlans, OnAT4) { expect_plans({"T4", 750, 40, 65536, 4194304, 1590000, 5001000}); }
+constexpr Gpu kH100{"H100", 900, 132, 232448, 52428800, 1980000, 2619000};
+constexpr Gpu kA100{"A100", 800, 108, 166912, 41943040, 1410000, 1593000};
+constexpr Gpu kT4{"T4", 750, 40, 65536, 4194304, 1590000, 5001000};
+
+TEST(CudnnPlans, OnAnH100) { expect_plans(kH100); }
+TEST(CudnnPlans, OnAnA100) { expect_plans(kA100); }
+TEST(CudnnPlans, OnAT4) { expect_plans(kT4); }
+TEST(CudnnPlans, AttentionOnAnH100) { expect_attention(kH100); }
+TEST(CudnnPlans, AttentionOnAnA100) { expect_attention(kA100); }
+TEST(CudnnPlans, NoAttentionOnAT4) { expect_attention(kT4); }
 
 }  // namespace
 }  // namespace dyseg::test

@@ -12,7 +12,7 @@ function(dyseg_add_stand_in name version)
   target_link_libraries(third_party::cuda INTERFACE stand_in_${name})
 endfunction()
 
-dyseg_add_stand_in(cudnn 9 cudnn_convolution.cpp cudnn_graph.cpp cudnn_layers.cpp)
+dyseg_add_stand_in(cudnn 9 cudnn_attention.cpp cudnn_convolution.cpp cudnn_graph.cpp cudnn_layers.cpp)
 dyseg_add_stand_in(cublas ${CUDAToolkit_VERSION_MAJOR} cublas.cpp)
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(NCCL_INCLUDE_DIR)

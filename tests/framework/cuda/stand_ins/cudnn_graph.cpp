@@ -1,4 +1,5 @@
 // cuDNN's graph API: descriptors, engines and plans.
+#include "cudnn_attention.h"
 #include "cudnn_convolution.h"
 
 using namespace stand_in;  // NOLINT(google-build-using-namespace)
@@ -13,6 +14,7 @@ struct Engine {
 
 constexpr int kCompiledAtRunTime = 2;
 constexpr int kFallback = 4;
+constexpr int kAttention = 5;  // Its backward pass is the next.
 
 const Engine& engine(int number) {
   static const std::vector<Engine> all{
@@ -20,7 +22,9 @@ const Engine& engine(int number) {
       {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, 4096},
       {{}, 0},
       {{}, 3 << 20, 1},  // The fastest, although the heuristics rank it low.
-      {{}, 0}};
+      {{}, 0},
+      {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, 0},
+      {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, 4096}};
   return all.at(number);
 }
 
@@ -47,19 +51,36 @@ int64_t read_attribute(const Descriptor& from, Attribute name, int64_t capacity,
   };
   if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
     const bool fallback = from.one<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
-    const Convolution asked(from.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
+    const Descriptor& graph = from.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
+    if (Attention::is_meant_by(graph)) {
+      if (capacity > 0) fill(0, &graph, kAttention + (Attention(graph).is_backward() ? 1 : 0));
+      return faults().fuses_nothing ? 0 : 1;
+    }
+    const Convolution asked(graph);
     if (!asked.has_precompiled_engines() || (faults().fuses_nothing && !asked.is_bare())) return 0;
     const int count = fallback ? 1 : kFallback;
-    for (int i = 0; i < count && i < capacity; ++i)
-      fill(i, &from.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH), fallback ? kFallback : i);
+    for (int i = 0; i < count && i < capacity; ++i) fill(i, &graph, fallback ? kFallback : i);
     return count;
   }
   if (name == CUDNN_ATTR_ENGINECFG_ENGINE) return fill(0, from.graph, from.engine), 1;
   if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) return give(engine(from.engine).notes);
+  const bool is_compiled_late = from.engine == kCompiledAtRunTime || from.engine >= kAttention;
   if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE)
-    return give(std::vector(from.engine == kCompiledAtRunTime ? 1 : 0, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
+    return give(std::vector(is_compiled_late ? 1 : 0, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION));
   require(name == CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, "this attribute cannot be read");
   return give(std::vector{engine(from.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).engine).workspace_bytes});
+}
+
+std::function<void()> work_of(const Descriptor& config, const Descriptor& pack) {
+  if (config.engine >= kAttention) {
+    Attention attention(*config.graph);
+    attention.bind(pack);
+    return [attention] { attention.run(); };
+  }
+  Convolution convolution(*config.graph);
+  convolution.bind(pack);
+  counters().fused_convolutions += convolution.is_bare() ? 0 : 1;
+  return [convolution, as_tf32 = !engine(config.engine).notes.empty()] { convolution.run(as_tf32); };
 }
 
 void execute(cudnnHandle_t handle, const Descriptor& plan, const Descriptor& pack) {
@@ -67,18 +88,16 @@ void execute(cudnnHandle_t handle, const Descriptor& plan, const Descriptor& pac
           "the plan or the pack is not ready");
   const Descriptor& config = plan.part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
   require(config.engine != faults().failing_engine, "the engine failed");
-  Convolution convolution(*config.graph);
-  convolution.bind(pack);
+  const std::function<void()> work = work_of(config, pack);
   void* workspace = pack.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   const Engine& chosen = engine(config.engine);
   if (chosen.workspace_bytes > 0) require_device_memory(workspace, chosen.workspace_bytes, 16);
   counters().last_engine = config.engine;
-  counters().fused_convolutions += convolution.is_bare() ? 0 : 1;
   enqueue(handle->stream, [=, &chosen] {
     for (const int64_t at : {int64_t{0}, chosen.workspace_bytes - 1}) {
       if (chosen.workspace_bytes > 0) static_cast<char*>(workspace)[at] = 1;
     }
-    convolution.run(!chosen.notes.empty());
+    work();
     take_time(chosen.milliseconds);
   });
 }
@@ -117,7 +136,8 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   return checked(CUDNN_STATUS_BAD_PARAM, [&] {
     Descriptor& own = of(descriptor);
     if (own.type == CUDNN_BACKEND_TENSOR_DESCRIPTOR) view_of(own);
-    if (own.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) static_cast<void>(Convolution(own));
+    if (own.type == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR && !Attention::is_meant_by(own))
+      static_cast<void>(Convolution(own));
     own.finalized = true;
   });
 }

@@ -1,0 +1,175 @@
+#include <dyseg/framework/cuda/cudnn/attention_graph.h>
+
+// NVIDIA's front end works around a fault of earlier versions, where the keys are no multiple of 128.
+#define DYSEG_FIRST_SOUND_ATTENTION 91501
+
+namespace dyseg::cuda {
+namespace {
+
+enum Id : uint8_t { kQ = 1, kK, kV, kY, kDq, kDk, kDv, kDy, kLogSums, kScale, kOne, kExpected, kDqSums, kFirstVirtual };
+
+#if CUDNN_VERSION >= DYSEG_FIRST_SOUND_ATTENTION
+StridedLayout transposed(StridedLayout layout) {
+  std::swap(layout.extents[2], layout.extents[3]);
+  std::swap(layout.strides[2], layout.strides[3]);
+  return layout;
+}
+
+/// Every tensor is [images, heads, rows, columns].
+class GraphWriter {
+ public:
+  explicit GraphWriter(const AttentionKind& kind) : kind_(kind) {}
+
+  std::vector<Descriptor> forward() const {
+    return {Descriptor(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR)
+                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, by_query(kQ))
+                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, by_key(kK))
+                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, by_key(kV))
+                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, by_query(kY))
+                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC, stored_floats(kLogSums, 1))
+                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, number(kScale))
+                .finalize()};
+  }
+
+  // cuDNN has no one operation for it. It knows this pattern, down to the factor of one that stands for dropout's.
+  std::vector<Descriptor> backward() {
+    const Descriptor q = by_query(kQ);
+    const Descriptor dy = by_query(kDy);
+    const StridedLayout by_depth = transposed(of_tokens(kind_.keys));
+    const Descriptor k = describe_tensor(by_depth, DType::BFloat16, kK);
+    const Descriptor v = describe_tensor(by_depth, DType::BFloat16, kV);
+    const Descriptor scale = number(kScale);
+
+    const Descriptor terms = apply(CUDNN_POINTWISE_MUL, dy, by_query(kY), passed_on(dense(kind_.depth)));
+    const Descriptor expected = apply(CUDNN_POINTWISE_MUL, sum_rows(terms), number(kOne), stored_floats(kExpected, 1));
+
+    Descriptor weights = apply(CUDNN_POINTWISE_MUL, multiply(q, k, scores()), scale, scores());
+    weights = apply(CUDNN_POINTWISE_SUB, weights, stored_floats(kLogSums, 1), scores());
+    weights = apply(CUDNN_POINTWISE_EXP, weights, std::nullopt, scores());
+    multiply(turn_scores(weights), dy, by_key(kDv));
+
+    Descriptor slopes = apply(CUDNN_POINTWISE_SUB, multiply(dy, v, scores()), expected, scores());
+    slopes = apply(CUDNN_POINTWISE_MUL, slopes, weights, scores());
+    slopes = apply(CUDNN_POINTWISE_MUL, slopes, scale, scores());
+    multiply(turn_scores(slopes), q, by_key(kDk));
+
+    const Descriptor keys = view(k, passed_on(of_tokens(kind_.keys)));
+    apply(CUDNN_POINTWISE_IDENTITY, multiply(slopes, keys, stored_floats(kDqSums, kind_.depth)), std::nullopt,
+          by_query(kDq));
+    return operations_;
+  }
+
+ private:
+  /// A channels-last feature map has the heads side by side.
+  StridedLayout of_tokens(int64_t tokens) const {
+    const int64_t channels = kind_.heads * kind_.depth;
+    return {{kind_.images, kind_.heads, tokens, kind_.depth}, {tokens * channels, kind_.depth, channels, 1}};
+  }
+  /// With a row for each query.
+  StridedLayout dense(int64_t columns) const {
+    const int64_t of_head = kind_.queries * columns;
+    return {{kind_.images, kind_.heads, kind_.queries, columns}, {kind_.heads * of_head, of_head, columns, 1}};
+  }
+
+  Descriptor by_query(Id id) const { return describe_tensor(of_tokens(kind_.queries), DType::BFloat16, id); }
+  Descriptor by_key(Id id) const { return describe_tensor(of_tokens(kind_.keys), DType::BFloat16, id); }
+  Descriptor stored_floats(Id id, int64_t columns) const { return describe_tensor(dense(columns), DType::Float32, id); }
+  static Descriptor number(Id id) {
+    return describe_tensor({{1, 1, 1, 1}, {1, 1, 1, 1}}, DType::Float32, id, Held::ByValue);
+  }
+  Descriptor passed_on(const StridedLayout& layout, DType dtype = DType::Float32) {
+    return describe_tensor(layout, dtype, next_id_++, Held::Virtual);
+  }
+  Descriptor scores() { return passed_on(dense(kind_.keys)); }
+
+  // Each of these adds an operation, and returns its result.
+
+  Descriptor apply(cudnnPointwiseMode_t mode, const Descriptor& x, const std::optional<Descriptor>& second,
+                   Descriptor y) {
+    operations_.push_back(describe_pointwise(mode, x, second, y));
+    return y;
+  }
+
+  Descriptor multiply(const Descriptor& a, const Descriptor& b, Descriptor product) {
+    Descriptor how(CUDNN_BACKEND_MATMUL_DESCRIPTOR);
+    how.set(CUDNN_ATTR_MATMUL_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT).finalize();
+    operations_.emplace_back(CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR)
+        .set(CUDNN_ATTR_OPERATION_MATMUL_DESC, how)
+        .set(CUDNN_ATTR_OPERATION_MATMUL_ADESC, a)
+        .set(CUDNN_ATTR_OPERATION_MATMUL_BDESC, b)
+        .set(CUDNN_ATTR_OPERATION_MATMUL_CDESC, product)
+        .finalize();
+    return product;
+  }
+
+  Descriptor sum_rows(const Descriptor& x) {
+    Descriptor how(CUDNN_BACKEND_REDUCTION_DESCRIPTOR);
+    how.set(CUDNN_ATTR_REDUCTION_OPERATOR, CUDNN_TYPE_REDUCTION_OPERATOR_TYPE, CUDNN_REDUCE_TENSOR_ADD)
+        .set(CUDNN_ATTR_REDUCTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+        .finalize();
+    Descriptor sums = passed_on(dense(1));
+    operations_.emplace_back(CUDNN_BACKEND_OPERATION_REDUCTION_DESCRIPTOR)
+        .set(CUDNN_ATTR_OPERATION_REDUCTION_DESC, how)
+        .set(CUDNN_ATTR_OPERATION_REDUCTION_XDESC, x)
+        .set(CUDNN_ATTR_OPERATION_REDUCTION_YDESC, sums)
+        .finalize();
+    return sums;
+  }
+
+  Descriptor view(const Descriptor& x, Descriptor as) {
+    operations_.emplace_back(CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR)
+        .set(CUDNN_ATTR_OPERATION_RESHAPE_XDESC, x)
+        .set(CUDNN_ATTR_OPERATION_RESHAPE_YDESC, as)
+        .finalize();
+    return as;
+  }
+
+  Descriptor turn_scores(const Descriptor& x) {
+    return view(x, passed_on(transposed(dense(kind_.keys)), DType::BFloat16));
+  }
+
+  AttentionKind kind_;
+  std::vector<Descriptor> operations_;
+  int64_t next_id_ = kFirstVirtual;
+};
+
+bool is_supported(const AttentionKind& kind) {
+  return DYSEG_LOADED(Cudnn, cudnnGetVersion)() >= DYSEG_FIRST_SOUND_ATTENTION && kind.depth % 8 == 0 &&
+         kind.depth <= 128 && kind.queries > 1 && kind.keys > 1;
+}
+#endif
+
+}  // namespace
+
+std::optional<Descriptor> describe_graph([[maybe_unused]] const AttentionKind& kind,
+                                         [[maybe_unused]] cudnnHandle_t handle) {
+#if CUDNN_VERSION >= DYSEG_FIRST_SOUND_ATTENTION
+  if (is_supported(kind)) {
+    GraphWriter writer(kind);
+    return describe_operations(kind.is_backward ? writer.backward() : writer.forward(), handle);
+  }
+#endif
+  return std::nullopt;
+}
+
+AttentionOperands::AttentionOperands(const Attention& a)
+    : addresses_{{kQ, a.q.raw()}, {kK, a.k.raw()}, {kV, a.v.raw()}, {kScale, &a.scale}} {
+  if (!a.dy.defined()) {
+    addresses_.insert({{kY, a.y.mutable_raw()}, {kLogSums, a.log_sums.mutable_raw()}});
+    return;
+  }
+  static constexpr float kNumberOne = 1;
+  expected_ = empty_like(a.log_sums);
+  dq_sums_ = empty(a.q.shape(), a.q.device());
+  addresses_.insert({{kY, a.y.raw()},
+                     {kLogSums, a.log_sums.raw()},
+                     {kDy, a.dy.raw()},
+                     {kDq, a.dq.mutable_raw()},
+                     {kDk, a.dk.mutable_raw()},
+                     {kDv, a.dv.mutable_raw()},
+                     {kOne, &kNumberOne},
+                     {kExpected, expected_.mutable_raw()},
+                     {kDqSums, dq_sums_.mutable_raw()}});
+}
+
+}  // namespace dyseg::cuda

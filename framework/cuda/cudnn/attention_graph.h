@@ -1,0 +1,33 @@
+// Attention in bfloat16, in the terms of cuDNN's graph API.
+#pragma once
+
+#include <dyseg/framework/backend/backend.h>
+#include <dyseg/framework/cuda/cudnn/graph_parts.h>
+
+namespace dyseg::cuda {
+
+struct AttentionKind {
+  static AttentionKind of(const Attention& a) {
+    return {a.q.size(0), a.heads(), a.queries(), a.keys(), a.depth(), a.dy.defined()};
+  }
+  auto operator<=>(const AttentionKind&) const = default;
+
+  int64_t images, heads, queries, keys, depth;
+  bool is_backward;
+};
+
+/// Nothing if the size, or the version of cuDNN, is known not to work. `handle` may be null.
+std::optional<Descriptor> describe_graph(const AttentionKind& kind, cudnnHandle_t handle);
+
+/// What a graph reads and writes, with the memory that backward needs besides. The Attention must outlive it.
+class AttentionOperands {
+ public:
+  explicit AttentionOperands(const Attention& a);
+  const Addresses& addresses() const { return addresses_; }
+
+ private:
+  Tensor expected_, dq_sums_;
+  Addresses addresses_;
+};
+
+}  // namespace dyseg::cuda
