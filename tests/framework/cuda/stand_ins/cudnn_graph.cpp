@@ -40,6 +40,17 @@ size_t bytes_of(cudnnBackendAttributeType_t type) {
   return wide ? 8 : 4;
 }
 
+std::vector<int> engines_for(const Descriptor& graph, cudnnBackendHeurMode_t mode) {
+  if (Attention::is_meant_by(graph)) {
+    if (faults().fuses_nothing) return {};
+    return {kAttention + (Attention(graph).is_backward() ? 1 : 0)};
+  }
+  const Convolution asked(graph);
+  if (!asked.has_precompiled_engines() || (faults().fuses_nothing && !asked.is_bare())) return {};
+  if (mode == CUDNN_HEUR_MODE_FALLBACK) return {kFallback};
+  return {0, 1, 2, 3};
+}
+
 int64_t read_attribute(const Descriptor& from, Attribute name, int64_t capacity, void* values) {
   const auto give = [&]<class T>(const std::vector<T>& items) {
     std::copy_n(items.begin(), std::min(capacity, std::ssize(items)), static_cast<T*>(values));
@@ -50,17 +61,10 @@ int64_t read_attribute(const Descriptor& from, Attribute name, int64_t capacity,
     result = {result.type, {}, true, graph, number};
   };
   if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
-    const bool fallback = from.one<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE) == CUDNN_HEUR_MODE_FALLBACK;
     const Descriptor& graph = from.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH);
-    if (Attention::is_meant_by(graph)) {
-      if (capacity > 0) fill(0, &graph, kAttention + (Attention(graph).is_backward() ? 1 : 0));
-      return faults().fuses_nothing ? 0 : 1;
-    }
-    const Convolution asked(graph);
-    if (!asked.has_precompiled_engines() || (faults().fuses_nothing && !asked.is_bare())) return 0;
-    const int count = fallback ? 1 : kFallback;
-    for (int i = 0; i < count && i < capacity; ++i) fill(i, &graph, fallback ? kFallback : i);
-    return count;
+    const std::vector<int> ranked = engines_for(graph, from.one<cudnnBackendHeurMode_t>(CUDNN_ATTR_ENGINEHEUR_MODE));
+    for (int64_t i = 0; i < std::min(capacity, std::ssize(ranked)); ++i) fill(i, &graph, ranked[i]);
+    return std::ssize(ranked);
   }
   if (name == CUDNN_ATTR_ENGINECFG_ENGINE) return fill(0, from.graph, from.engine), 1;
   if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) return give(engine(from.engine).notes);
