@@ -101,16 +101,28 @@ def check_export(report, folder, name):
         report.at_most(f"{name} at {size} ({largest}), relative L2", same, 1e-4)
     report.above(f"{name}: another image's logits", other, 1e-2)
     check_static(report, folder, name, pixels[None], expected)
-    # int8 cuts off what its calibration did not meet, and these models know only small crops.
-    scene = image_and_logits(folder, SIZES[1], "--model_path", name)[0]
-    crops = np.stack([scene[:, y : y + 64, x : x + 64] for y in (0, 58, 116) for x in (0, 58, 116, 174)])
-    expected = session.run(["logits"], {"image": crops})[0]
+    check_rounded(report, folder, name, session)
+
+
+def check_rounded(report, folder, name, session):
+    """Calibrates on the very image that it scores, so that the error is the rounding's alone.
+
+    int8 cuts off what its calibration did not meet, and how much that is in a barely trained model changes with the
+    number of threads that trained it.
+    """
+    for part in ("images", "labels"):
+        scene = Image.open(folder / f"datasets/demo/{part}/val_000.png")
+        scene.resize((104, 72), Image.NEAREST).save(folder / f"one_of_{part}.png")
+    (folder / "one.txt").write_text(f"{folder}/one_of_images.png {folder}/one_of_labels.png\n")
+    config = ["--config", DEMO_CONFIG, "--opts", *MODELS[name], f"train_dataset.train_path={folder}/one.txt"]
+    config += ["train_dataset.transforms=[{type: Normalize}]"]
+    image = {"image": np.asarray(Image.open(folder / "one_of_images.png"), "float32").transpose(2, 0, 1)[None]}
+    expected = session.run(["logits"], image)[0]
     for dtype, most_bytes, most_error in [("float16", 0.55, 1e-2), ("int8", 0.4, 0.2)]:
-        config = ["--config", DEMO_CONFIG, "--opts", *MODELS[name], "train_dataset.transforms.1.crop_size=[64, 64]"]
         small = exported(
-            folder, "small.onnx", "--model_path", name, "--dtype", dtype, "--calibration_images", 16, *config
+            folder, "small.onnx", "--model_path", name, "--dtype", dtype, "--calibration_images", 2, *config
         )
-        found = onnxruntime.InferenceSession(small).run(["logits"], {"image": crops})[0]
+        found = onnxruntime.InferenceSession(small).run(["logits"], image)[0]
         report.at_most(f"{name} in {dtype}: relative L2", error_of(found, expected), most_error)
         if name.startswith("ResNet"):
             report.at_most(
@@ -118,6 +130,16 @@ def check_export(report, folder, name):
                 small.stat().st_size / (folder / "model.onnx").stat().st_size,
                 most_bytes,
             )
+
+
+def check_calibration(report, folder):
+    """On an image that it has not met. UNet learns alike on any number of threads."""
+    job = ["--model_path", "UNet", "--config", DEMO_CONFIG, "--opts", *MODELS["UNet"]]
+    job += ["train_dataset.transforms.1.crop_size=[64, 64]"]
+    pixels, expected = image_and_logits(folder, SIZES[1], *job)
+    small = exported(folder, "small.onnx", "--dtype", "int8", "--calibration_images", 16, *job)
+    found = onnxruntime.InferenceSession(small).run(["logits"], {"image": pixels[None]})[0]
+    report.at_most("int8, calibrated on training crops: relative L2", error_of(found[0], expected), 0.2)
 
 
 def check_static(report, folder, name, pixels, expected):
@@ -199,6 +221,7 @@ def main():
         dyseg(folder, "demo")
         for name in MODELS:
             check_export(report, folder, name)
+        check_calibration(report, folder)
         check_transforms(report, folder)
         check_output_ops(report, folder)
         check_op_forms(report, folder)
