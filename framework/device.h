@@ -40,7 +40,7 @@ enum class Precision { Fp32, Tf32, Bf16 };
 /// deterministic, both time cuDNN's engines for such work.
 enum class GpuPath { Plain, Eager, Graphs };
 
-/// The CPU takes Fp32 only, and ignores the rest: it always repeats its bits and fuses.
+/// A CPU takes Fp32 and, with AVX512_BF16, Bf16 for its products alone. It ignores the rest: it repeats and fuses.
 struct ComputeOptions {
   Precision precision = Precision::Fp32;
   bool deterministic = true;  ///< Only cuDNN engines that repeat bit for bit.
