@@ -2,6 +2,7 @@
 
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/graph/reshaping.h>
 #include <dyseg/framework/graph/trace.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/replay/recording.h>
@@ -27,10 +28,6 @@ void transpose(DType dtype, const void* source, void* destination, int64_t batch
   dispatch(dtype, [&]<class T>(T) {
     transpose(static_cast<const T*>(source), static_cast<T*>(destination), batch, rows, columns);
   });
-}
-
-bool stored_in_logical_order(const Shape& shape) {
-  return shape.rank() != 4 || shape[1] == 1 || shape[2] * shape[3] == 1;
 }
 
 Tensor outside_graph(Tensor copy, const Tensor& original) {

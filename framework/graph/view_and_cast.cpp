@@ -1,4 +1,5 @@
 // The two calls of tensor.h that are ops. Most of their callers need no gradient, and are spared the recording.
+#include <dyseg/framework/graph/reshaping.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/op_description.h>
 #include <dyseg/framework/support/thread_modes.h>
@@ -9,12 +10,6 @@ namespace {
 bool is_watched(const Tensor& x) { return modes().tracer != nullptr || (x.requires_grad() && !NoGrad::active()); }
 bool is_real(DType dtype) { return dtype == DType::Float32 || dtype == DType::BFloat16; }
 DType type_of(const Attributes& attributes) { return static_cast<DType>(attributes.integer("to")); }
-
-Attributes extents_of(const Shape& shape) {
-  Attributes attributes;
-  for (const int64_t extent : shape) attributes.emplace_back("extent", extent);
-  return attributes;
-}
 
 std::string view_form(const OpCall& call, OnnxWriter& out) {
   using Axes = std::vector<int64_t>;

@@ -64,10 +64,7 @@ Reach adaptive_reach(const OpCall& call) {
 /// The [bins, length] matrix that averages the input's `axis` over each bin. ONNX's own pooling needs bins of one size.
 /// Position k is in bin j if j length < (k + 1) bins and k bins < (j + 1) length.
 std::string bin_means(OnnxWriter& out, int64_t axis, const char* bins) {
-  const auto scalar = [&](int64_t value) { return out.constant(from_vector({}, Integers{value})); };
-  const auto up_to = [&](const std::string& end) {
-    return out.node("Range", {scalar(0), out.node("Squeeze", {end}), scalar(1)});
-  };
+  const auto up_to = [&](const std::string& end) { return range_form(out, out.node("Squeeze", {end})); };
   const std::string length = out.extents(out.inputs[0], {axis});
   const std::string count = out.sizes(bins);
   const std::string bin_start = out.node("Mul", {out.node("Unsqueeze", {up_to(count), out.integers({1})}), length});

@@ -92,12 +92,10 @@ std::string fixed_nearest_form(const OpCall& call, OnnxWriter& out) {
 /// In integers: ONNX's Resize computes positions in floats, and so may take the pixel before.
 std::string nearest_form(const OpCall& call, OnnxWriter& out) {
   if (out.has_fixed_size) return fixed_nearest_form(call, out);
-  const auto scalar = [&](int64_t value) { return out.constant(from_vector({}, Integers{value})); };
   std::string x = out.inputs[0];
   for (const int64_t axis : {2, 3}) {
     const std::string count = out.node("Squeeze", {out.sizes(axis == 2 ? "height" : "width")});
-    const std::string scaled =
-        out.node("Mul", {out.node("Range", {scalar(0), count, scalar(1)}), out.extents(x, {axis})});
+    const std::string scaled = out.node("Mul", {range_form(out, count), out.extents(x, {axis})});
     x = out.node("Gather", {x, out.node("Div", {scaled, count})}, {{"axis", axis}});
   }
   return x;

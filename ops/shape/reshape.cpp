@@ -1,6 +1,7 @@
 // Ops that give the same elements other axes.
 #include <algorithm>
 
+#include <dyseg/framework/graph/reshaping.h>
 #include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
@@ -9,24 +10,16 @@
 namespace dyseg {
 namespace {
 
-bool is_row_major(const Shape& shape) { return shape.rank() < 4 || shape[1] == 1 || shape[2] * shape[3] == 1; }
-
 Tensor reshaped(const Tensor& x, const Shape& shape) {
   Tensor flat = x.detach();
-  if (!is_row_major(x.shape())) {
+  if (!stored_in_logical_order(x.shape())) {
     flat = empty({x.count()}, x.device(), x.dtype());
     copy_block(x.shape(), Strided::within(x), Strided::row_major(flat, x.shape()));
   }
-  if (is_row_major(shape)) return flat.view(shape);
+  if (stored_in_logical_order(shape)) return flat.view(shape);
   Tensor y = empty(shape, x.device(), x.dtype());
   copy_block(shape, Strided::row_major(flat, shape), Strided::within(y));
   return y;
-}
-
-Attributes extents_of(const Shape& shape) {
-  Attributes attributes;
-  for (const int64_t extent : shape) attributes.emplace_back("extent", extent);
-  return attributes;
 }
 
 /// Local only if it moves channels between the first two axes.

@@ -40,6 +40,11 @@ Array exactly(std::string_view op, const Arrays& inputs, const Attributes& attri
   return described_op(op).reference(inputs, attributes);
 }
 
+std::string range_form(OnnxWriter& writer, const std::string& end) {
+  const auto scalar = [&](int64_t value) { return writer.constant(from_vector({}, Integers{value})); };
+  return writer.node("Range", {scalar(0), end, scalar(1)});
+}
+
 Reach broadcast_reach(const OpCall& call) {
   const auto spans_plane = [](const Shape& input) { return input.rank() < 4 && input.count() > 1; };
   return std::ranges::any_of(call.inputs, spans_plane) ? Reach() : Reach::of_pixel(call);

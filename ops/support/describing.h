@@ -26,6 +26,9 @@ OpCase::Input labels_for(const Shape& x);
 /// Another op's reference.
 Array exactly(std::string_view op, const Arrays& inputs, const Attributes& attributes = {});
 
+/// The integers from 0 to below `end`, an int64 scalar.
+std::string range_form(OnnxWriter& writer, const std::string& end);
+
 /// As Reach::of_pixel(), for ops whose inputs of fewer axes broadcast against the rows and columns.
 Reach broadcast_reach(const OpCall& call);
 /// Of an op that mixes positions along its attribute "axis" only.
