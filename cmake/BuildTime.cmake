@@ -7,11 +7,7 @@ foreach(target IN ITEMS dyseg_engine dyseg_commands dyseg_onnx dyseg_fetch)
   endif()
 endforeach()
 
-# Not with the tests: there a missing include should show, and clang-tidy cannot read GCC's precompiled headers.
-if(DYSEG_TESTS)
-  return()
-endif()
-
+# clang-tidy reads the sources without these, so a missing include still shows.
 set(everywhere <algorithm> <array> <cmath> <functional> <map> <memory> <mutex> <optional> <set> <span> <string> <vector>
   <fmt/core.h>)
 set(with_files ${everywhere} <chrono> <filesystem> <fstream> <thread>)
@@ -21,8 +17,10 @@ function(dyseg_precompile target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>)  # For ccache.
 endfunction()
 
-dyseg_precompile(dyseg_framework ${with_files})
-dyseg_precompile(dyseg_ops ${everywhere})
+if(NOT DYSEG_STAND_INS)  # Their own header has to come first.
+  dyseg_precompile(dyseg_framework ${with_files})
+  dyseg_precompile(dyseg_ops ${everywhere})
+endif()
 dyseg_precompile(dyseg_data ${with_files} <opencv2/core.hpp> <opencv2/imgproc.hpp>)
 dyseg_precompile(dyseg_engine ${with_files} <opencv2/core.hpp>)
 dyseg_precompile(dyseg_commands ${with_files} <opencv2/core.hpp>)

@@ -14,7 +14,7 @@ install(TARGETS dyseg dyseg_headers dyseg_kernels EXPORT dyseg)
 install(TARGETS dyseg_program ${parts} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY configs examples DESTINATION ${CMAKE_INSTALL_DATADIR}/dyseg)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
-install(FILES README.md LICENSE TYPE DOC)
+install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/dyseg)
 write_basic_package_version_file(dysegConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -67,7 +67,7 @@ void train(const JobOptions& job, const TrainOptions& options) {
   if (options.use_ema) overrides.push_back({"use_ema=true", "--use_ema"});
   Job running(job, overrides);
   const Config& config = running.config();
-  const Device device = running.start_device();
+  const Device device = running.start_device_for_config();
   run_training(config, options, {device, running.workers(), job.spill_dir});
 }
 

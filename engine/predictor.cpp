@@ -101,15 +101,18 @@ class ConfiguredAs {
 };
 
 /// The device's own, but in the wanted precision and, unless the program has chosen a path, on the tuned one.
-ComputeOptions compute_options(Device device, const std::string& precision) {
+ComputeOptions compute_options(const Model& model, const std::string& precision) {
+  const Device device = model.device;
   ComputeOptions options = options_of(device);
   if (!precision.empty()) options.precision = parse_precision(precision);
   const ConfiguredAs checked(device, options);
   options = options_of(device);  // A GPU may lack the precision.
-  ComputeOptions tuned = options;
-  tuned.path = GpuPath::Graphs;
-  return device != Device::cpu() && options.path == GpuPath::Plain && passes_path_check(device, tuned) ? tuned
-                                                                                                       : options;
+  if (device == Device::cpu()) return options;
+  const bool is_chosen = options.path != GpuPath::Plain;
+  if (!is_chosen) options.path = GpuPath::Graphs;
+  options = allowed_by({model.card.model}, options);
+  if (!is_chosen && !passes_path_check(device, options, model.card.model)) options.path = GpuPath::Plain;
+  return options;
 }
 
 }  // namespace
@@ -118,8 +121,8 @@ struct Predictor::State {
   State(const std::string& file, Device device, const PredictorOptions& given)
       : callbacks{.on_progress = given.on_progress, .is_cancelled = given.is_cancelled},
         takes_rgb(given.takes_rgb),
-        compute(compute_options(device, given.precision)),
         model(load_model(file, nullptr, device)),
+        compute(compute_options(model, given.precision)),
         options(model.card.test_config),
         segmenter(model, options) {}
 
@@ -152,8 +155,8 @@ struct Predictor::State {
 
   JobOptions callbacks;
   bool takes_rgb;
-  ComputeOptions compute;
   Model model;
+  ComputeOptions compute;
   InferenceOptions options;
   Segmenter segmenter;
 };

@@ -53,7 +53,7 @@ void visit_on_host(Grid grid, const Kernel& kernel) {
 template <class Kernel>
 void visit_off_host(Device device, Grid grid, const Kernel& kernel) {
   if (grid.rows == 0 || grid.columns == 0) return;  // CUDA rejects an empty grid.
-  note_launch(typeid(Kernel));
+  note_launch(typeid(Kernel), lanes_of<Kernel>());
   if (device.kind == Device::Kind::Cuda) visit_on_cuda(device, grid, kernel);
 }
 
@@ -62,23 +62,24 @@ void launch_off_host(Device device, Grid grid, const Kernel& kernel) {
   visit_off_host(device, grid, Narrow<Kernel>{kernel});
 }
 
-/// Calls finish(column, Sums) after at most two launches. Without atomics, they repeat bit for bit.
+/// Calls finish(column, Sums) after at most two launches. Without atomics, they repeat bit for bit. A row of
+/// the grid may be `joined` rows of the result's columns.
 template <class Kernel, class Finish>
-void sum_in_blocks(Device device, Grid grid, const Kernel& kernel, const Finish& finish) {
+void sum_in_blocks(Device device, Grid grid, const Kernel& kernel, const Finish& finish, int64_t joined = 1) {
   if (grid.columns == 0) return;
   constexpr int kTerms = kTermsOf<Kernel>;
   constexpr int64_t kBlocksOnMeta = 1024;  // About what a large GPU runs at a time.
   const bool runs = device.kind == Device::Kind::Cuda;
   const Geometry geometry =
       sum_geometry(grid, Kernel::kWidth, runs ? resident_sum_blocks<Kernel, Finish>(device) : kBlocksOnMeta);
-  const Grid blocks{geometry.blocks.rows, grid.columns};
-  const Tensor partial = blocks.rows == 1 ? Tensor() : empty({blocks.rows, kTerms, grid.columns}, device);
+  const Grid blocks{geometry.blocks.rows * joined, grid.columns / joined};
+  const Tensor partial = blocks.rows == 1 ? Tensor() : empty({blocks.rows, kTerms, blocks.columns}, device);
   float* const unfinished = partial.defined() ? partial.mutable_data() : nullptr;
-  note_launch(typeid(Kernel));
+  note_launch(typeid(Kernel), lanes_of<Kernel>());
   if (runs) sum_on_cuda(device, geometry, grid, kernel, unfinished, finish);
   if (!partial.defined()) return;
-  const NarrowTerms<PartialSums<kTerms>> second{{partial.data(), grid.columns}};
-  note_launch(typeid(second));
+  const NarrowTerms<PartialSums<kTerms>> second{{partial.data(), blocks.columns, static_cast<uint32_t>(joined)}};
+  note_launch(typeid(second), 1);
   if (runs) sum_on_cuda(device, partial_sum_geometry(blocks), blocks, second, static_cast<float*>(nullptr), finish);
 }
 
@@ -126,6 +127,17 @@ void for_each(Device device, int64_t count, const Kernel& kernel) {
     for (int64_t i = begin * kBlock; i < last; ++i) local(i);
   });
 }
+
+namespace detail {
+
+/// Calls kernel.at<W>(i) for runs of W elements that cover `count`. On a GPU's tuned path, W is Widest.
+template <int Widest, class Kernel>
+void for_each_run(Device device, int64_t count, const Kernel& kernel) {
+  if (!takes_tuned_path(device)) return for_each(device, count, Singly<Kernel>{kernel});
+  visit_off_host(device, {(count + Widest - 1) / Widest, 1}, Runs<Widest, Kernel>{kernel, count});
+}
+
+}  // namespace detail
 
 /// Calls kernel(row, columns) for Ranges of columns that cover the grid: whole rows on the CPU, single columns on a
 /// GPU. It is for kernels with loops of their own, inside which the loop over the columns then vectorises.

@@ -42,13 +42,105 @@ void parallel_for(int64_t count, int64_t cost, const std::function<void(int64_t,
 
 namespace detail {
 
+/// The elements of one access. A kernel takes that of the narrowest type that it moves in bulk.
+template <class T>
+constexpr int widest() {
+  return detail::kWidestAccess / sizeof(T);
+}
+
+/// A tensor of either real type, or none. The branch costs a GPU nothing, and spares a copy of the kernel for each
+/// type.
+class RealsIn {
+ public:
+  explicit RealsIn(const Tensor& tensor)
+      : rounded_(tensor.defined() && tensor.dtype() == DType::BFloat16 ? tensor.data<BFloat16>() : nullptr),
+        exact_(tensor.defined() && rounded_ == nullptr ? tensor.data() : nullptr) {}
+
+  /// All `otherwise` if there is no tensor.
+  template <int W>
+  DYSEG_HD Packet<W> at(int64_t i, float otherwise = 0) const {
+    if (rounded_ != nullptr) return load<W>(rounded_ + i);
+    return exact_ != nullptr ? load<W>(exact_ + i) : by_lane<W>([&](int /*lane*/) { return otherwise; });
+  }
+
+ private:
+  const BFloat16* rounded_;
+  const float* exact_;
+};
+
+class RealsOut {
+ public:
+  explicit RealsOut(const Tensor& tensor)
+      : rounded_(tensor.dtype() == DType::BFloat16 ? tensor.mutable_data<BFloat16>() : nullptr),
+        exact_(rounded_ == nullptr ? tensor.mutable_data() : nullptr) {}
+
+  template <int W>
+  DYSEG_HD void put(int64_t i, const Packet<W>& packet) const {
+    if (rounded_ != nullptr) return store(rounded_ + i, packet);
+    store(exact_ + i, packet);
+  }
+  template <int W, class Element>
+  DYSEG_HD void fill(int64_t i, const Element& element) const {
+    put(i, by_lane<W>(element));
+  }
+
+ private:
+  BFloat16* rounded_;
+  float* exact_;
+};
+
+/// A tensor of any one type, which is read and written as it is.
+template <class T>
+struct ElementsIn {
+  explicit ElementsIn(const Tensor& tensor) : values(tensor.data<T>()) {}
+  template <int W>
+  DYSEG_HD InMemory<T, W> at(int64_t i) const {
+    if constexpr (W == 1) {
+      return {{values[i]}};
+    } else {
+      return *reinterpret_cast<const InMemory<T, W>*>(values + i);
+    }
+  }
+
+  const T* values;
+};
+
+template <class T>
+struct ElementsOut {
+  explicit ElementsOut(const Tensor& tensor) : values(tensor.mutable_data<T>()) {}
+  /// Writes element(0), element(1), ... from i on.
+  template <int W, class Element>
+  DYSEG_HD void fill(int64_t i, const Element& element) const {
+    if constexpr (W == 1) {
+      values[i] = element(0);
+    } else {
+      InMemory<T, W> run;
+      DYSEG_UNROLLED
+      for (int lane = 0; lane < W; ++lane) run[lane] = element(lane);
+      *reinterpret_cast<InMemory<T, W>*>(values + i) = run;
+    }
+  }
+
+  T* values;
+};
+
+/// How many elements of a tensor a kernel moves at once.
+template <class Kernel>
+constexpr int lanes_of() {
+  if constexpr (requires { Kernel::kLanes; }) {
+    return Kernel::kLanes;
+  } else {
+    return 1;
+  }
+}
+
 /// For `dyseg bench`, which counts launches.
-void note_launch(const std::type_info& kernel);
+void note_launch(const std::type_info& kernel, int lanes);
 /// Of a GPU, or of meta in the place of one.
 bool takes_tuned_path(Device device);
 int64_t multiprocessor_count(Device device);
 
-constexpr int kBlockThreads = 256;
+constexpr int kWarp = 32, kBlockThreads = 256;
 
 /// The blocks of a launch, and the threads of each.
 struct Geometry {
@@ -59,12 +151,13 @@ struct Geometry {
 Geometry visit_geometry(Grid grid, int width, int64_t resident_blocks);
 Geometry sum_geometry(Grid grid, int width, int64_t resident_blocks);
 Geometry partial_sum_geometry(Grid partial);
+Geometry row_geometry(Grid grid, int width, int64_t resident_blocks);
 
 // What a GPU launches has a kWidth, and columns(c), which gives the function of a row for that many columns from c on.
 
 template <class Kernel>
 struct Narrow {
-  static constexpr int kWidth = 1;
+  static constexpr int kWidth = 1, kLanes = lanes_of<Kernel>();
   Kernel kernel;
   DYSEG_HD auto columns(int64_t c) const {
     return [this, c](int64_t row) { kernel(row, c); };
@@ -73,7 +166,7 @@ struct Narrow {
 
 template <class Kernel>
 struct NarrowTerms {
-  static constexpr int kWidth = 1;
+  static constexpr int kWidth = 1, kLanes = lanes_of<Kernel>();
   static constexpr int kTerms = decltype(std::declval<const Kernel&>()(0, 0))::kCount;
   Kernel kernel;
   DYSEG_HD auto columns(int64_t c) const {
@@ -101,14 +194,17 @@ struct StoreSums {
   }
 };
 
+/// Each block has left `joined` sums for each column, side by side.
 template <int N>
 struct PartialSums {
   const float* partial;
   int64_t columns;
-  DYSEG_HD Sums<N> operator()(int64_t block, int64_t c) const {
+  uint32_t joined;
+  DYSEG_HD Sums<N> operator()(int64_t row, int64_t c) const {
+    const int64_t block = static_cast<uint32_t>(row) / joined;
     Sums<N> sums;
     DYSEG_UNROLLED
-    for (int k = 0; k < N; ++k) sums.value[k] = partial[(block * N + k) * columns + c];
+    for (int k = 0; k < N; ++k) sums.value[k] = partial[(row + (block * (N - 1) + k) * joined) * columns + c];
     return sums;
   }
 };
@@ -122,8 +218,30 @@ struct RowsOnly {
   DYSEG_HD void operator()(int64_t row, int64_t /*column*/) const { kernel(row); }
 };
 
+/// A row of the grid is a run of W elements. The last may be cut short.
+template <int W, class Kernel>
+struct Runs {
+  static constexpr int kWidth = 1, kLanes = W;
+  Kernel kernel;
+  int64_t count;
+  DYSEG_HD auto columns(int64_t /*c*/) const {
+    return [this](int64_t run) {
+      if ((run + 1) * W <= count) return kernel.template at<W>(run * W);
+      DYSEG_ROLLED
+      for (int64_t i = run * W; i < count; ++i) kernel.template at<1>(i);
+    };
+  }
+};
+
+template <class Kernel>
+struct Singly {
+  Kernel kernel;
+  DYSEG_HD void operator()(int64_t i) const { kernel.template at<1>(i); }
+};
+
 template <class Kernel>
 struct OneColumn {
+  static constexpr int kLanes = lanes_of<Kernel>();
   Kernel kernel;
   DYSEG_HD void operator()(int64_t row, int64_t column) const { kernel(row, Range{column, column + 1}); }
 };

@@ -7,9 +7,11 @@
 // A packet stays in registers only if each of its indices is a constant.
 #ifdef __CUDA_ARCH__
 #define DYSEG_UNROLLED _Pragma("unroll")
+#define DYSEG_ROLLED _Pragma("unroll 1")
 #define DYSEG_MAY_ALIAS
 #else
 #define DYSEG_UNROLLED
+#define DYSEG_ROLLED
 #define DYSEG_MAY_ALIAS [[gnu::may_alias]]
 #endif
 
@@ -45,6 +47,9 @@ constexpr int kWidestOnGpu = kWidestAccess / sizeof(BFloat16);
 
 template <class T, int W>
 struct alignas(W * sizeof(T) < kWidestAccess ? W * sizeof(T) : kWidestAccess) DYSEG_MAY_ALIAS InMemory {
+  DYSEG_HD T& operator[](int lane) { return lanes[lane]; }
+  DYSEG_HD T operator[](int lane) const { return lanes[lane]; }
+
   T lanes[W];
 };
 

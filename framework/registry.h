@@ -15,6 +15,7 @@ struct Component {
   std::string kind, name, summary;
   std::vector<Option> options;
   std::function<std::shared_ptr<void>(const Options&)> make;
+  bool runs_tuned = false;  ///< See Register.
 
   bool declares(std::string_view option) const;
 };
@@ -29,16 +30,30 @@ namespace detail {
 /// Until it is called with null, a name that is taken is noted in `clashes`: no exception can leave a library's
 /// initialisers.
 void collect_name_clashes(std::vector<std::string>* clashes);
+
+template <class Type>
+constexpr bool declares_tuned() {
+  if constexpr (requires { Type::kRunsTuned; }) {
+    return Type::kRunsTuned;
+  } else {
+    return false;
+  }
+}
 }  // namespace detail
 
 /// Registers `Type`, constructed from its Options, while the library loads.
+///
+/// A model, backbone or loss declares `static constexpr bool kRunsTuned = true;` if its code takes bfloat16 from
+/// convolutions, and does the same on the host in each step, so that a CUDA graph can replay it. On a GPU, a job with
+/// one that does not runs in tf32 at most, and without graphs.
 template <class Base, class Type>
 struct Register {
   template <class... Extra>
   Register(const char* name, const char* summary, std::vector<Option> options, Extra... extra) {
-    register_component({Base::kKind, name, summary, std::move(options), [=](const Options& given) {
-                          return std::shared_ptr<Base>(std::make_shared<Type>(given, extra...));
-                        }});
+    register_component(
+        {Base::kKind, name, summary, std::move(options),
+         [=](const Options& given) { return std::shared_ptr<Base>(std::make_shared<Type>(given, extra...)); },
+         detail::declares_tuned<Type>()});
   }
 };
 

@@ -6,20 +6,28 @@
 namespace dyseg {
 namespace {
 
+using detail::ElementsIn;
+using detail::ElementsOut;
+
 template <class T>
 struct Fill {
-  T* out;
+  ElementsOut<T> out;
   T value;
-  DYSEG_HD void operator()(int64_t i) const { out[i] = value; }
+  template <int W>
+  DYSEG_HD void at(int64_t i) const {
+    out.template fill<W>(i, [&](int /*lane*/) { return value; });
+  }
 };
 
 template <class From, class To>
 struct Convert {
-  const From* in;
-  To* out;
-  DYSEG_HD void operator()(int64_t i) const {
+  ElementsIn<From> in;
+  ElementsOut<To> out;
+  template <int W>
+  DYSEG_HD void at(int64_t i) const {
     using Between = std::conditional_t<std::is_integral_v<From> && std::is_integral_v<To>, To, float>;
-    out[i] = static_cast<To>(static_cast<Between>(in[i]));
+    const auto values = in.template at<W>(i);
+    out.template fill<W>(i, [&](int lane) { return static_cast<To>(static_cast<Between>(values[lane])); });
   }
 };
 
@@ -48,10 +56,11 @@ struct AddInto {
 template <class From, class To>
 void convert_into(const Tensor& x, const Tensor& y) {
   if constexpr (std::is_integral_v<From> || std::is_integral_v<To>) {
-    for_each(x.device(), x.count(), Convert<From, To>{x.data<From>(), y.mutable_data<To>()});
+    for_each_run<std::min(widest<From>(), widest<To>())>(x.device(), x.count(),
+                                                         Convert<From, To>{ElementsIn<From>(x), ElementsOut<To>(y)});
   } else if constexpr (!std::is_same_v<From, To>) {
-    for_each_packet<widest<BFloat16>()>(x.device(), x.count(),
-                                        ConvertReals<From, To>{x.data<From>(), y.mutable_data<To>()});
+    for_each_run<widest<BFloat16>()>(x.device(), x.count(),
+                                     ConvertReals<From, To>{x.data<From>(), y.mutable_data<To>()});
   }
 }
 
@@ -60,7 +69,7 @@ void convert_into(const Tensor& x, const Tensor& y) {
 Tensor full(const Shape& shape, float value, Device device, DType dtype) {
   Tensor result = empty(shape, device, dtype);
   dispatch(dtype, [&]<class T>(T) {
-    for_each(device, result.count(), Fill<T>{result.mutable_data<T>(), static_cast<T>(value)});
+    for_each_run<widest<T>()>(device, result.count(), Fill<T>{ElementsOut<T>(result), static_cast<T>(value)});
   });
   tracing::note_filled(result, value);
   return result;
@@ -76,8 +85,8 @@ void accumulate(const Tensor& total, const Tensor& addend) {
   DYSEG_CHECK(total.shape() == addend.shape() && total.device() == addend.device(), "cannot add {} on {} to {} on {}",
               addend.shape(), addend.device().name(), total.shape(), total.device().name());
   dispatch_real(total.dtype(), [&]<class T>(T) {
-    for_each_packet<widest<T>()>(total.device(), total.count(),
-                                 AddInto<T>{total.data<T>(), addend.data<T>(), total.mutable_data<T>()});
+    for_each_run<widest<T>()>(total.device(), total.count(),
+                              AddInto<T>{total.data<T>(), addend.data<T>(), total.mutable_data<T>()});
   });
 }
 

@@ -18,7 +18,7 @@ Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options)
   if (options.bias) bias_ = add_parameter("bias", {out}, {0});
 }
 
-Tensor Conv2d::convolve(const Tensor& x) const {
+Tensor Conv2d::operator()(const Tensor& x) const {
   const auto scope = enter();
   return conv2d(x, weight_, bias_, options_);
 }
@@ -38,9 +38,17 @@ void BatchNorm2d::set_frozen(bool frozen) {
 }
 
 Tensor Dropout::operator()(const Tensor& x) const {
-  if (!training() || probability_ == 0) return x;
+  if (!drops()) return x;
   const auto scope = enter();
-  return keeping_type::dropout(to_float32(x), probability_);
+  return unit_ == Unit::Element ? dropout(x, probability_) : x * factors(x, x.dtype());
+}
+
+Tensor Dropout::factors(const Tensor& x, DType dtype) const {
+  if (!drops()) return {};
+  const auto scope = enter();
+  const Shape units =
+      unit_ == Unit::Element ? x.shape() : Shape{x.size(0), unit_ == Unit::Channel ? x.size(1) : 1, 1, 1};
+  return dropout(full(units, 1, x.device(), dtype), probability_);
 }
 
 ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation, const ConvBnNames& names)
@@ -51,7 +59,7 @@ ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation
 Tensor ConvBn::operator()(const Tensor& x, const Tensor& shortcut) const {
   const auto scope = enter();
   const NormTail tail{shortcut, activation_ == Activation::Relu};
-  if (norm_.options().use_batch_statistics) return norm_(conv_.convolve(x), tail);
+  if (norm_.options().use_batch_statistics) return norm_(conv_(x), tail);
   return conv2d_and_norm(x, conv_.weight_, conv_.bias_, conv_.options_, norm_.tensors_, norm_.options().epsilon, tail);
 }
 

@@ -23,10 +23,12 @@ struct Conv2dOptions {
 class Conv2d : public Module {
  public:
   Conv2d(int64_t in, int64_t out, const Conv2dOptions& options);
-  /// Float32 in every precision.
-  Tensor operator()(const Tensor& x) const { return to_float32(convolve(x)); }
-  /// Bfloat16 under Precision::Bf16.
-  Tensor convolve(const Tensor& x) const;
+  Tensor operator()(const Tensor& x) const;
+
+  /// For ops that do a convolution's work and more.
+  const Tensor& weight() const { return weight_; }
+  const Tensor& bias() const { return bias_; }
+  const ConvOptions& options() const { return options_; }
 
  private:
   friend class ConvBn;
@@ -54,11 +56,19 @@ class BatchNorm2d : public Module {
 
 class Dropout : public Module {
  public:
-  explicit Dropout(float probability) : probability_(probability) {}
+  /// What is dropped as one. The last two are for feature maps.
+  enum class Unit { Element, Channel, Sample };
+
+  explicit Dropout(float probability, Unit unit = Unit::Element) : probability_(probability), unit_(unit) {}
   Tensor operator()(const Tensor& x) const;
+  /// What operator() would multiply x by, as `dtype`. Undefined if nothing is dropped.
+  Tensor factors(const Tensor& x, DType dtype) const;
 
  private:
+  bool drops() const { return training() && probability_ > 0; }
+
   float probability_;
+  Unit unit_;
 };
 
 enum class Activation { None, Relu };

@@ -10,7 +10,8 @@ struct Logits {
   Tensor image;  ///< Gives the full size.
   bool align_corners = false;
 
-  Tensor full_size() const { return resize_like(coarse, image, align_corners); }
+  /// Float32, as a loss needs it.
+  Tensor full_size() const { return resize_like(to_float32(coarse), image, align_corners); }
 };
 
 /// As on logits.full_size(), which is never stored.

@@ -19,6 +19,8 @@ std::shared_ptr<Loss> build_loss(const Value& config, int64_t num_classes, int64
 
 class MixedLoss : public Loss {
  public:
+  static constexpr bool kRunsTuned = true;
+
   explicit MixedLoss(const Options& options) : coefficients_(options.numbers("coef")) {
     for (const Value& config : options["losses"].as_list())
       losses_.push_back(build_loss(config, options.integer("num_classes"), options.integer("ignore_index")));

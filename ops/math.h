@@ -1,4 +1,4 @@
-// Functions of numbers, beyond those of ops.h. All have gradients, and give float32 or bfloat16 as they get it.
+// Functions of numbers, beyond those of ops.h. All have gradients.
 #pragma once
 
 #include <dyseg/ops/ops.h>

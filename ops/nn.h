@@ -5,15 +5,13 @@
 
 namespace dyseg {
 
-// As conv2d(), these two give bfloat16 under Precision::Bf16.
-
 /// Over the channels. weight is [K, C]; bias is [K] or undefined.
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias);
 /// weight is [C, K / groups, R, S]. `output_padding`, which is below the stride, adds rows and columns at the end.
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options = {},
                         Size2 output_padding = 0);
 
-// These give the type that they get. scale and bias are [C].
+// In these two, scale and bias are [C].
 
 /// Over the channels of each pixel or token.
 Tensor layer_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, float epsilon = 1e-5F);

@@ -1,6 +1,9 @@
-// The common ops; math.h, shapes.h and nn.h have more. Images and feature maps are float32 [N, C, H, W]; labels are
-// int32 [N, H, W]. Under Precision::Bf16 a convolution gives bfloat16. Batch norm, ReLU and max pooling keep that; the
-// rest give float32.
+// The common ops; math.h, shapes.h and nn.h have more. Images and feature maps are [N, C, H, W]; labels are int32
+// [N, H, W].
+//
+// One rule gives every result's type. Convolutions and linear layers give the job's precision: bfloat16 on a GPU under
+// Precision::Bf16, and else float32. Losses, sums and means give float32. Any other op gives the type that it gets,
+// which is float32 if it gets both. Weights are float32, and do not count.
 #pragma once
 
 #include <vector>
@@ -53,6 +56,8 @@ Tensor sigmoid(const Tensor& x);
 Tensor softplus(const Tensor& x);
 Tensor softmax(const Tensor& x, int axis = 1);
 /// Zeroes each element with the given probability and scales the others up. In a model, use the Dropout layer.
+/// Without `randomness`, it takes next_layer_randomness(), anew for each launch of a graph.
+Tensor dropout(const Tensor& x, float probability);
 Tensor dropout(const Tensor& x, float probability, LayerRandomness randomness);
 
 struct PoolOptions {
@@ -96,7 +101,7 @@ inline Tensor operator-(float number, const Tensor& x) { return affine(x, -1, nu
 inline Tensor operator*(const Tensor& x, float number) { return affine(x, number, 0); }
 inline Tensor operator*(float number, const Tensor& x) { return affine(x, number, 0); }
 inline Tensor operator/(const Tensor& x, float number) { return affine(x, 1 / number, 0); }
-inline Tensor operator/(float number, const Tensor& x) { return full({}, number, x.device()) / x; }
+inline Tensor operator/(float number, const Tensor& x) { return convert(full({}, number, x.device()) / x, x.dtype()); }
 inline Tensor operator-(const Tensor& x) { return affine(x, -1, 0); }
 
 /// Over all elements; the result has no axes.

@@ -25,6 +25,7 @@ function(dyseg_add_test name label)
   add_executable(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE dyseg_test_support)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  dyseg_precompile(${name}_test ${with_files} <gmock/gmock.h> <gtest/gtest.h>)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${label} TIMEOUT 600 ${test_properties})
 endfunction()
 
@@ -40,9 +41,10 @@ dyseg_add_test(data core
   data/transforms/transform_test.cpp)
 dyseg_add_test(models job models/segmenters/pspnet_test.cpp models/segmenters/zoo_test.cpp)
 dyseg_add_test(engine core
-  engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/method_test.cpp engine/train/recipe_test.cpp
+  engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/recipe_test.cpp
   engine/cpu_bfloat16_test.cpp engine/jobs_test.cpp engine/jobs/preparing_test.cpp
-  engine/predictor_test.cpp engine/weights/pretrained_test.cpp engine/infer/tiling_test.cpp support/web_server.cpp)
+  engine/predictor_test.cpp engine/weights/pretrained_test.cpp support/web_server.cpp)
+dyseg_add_test(networks networks engine/infer/tiling_test.cpp engine/train/method_test.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
 add_dependencies(engine_test dyseg_parts)
 
@@ -52,7 +54,7 @@ target_compile_definitions(dyseg_program_support
   PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
-  tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
+  tools/budget_test.cpp tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
   tools/memory_property_test.cpp tools/memory_test.cpp tools/plugin_test.cpp tools/promises_test.cpp
   tools/models_test.cpp tools/multilabel_test.cpp tools/rasters_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp)
 target_link_libraries(program_test PRIVATE dyseg_program_support)
@@ -65,7 +67,7 @@ add_library(example_programs OBJECT ${examples}/train_job.cpp ${examples}/custom
 target_link_libraries(example_programs PRIVATE dyseg::predictor)
 add_dependencies(program_test small_unet smooth_abs)
 set_source_files_properties(tools/memory_test.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_UNET="$<TARGET_FILE:small_unet>")
-set_source_files_properties(tools/plugin_test.cpp framework/cuda/replay_test.cpp
+set_source_files_properties(tools/plugin_test.cpp framework/cuda/model_test.cpp
   PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
 if(TARGET dyseg_onnx)
   target_sources(engine_test PRIVATE engine/onnx/export_test.cpp)
@@ -99,7 +101,7 @@ if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
   set(test_properties ENVIRONMENT STAND_IN_GPUS=1)
   dyseg_add_test(stand_in cuda-host
     framework/cuda/attention_test.cpp framework/cuda/backend_test.cpp framework/cuda/capture_test.cpp framework/cuda/job_test.cpp framework/cuda/kernel_test.cpp framework/cuda/machine_test.cpp
-    framework/cuda/replay_test.cpp framework/cuda/step_test.cpp)
+    framework/cuda/model_test.cpp framework/cuda/replay_test.cpp framework/cuda/step_test.cpp)
   target_link_libraries(stand_in_test PRIVATE dyseg_program_support stand_in_runtime)
   add_dependencies(stand_in_test smooth_abs)
   add_dependencies(sanitized_tests stand_in_test)

@@ -16,7 +16,7 @@ std::vector<Box> tiles_of(const Box& whole, Size2 most) {
 }
 
 Tensor cut(const Tensor& x, const Box& held, const Box& wanted) {
-  return held == wanted ? x : keeping_type::crop(x, wanted.relative_to(held).corner(), wanted.size());
+  return held == wanted ? x : crop(x, wanted.relative_to(held).corner(), wanted.size());
 }
 
 Field resized(const Field& field, Size2 size, bool align_corners) {

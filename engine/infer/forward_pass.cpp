@@ -18,6 +18,7 @@ void ForwardPass::rest() {
 void ForwardPass::free_kept() {
   replay_.release();
   folded_ = {};
+  if (pass_) pass_->keep_fixed_results(false);
   runs_ = 0;
 }
 
@@ -33,6 +34,7 @@ Tensor ForwardPass::run(const Tensor& image, Output output) {
   };
   if (!may_keep_ || options_of(image.device()).path == GpuPath::Plain) free_kept();
   if (++runs_ <= kFirstRuns) return work({image})[0];
+  pass_->keep_fixed_results(true);
   const FoldedWeights::Use kept(folded_);
   return replay_.run({image}, output, work)[0];
 }

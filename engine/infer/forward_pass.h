@@ -7,7 +7,7 @@
 namespace dyseg {
 
 /// Runs a network that is in evaluation mode. On a GPU's tuned path, once images of one size keep coming, it keeps the
-/// folded weights and replays a graph. So call rest() before the network changes.
+/// folded and rounded weights and replays a graph. So call rest() before the network changes.
 class ForwardPass {
  public:
   /// Of one size, which run as they are: timing the engines is not worth it for so few.

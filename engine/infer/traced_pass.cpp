@@ -51,7 +51,7 @@ TracedPass::TracedPass(const Model& model, const Shape& image, bool dry)
   const auto coarse_logits = [&](const Tensor& input) {
     const Logits logits = twin(input).front();
     align_corners = logits.align_corners;
-    return logits.coarse;
+    return to_float32(logits.coarse);
   };
   dry_run_peak(model.device,
                [&] { trace = trace_of(coarse_logits, empty(image, Device::meta()), paired_weights(twin, network)); });
@@ -62,8 +62,16 @@ TracedPass::TracedPass(const Model& model, const Shape& image, bool dry)
 }
 
 Logits TracedPass::operator()(const Tensor& image) const {
-  if (!constants_) return network(image).front();
-  return {trace.run(*constants_, image), image, align_corners};
+  if (shortened_) return {shortened_->run(shortened_->constants_on(device), image), image, align_corners};
+  if (constants_) return {trace.run(*constants_, image), image, align_corners};
+  Logits logits = network(image).front();
+  logits.coarse = to_float32(logits.coarse);
+  return logits;
+}
+
+void TracedPass::keep_fixed_results(bool keeps) {
+  if (!keeps) shortened_.reset();
+  if (keeps && constants_ && !shortened_) shortened_ = trace.with_fixed_steps_done(device);
 }
 
 }  // namespace dyseg

@@ -16,8 +16,10 @@ class TracedPass {
   /// With `dry`, it runs on the meta device, as the model's own device would.
   TracedPass(const Model& model, const Shape& image, bool dry);
 
-  /// The main output: by the trace or, if that cannot stand in, by the network itself.
+  /// The main output: by the trace or, if that cannot stand in, by the network itself. It is float32.
   Logits operator()(const Tensor& image) const;
+  /// Whether to keep what does not depend on the image, such as rounded weights, instead of computing it each time.
+  void keep_fixed_results(bool keeps);
 
   const SegmentationModel& network;
   const SegmentationModel& twin;
@@ -27,6 +29,7 @@ class TracedPass {
 
  private:
   std::optional<Tensors> constants_;
+  std::optional<Trace> shortened_;
 };
 
 }  // namespace dyseg

@@ -123,12 +123,22 @@ void log_table(const char* heading, const std::vector<LayerTime>& rows) {
 void log_work(const WorkCount& work) {
   std::vector<std::pair<std::string, Traffic>> rows(work.kernels.begin(), work.kernels.end());
   std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second.bytes; });
-  std::string table = fmt::format("\n  {:>8}  {:>9}", "launches", "MB");
-  for (const auto& [name, traffic] : rows)
-    table += fmt::format("\n  {:>8}  {:>9.1f}  {}", traffic.launches, 1e-6 * static_cast<double>(traffic.bytes), name);
+  const auto percent = [](size_t part, size_t whole) {
+    return 100 * static_cast<double>(part) / static_cast<double>(std::max<size_t>(whole, 1));
+  };
+  std::string table = fmt::format("\n  {:>8}  {:>9}  {:>4}", "launches", "MB", "wide");
+  for (const auto& [name, traffic] : rows) {
+    table += fmt::format("\n  {:>8}  {:>9.1f}  {:>3.0f}%  {}", traffic.launches,
+                         1e-6 * static_cast<double>(traffic.bytes), percent(traffic.wide_bytes, traffic.bytes), name);
+  }
   log_info("By kernel:{}", table);
+  const Traffic all = work.all_kernels();
   log_info("A repeat has {} launches. {} are convolutions and products, and the others move {:.2f} GB.",
-           work.launches(), work.products, 1e-9 * static_cast<double>(work.all_kernels().bytes));
+           work.launches(), work.products, 1e-9 * static_cast<double>(all.bytes));
+  log_info("{:.1f}% of that moves in 16-byte accesses, and {:.1f}% only changes its type.",
+           percent(all.wide_bytes, all.bytes), percent(work.conversion_bytes(), all.bytes));
+  if (work.attention_passes > 0)
+    log_info("{} of {} passes of attention are fused.", work.fused_attention_passes, work.attention_passes);
 }
 
 }  // namespace
@@ -211,8 +221,16 @@ std::string BenchmarkResult::to_json() const {
   if (work) {
     json["launches"] = work->launches();
     json["kernel_bytes"] = work->all_kernels().bytes;
-    for (const auto& [name, traffic] : work->kernels)
-      json["kernels"].push_back({{"name", name}, {"launches", traffic.launches}, {"bytes", traffic.bytes}});
+    json["wide_bytes"] = work->all_kernels().wide_bytes;
+    json["conversion_bytes"] = work->conversion_bytes();
+    json["attention_passes"] = work->attention_passes;
+    json["fused_attention_passes"] = work->fused_attention_passes;
+    for (const auto& [name, traffic] : work->kernels) {
+      json["kernels"].push_back({{"name", name},
+                                 {"launches", traffic.launches},
+                                 {"bytes", traffic.bytes},
+                                 {"wide_bytes", traffic.wide_bytes}});
+    }
   }
   if (from_host) {
     json["sustained_seconds"] = sustained_seconds;

@@ -81,26 +81,36 @@ Device Job::start_device() {
     configure(device, compute);
   }
   limit_memory(device, {options_.memory_limit, options_.host_memory_limit});
+  device_description_ = description;
+  return device;
+}
+
+Device Job::start_device_for_config(bool allows_meta) {
+  const bool on_meta = allows_meta && options_.device == "meta";
+  const Device device = on_meta ? Device::meta() : start_device();
+  if (on_meta) configure(device, compute_options(device, parse_path(options_.gpu_path)));
+  suit(device, config()["model"], config()["loss"]);
+  return device;
+}
+
+void Job::suit(Device device, const Value& model, const Value& loss) const {
+  const bool on_gpu = device.kind == Device::Kind::Cuda;
+  const ComputeOptions wanted = options_of(device);
+  const ComputeOptions compute = device == Device::cpu() ? wanted : allowed_by({model, loss}, wanted);
+  if (device != Device::cpu()) configure(device, compute);
   if (options_.precision == "fp16")
     log_info("For fp16, dyseg takes bf16 on a GPU, which needs no loss scaling, and fp32 on the CPU.");
-  log_info("Device: {}. Precision: {}.", description, name_of(compute.precision));
-  if (on_gpus > 0 && options_.precision.empty() && compute.precision == Precision::Tf32)
+  log_info("Device: {}. Precision: {}.", device_description_, name_of(compute.precision));
+  if (on_gpu && options_.precision.empty() && compute.precision == Precision::Tf32 && compute.path == wanted.path)
     log_info("--precision bf16 is faster, and takes less memory.");
-  if (on_gpus > 0 && compute.path != GpuPath::Plain && on_any_rank(!passes_path_check(device, compute))) {
+  if (on_gpu && compute.path != GpuPath::Plain && on_any_rank(!passes_path_check(device, compute, model))) {
     ComputeOptions plain = compute_options(device, GpuPath::Plain);
     plain.precision = compute.precision;
     configure(device, plain);
   }
   if (rank_count() > 1)
     log_info("Processes: {}, each with {}; {} on this machine.", rank_count(),
-             on_gpus > 0 ? "a GPU of its own" : "its own CPU threads", local_rank_count());
-  return device;
-}
-
-Device Job::start_device_or_meta() {
-  if (options_.device != "meta") return start_device();
-  configure(Device::meta(), compute_options(Device::meta(), parse_path(options_.gpu_path)));
-  return Device::meta();
+             on_gpu ? "a GPU of its own" : "its own CPU threads", local_rank_count());
 }
 
 ComputeOptions Job::compute_options(Device device, GpuPath path) const {
@@ -123,6 +133,7 @@ int Job::workers() const {
 
 Model Job::load(const std::string& file, Device device) const {
   Model model = load_model(file, config_ ? &*config_ : nullptr, device);
+  suit(device, model.card.model, {});
   log_info("There are {0}/{0} variables loaded into {1}, from {2}.", model.network->state().size(),
            model.card.model["type"].as_text(), file);
   return model;

@@ -26,24 +26,26 @@ class Job {
 
   /// Throws InputError if there is none.
   const Config& config() const;
-  /// Applies the thread count, the precision and the memory limits, and logs the choice. A GPU that fails the check of
-  /// the tuned path gets the plain one.
+  /// Applies the thread count, the precision and the memory limits.
   Device start_device();
-  /// The same, but "meta" is allowed too. It stands for a GPU that the options have configured.
-  Device start_device_or_meta();
+  /// The same, and then suits the device to the config's model and loss. "meta" stands for a GPU, if it is allowed.
+  Device start_device_for_config(bool allows_meta = false);
   int workers() const;
 
-  /// load_model(), and a line in the log.
+  /// load_model(), and a line in the log. It suits the device to the model.
   Model load(const std::string& file, Device device) const;
   InferenceOptions inference_options(Value test_config, const ViewOptions& views) const;
 
  private:
   void check_options() const;
   ComputeOptions compute_options(Device device, GpuPath path) const;
+  /// Settles how the device computes, and logs that. A GPU that fails the check of the tuned path gets the plain one.
+  void suit(Device device, const Value& model, const Value& loss) const;
 
   std::unique_lock<std::recursive_mutex> turn_ = take_turn();
   const JobOptions& options_;
   std::optional<Config> config_;
+  std::string device_description_ = "meta";
   const JobOptions* outer_ = nullptr;
   int threads_before_ = thread_count();
   std::optional<std::pair<Device, ComputeOptions>> device_before_;

@@ -17,20 +17,26 @@ struct SelfCheck {
   double leeway = 1;  ///< Times the precision's tolerance.
   /// The first result in float64, if that is known.
   std::function<std::vector<float>()> exactly = nullptr;
+  /// The same check on other inputs, for one that a single ReLU or maximum can fail by rounding the other way.
+  std::function<SelfCheck()> on_other_inputs = nullptr;
 };
 
 /// Of work that is no single op, on normal inputs that are exact in bfloat16. If its first result depends on them,
 /// their gradients are compared too.
-SelfCheck check_of(const char* name, const std::vector<Shape>& shapes,
+SelfCheck check_of(const std::string& name, const std::vector<Shape>& shapes,
                    const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& work);
 
-/// Every described op on its cases, the optimisers, and small_job().
+/// Every described op on its cases, the optimisers, and each small_job().
 std::vector<SelfCheck> self_checks();
-/// Training steps of a small PSPNet and then its inference, each often enough to be replayed.
-SelfCheck small_job();
+/// Training steps of a small model of that type and then its inference, each often enough to be replayed. PSPNet stands
+/// for a type that is not built in.
+SelfCheck small_job(const std::string& model_type, int draw = 0);
 
 /// Relative, in the L2 norm.
 double worst_error(const CheckResults& found, const CheckResults& expected);
+/// measure(check). If that is more than `allowed` and the check has other inputs, those decide: a fault shows on any.
+double error_past_chance(const SelfCheck& check, double allowed,
+                         const std::function<double(const SelfCheck&)>& measure);
 /// A few times the format's rounding.
 double tolerance_of(Precision precision);
 

@@ -8,6 +8,7 @@
 #include <dyseg/models/model.h>
 #include <dyseg/ops/optim/divergence_guard.h>
 #include <dyseg/ops/optimizer.h>
+#include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/precision.h>
 
@@ -83,7 +84,8 @@ Tensor train_briefly(const std::shared_ptr<SegmentationModel>& model, const Tens
   int64_t step = 0;
   const auto work = [&](T batch) {
     const auto outputs = (*model)(batch[0]);
-    const Tensor loss = cross_entropy(outputs[0], labels) + 0.4F * cross_entropy(outputs[1], labels);
+    Tensor loss = cross_entropy(outputs[0], labels);
+    for (size_t i = 1; i < outputs.size(); ++i) loss = loss + 0.4F * cross_entropy(outputs[i], labels);
     trainee.finish_backward(loss);
     trainee.update([&step] { return step; }, guard);
     trainee.clear_gradients();
@@ -99,21 +101,37 @@ Tensor train_briefly(const std::shared_ptr<SegmentationModel>& model, const Tens
   return loss;
 }
 
+/// The options of each, beside its type and classes.
+const std::map<std::string, std::string> kSmallModels{
+    {"PSPNet",
+     "pp_out_channels: 16, bin_sizes: [1, 2], backbone: {type: ResNet18_vd, output_stride: 16, base_channels: 8}"},
+    {"DeepLabV3",
+     "aspp_out_channels: 16, aspp_ratios: [1, 2], backbone: {type: ResNet18_vd, output_stride: 16, base_channels: 8}"},
+    {"DeepLabV3P",
+     "aspp_out_channels: 16, aspp_ratios: [1, 2], backbone: {type: ResNet18_vd, output_stride: 16, base_channels: 8}"},
+    {"UNet", "base_channels: 8, use_deconv: true"},
+    {"FCN", "channels: 16, backbone: {type: HRNet_W18_Small_V1}"},
+    {"OCRNet", "ocr_mid_channels: 16, ocr_key_channels: 8, backbone: {type: HRNet_W18_Small_V1}"},
+    {"PPLiteSeg",
+     "cm_out_ch: 16, cm_bin_sizes: [2], arm_out_chs: 16, seg_head_inter_chs: 16, backbone: {type: STDC1, "
+     "base_channels: 8}"},
+    {"SegFormer", "embedding_dim: 16, backbone: {type: MixVisionTransformer_B0}"},
+    {"DINOv2", "backbone: {type: DINOv2_small, head_channels: 16, blocks: 4}"}};
+
 /// The loss, the change of all weights, and logits.
-Tensors train_and_infer(T t) {
-  const Tensor images = t[0].detach();
-  const Model whole({yaml("{type: PSPNet, num_classes: 5, pp_out_channels: 16, bin_sizes: [1, 2], backbone: "
-                          "{type: ResNet18_vd, output_stride: 16, base_channels: 8}}"),
-                     {},
-                     {},
-                     {}},
-                    images.device());
+Tensors train_and_infer(const std::string& type, T t) {
+  // Noise alone would give every image the same mean, and batch norm over those would amplify any rounding.
+  const Tensor images = t[0].detach() + resize_like(slice(t[1].detach(), 1, 0, 3), t[0].detach());
+  const std::string config = fmt::format("{{type: {}, num_classes: 5, {}}}", type, kSmallModels.at(type));
+  const Model whole({yaml(config.c_str()), {}, {}, {}}, images.device());
   const auto& model = whole.network;
   model->initialize(images.device(), RandomKey(1));
+  const NamedTensors state = model->state();
   // As in a trained network, most units stay clear of ReLU's bend. Otherwise rounding would flip enough of them to hide
   // a fault.
   for (const auto& [name, tensor] : model->parameters()) {
-    if (name.ends_with("_batch_norm.bias")) accumulate(tensor, full(tensor.shape(), 2, tensor.device()));
+    if (name.ends_with(".bias") && state.contains(name.substr(0, name.rfind('.')) + "._mean"))
+      accumulate(tensor, full(tensor.shape(), 2, tensor.device()));
   }
   const auto all_weights = [&] {
     Tensors parts;
@@ -156,7 +174,7 @@ Tensors running_statistics(T t) {
 
 }  // namespace
 
-SelfCheck check_of(const char* name, const std::vector<Shape>& shapes, const std::function<Tensors(T)>& work) {
+SelfCheck check_of(const std::string& name, const std::vector<Shape>& shapes, const std::function<Tensors(T)>& work) {
   return {name, [=](Device device) {
             Tensors inputs;
             for (const Shape& shape : shapes) {
@@ -176,8 +194,13 @@ SelfCheck check_of(const char* name, const std::vector<Shape>& shapes, const std
           }};
 }
 
-SelfCheck small_job() {
-  SelfCheck check = check_of("a training step, inference", {{4, 3, 48, 40}, {4, 5, 3, 3}}, train_and_infer);
+SelfCheck small_job(const std::string& model_type, int draw) {
+  constexpr int kDraws = 3;
+  const std::string type = kSmallModels.contains(model_type) ? model_type : "PSPNet";
+  SelfCheck check = check_of(fmt::format("draw {}", draw), {{4, 3, 48, 40}, {4, 5, 3, 3}},
+                             [type](T t) { return train_and_infer(type, t); });
+  if (draw + 1 < kDraws) check.on_other_inputs = [=] { return small_job(type, draw + 1); };
+  check.name = type + " job";
   check.leeway = 10;
   return check;
 }
@@ -189,12 +212,12 @@ std::vector<SelfCheck> self_checks() {
   }
   std::ranges::stable_sort(checks, {}, &SelfCheck::name);
   const Shape x{2, 16, 7, 9};
-  checks.insert(checks.end(),
-                {check_of("conv2d, shared input", {x, {16, 16, 1, 1}, {16, 16, 3, 3}}, convolved_twice),
-                 check_of("running statistics", {x, {16}}, running_statistics),
-                 check_of("counts", {x.with(0, 1), x.with(0, 1)}, counted),
-                 check_of("sgd", {{9000}, {3}}, [](T t) { return updated(t, "type: sgd"); }),
-                 check_of("AdamW", {{9000}, {3}}, [](T t) { return updated(t, "type: AdamW"); }), small_job()});
+  checks.insert(checks.end(), {check_of("conv2d, shared input", {x, {16, 16, 1, 1}, {16, 16, 3, 3}}, convolved_twice),
+                               check_of("running statistics", {x, {16}}, running_statistics),
+                               check_of("counts", {x.with(0, 1), x.with(0, 1)}, counted),
+                               check_of("sgd", {{9000}, {3}}, [](T t) { return updated(t, "type: sgd"); }),
+                               check_of("AdamW", {{9000}, {3}}, [](T t) { return updated(t, "type: AdamW"); })});
+  for (const auto& [type, options] : kSmallModels) checks.push_back(small_job(type));
   return checks;
 }
 

@@ -135,8 +135,7 @@ class WeakToStrong : public Method {
       options_["channel_dropout"].fail("it acts between a backbone and its head, and this model has none");
     const AtScopeEnd ends([&] { model->filter_features(nullptr); });
     model->filter_features([&](const Tensor& features) {
-      return keeping_type::multiply(features,
-                                    cast(channel_factors(features, view, context.live_key), features.dtype()));
+      return features * cast(channel_factors(features, view, context.live_key), features.dtype());
     });
     return (*model)(images);
   }

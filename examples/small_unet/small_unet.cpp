@@ -29,6 +29,8 @@ class ChannelGate : public Module {
 
 class SmallUnet : public SegmentationModel {
  public:
+  static constexpr bool kRunsTuned = true;
+
   explicit SmallUnet(const Options& options)
       : classes_(options.integer("num_classes")),
         width_(options.integer("width")),

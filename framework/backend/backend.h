@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/framework/backend/attention.h>
 #include <dyseg/framework/backend/epilogue.h>
 #include <dyseg/framework/backend/matrix.h>
 #include <dyseg/framework/memory/allocator.h>
@@ -42,21 +43,6 @@ struct BatchNormTraining {
 struct RunningStatistics {
   Tensor mean, variance;
   float momentum;
-};
-
-/// y = softmax(scale q k') v, for each image and head. The tensors are [N, C, H, W], of one type, and a pixel is a
-/// token.
-struct Attention {
-  Tensor q, k, v, y;
-  Tensor log_sums;  ///< Float32 [N, heads, queries]: the log of each softmax's divisor, for backward.
-  float scale;
-  /// With these it stands for the backward pass. All but dy start as zeros.
-  Tensor dy = {}, dq = {}, dk = {}, dv = {};
-
-  int64_t heads() const { return log_sums.size(1); }
-  int64_t depth() const { return q.size(1) / heads(); }
-  int64_t queries() const { return q.plane().area(); }
-  int64_t keys() const { return k.plane().area(); }
 };
 
 /// Where a graph finds what the host sends for each launch. Both places are on the device, and `bytes` long.
@@ -110,8 +96,6 @@ class Backend {
                         const Tensor& y, const Epilogue& epilogue) = 0;
   /// True if, but for the weight gradient, w may have more input channels than the convolution, which reads the first.
   virtual bool skips_extra_channels(const Convolution& /*convolution*/) const { return false; }
-  /// True if a convolution's end_padding() may differ from its padding.
-  virtual bool pads_unevenly() const { return false; }
   /// About what convolve() takes from the allocator besides, for dry runs.
   virtual size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const = 0;
 
@@ -122,10 +106,13 @@ class Backend {
   /// A NaN passes through, so that divergence shows.
   virtual void relu_forward(const Tensor& x, const Tensor& y) = 0;
   virtual void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) = 0;
-  /// product = a b. The product is not transposed.
+  /// product = a b, for each of a batch. The product is not transposed. Where convolution_type() is bfloat16, both
+  /// factors may be too, and then the product may; a batch that is not evenly spaced then needs 16-byte steps.
   virtual void gemm(const Matrix& a, const Matrix& b, const Matrix& product) = 0;
   /// False if the back end has no fused form for it. Then nothing is written, and the op works with gemm().
   virtual bool attend(const Attention& /*attention*/) { return false; }
+  /// True if attend() would take the forward pass once it is padded: it has met too many sizes to prepare for another.
+  virtual bool wants_padding(const Attention& /*attention*/) { return false; }
   /// True if attend() takes every size in float32, for dry runs.
   virtual bool fuses_attention() const { return false; }
 

@@ -7,6 +7,7 @@ namespace {
 
 template <class T>
 struct FinishConvolution {
+  using JoinsRows = std::true_type;
   RealsIn scale, shift, addend;
   const T* before;
   T* y;
@@ -14,7 +15,11 @@ struct FinishConvolution {
   bool relu;
   template <int W>
   DYSEG_HD auto columns(int64_t c) const {
-    return [this, c, gain = scale.at<W>(c, 1), offset = shift.at<W>(c)](int64_t p) {
+    const auto by_channel = [&](const RealsIn& vector, float otherwise) {
+      return of_channels<W>(
+          c, channels, [&](auto width, int64_t first) { return vector.at<decltype(width)::value>(first, otherwise); });
+    };
+    return [this, c, gain = by_channel(scale, 1), offset = by_channel(shift, 0)](int64_t p) {
       const int64_t i = p * channels + c;
       const Packet<W> convolved = load<W>(before + i);
       const Packet<W> added = addend.at<W>(i);

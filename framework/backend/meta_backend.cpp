@@ -50,11 +50,17 @@ class MetaBackend : public Backend {
   bool skips_extra_channels(const Convolution& convolution) const override {
     return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->skips_extra_channels(convolution);
   }
-  bool pads_unevenly() const override {
-    return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->pads_unevenly();
-  }
   bool attend(const Attention& attention) override {
-    return fuses_attention() && attention.q.dtype() == DType::Float32;
+    if (fuses_attention()) return attention.y.dtype() == DType::Float32;
+    if (!attention.suits_cudnn(options())) return false;
+    if (modes().imitated_on_meta == nullptr) {
+      Tally::note_product();
+      return true;
+    }
+    // A plan must hold whether or not the card has an engine.
+    const size_t sums = attention.is_backward() ? attention.y.count() * sizeof(float) : 0;
+    allocator_.free(allocator_.allocate(attention.most_workspace_bytes() + sums));
+    return false;
   }
   bool fuses_attention() const override {
     return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->fuses_attention();

@@ -30,8 +30,16 @@ size_t bytes_of(std::initializer_list<Tensor> operands) {
 
 Traffic WorkCount::all_kernels() const {
   Traffic total;
-  for (const auto& [name, traffic] : kernels) total = {total.launches + traffic.launches, total.bytes + traffic.bytes};
+  for (const auto& [name, traffic] : kernels)
+    total = {total.launches + traffic.launches, total.bytes + traffic.bytes, total.wide_bytes + traffic.wide_bytes};
   return total;
+}
+
+size_t WorkCount::conversion_bytes() const {
+  size_t bytes = 0;
+  for (const auto& [name, traffic] : kernels)
+    bytes += name.find("ConvertReals") == std::string::npos ? 0 : traffic.bytes;
+  return bytes;
 }
 
 Tally::Tally() : outer_(std::exchange(modes().tally, this)) {}
@@ -45,18 +53,25 @@ void Tally::charge(Traffic& traffic, size_t bytes) {
 
 void Tally::forget_addresses() {
   taken_.clear();
-  taken_bytes_ = 0;
+  taken_bytes_.clear();
 }
 
 void Tally::note_address(const Tensor& tensor, bool for_writing) {
   if (modes().tally == nullptr || tensor.device() == Device::cpu()) return;
   if (modes().tally->taken_.emplace(tensor.impl().storage.get(), for_writing).second)
-    modes().tally->taken_bytes_ += tensor.bytes();
+    modes().tally->taken_bytes_[size_of(tensor.dtype())] += tensor.bytes();
 }
 
-void Tally::note_kernel(const char* mangled_name) {
-  if (modes().tally != nullptr)
-    modes().tally->charge(modes().tally->count_.kernels[readable(mangled_name)], modes().tally->taken_bytes_);
+void Tally::note_kernel(const char* mangled_name, int lanes) {
+  Tally* const tally = modes().tally;
+  if (tally == nullptr) return;
+  Traffic& traffic = tally->count_.kernels[readable(mangled_name)];
+  size_t all = 0;
+  for (const auto& [element, bytes] : tally->taken_bytes_) {
+    all += bytes;
+    if (element * lanes >= detail::kWidestAccess) traffic.wide_bytes += bytes;
+  }
+  tally->charge(traffic, all);
 }
 
 void Tally::note_library_call(const char* name, std::initializer_list<Tensor> operands) {
@@ -69,6 +84,12 @@ void Tally::note_product() {
   modes().tally->forget_addresses();
 }
 
+void Tally::note_attention_pass(bool is_fused) {
+  if (modes().tally == nullptr) return;
+  ++modes().tally->count_.attention_passes;
+  modes().tally->count_.fused_attention_passes += is_fused ? 1 : 0;
+}
+
 void Tally::note_copy(size_t bytes, bool within_device) {
   if (modes().tally == nullptr) return;
   if (within_device) modes().tally->charge(modes().tally->count_.kernels["copy"], 2 * bytes);
@@ -79,6 +100,6 @@ void Tally::note_graph_launch() {
   if (modes().tally != nullptr) ++modes().tally->count_.graph_launches;
 }
 
-void detail::note_launch(const std::type_info& kernel) { Tally::note_kernel(kernel.name()); }
+void detail::note_launch(const std::type_info& kernel, int lanes) { Tally::note_kernel(kernel.name(), lanes); }
 
 }  // namespace dyseg

@@ -15,15 +15,19 @@ struct Storage;
 struct Traffic {
   int64_t launches = 0;
   size_t bytes = 0;
+  size_t wide_bytes = 0;  ///< Those of them that a thread moves 16 at a time.
 };
 
 struct WorkCount {
   /// By the name of the kernel's functor, or of the library call or copy. Convolutions and products are not among them.
   std::map<std::string, Traffic> kernels;
-  int64_t products = 0;  ///< Convolutions and matrix products.
+  int64_t products = 0;                                      ///< Convolutions and matrix products.
+  int64_t attention_passes = 0, fused_attention_passes = 0;  ///< A fused one is one product.
   int64_t graph_launches = 0;
 
   Traffic all_kernels() const;
+  /// Of the kernels that only change between float32 and bfloat16.
+  size_t conversion_bytes() const;
   /// Of kernels and products.
   int64_t launches() const { return all_kernels().launches + products; }
 };
@@ -41,9 +45,10 @@ class Tally {
 
   // These do nothing outside a tally's scope.
   static void note_address(const Tensor& tensor, bool for_writing);
-  static void note_kernel(const char* mangled_name);
+  static void note_kernel(const char* mangled_name, int lanes);
   static void note_library_call(const char* name, std::initializer_list<Tensor> operands);
   static void note_product();
+  static void note_attention_pass(bool is_fused);
   /// Only a copy within the device counts as a launch.
   static void note_copy(size_t bytes, bool within_device);
   static void note_graph_launch();
@@ -54,7 +59,7 @@ class Tally {
 
   WorkCount count_;
   std::set<std::pair<const Storage*, bool>> taken_;
-  size_t taken_bytes_ = 0;
+  std::map<size_t, size_t> taken_bytes_;  // By the size of the elements.
   Tally* outer_;
 };
 

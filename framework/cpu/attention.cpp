@@ -23,17 +23,21 @@ struct Head {
   /// As that of a product over the tokens.
   void pack_plain(Span tokens, float* to) const { pack({values, pitch, 1}, tokens, {0, depth}, to); }
 
+  void clear(Span tokens) const {
+    for (int64_t i = tokens.first; i < tokens.end(); ++i) std::fill_n(row(i), depth, 0.0F);
+  }
+
   float* values;
   int64_t pitch, depth;
 };
 
 class Heads {
  public:
-  Heads(const Tensor& tensor, const Attention& a)
+  Heads(const Attention::Channels& x, const Attention& a)
       // Inputs are only read: mutable_data() would count as a write to what backward has saved.
-      : first_{const_cast<float*>(tensor.data()), tensor.size(1), a.depth()},
+      : first_{const_cast<float*>(x.tensor.data()) + x.first, x.pitch(), a.depth()},
         heads_(a.heads()),
-        image_floats_(tensor.shape().stride(0)) {}
+        image_floats_(x.tensor.shape().stride(0)) {}
   Head operator[](int64_t i) const {
     return {first_.values + i / heads_ * image_floats_ + i % heads_ * first_.depth, first_.pitch, first_.depth};
   }
@@ -83,7 +87,7 @@ class Pass {
       : q_(a.q, a),
         k_(a.k, a),
         v_(a.v, a),
-        y_(a.y, a),
+        y_({a.y}, a),
         scale_(a.scale),
         depth_(a.depth()),
         query_count_(a.queries()),
@@ -107,7 +111,7 @@ class Forward : Pass {
     float* const packed_values = packed_keys + packed_floats(depth_, kKeys);
     const Head y = y_[head];
     RunningSoftmax running[kQueries];
-    for (int64_t i = queries.first; i < queries.end(); ++i) std::fill_n(y.row(i), depth_, 0.0F);
+    y.clear(queries);
     const Pieces strips(queries, kPanel);
     for (int64_t block = 0; block < keys_.size(); ++block) {
       const Span keys = keys_[block];
@@ -142,7 +146,7 @@ class Backward : Pass {
  public:
   explicit Backward(const Attention& a)
       : Pass(a),
-        dy_(a.dy, a),
+        dy_({a.dy}, a),
         dq_(a.dq, a),
         dk_(a.dk, a),
         dv_(a.dv, a),
@@ -154,8 +158,11 @@ class Backward : Pass {
   void run(int64_t head, float* scratch) const {
     Parts parts;
     for (int i = 0; i < kParts; ++i) parts[i] = scratch + i * part_floats();
+    dq_[head].clear({0, query_count_});
     for (int64_t block = 0; block < keys_.size(); ++block) {
       const Span keys = keys_[block];
+      dk_[head].clear(keys);
+      dv_[head].clear(keys);
       k_[head].pack_transposed(keys, parts[KeysAcross]);
       v_[head].pack_transposed(keys, parts[ValuesAcross]);
       k_[head].pack_plain(keys, parts[KeysDown]);
@@ -224,15 +231,15 @@ class Backward : Pass {
 bool CpuBackend::fuses_attention() const { return !PlainOps::active(); }
 
 bool CpuBackend::attend(const Attention& a) {
-  if (!fuses_attention() || a.q.dtype() != DType::Float32) return false;
+  if (!fuses_attention() || a.y.dtype() != DType::Float32) return false;
   // A panel of columns stands for each head. In backward it is one task, so that its sums have one order.
-  const int64_t columns = a.q.size(0) * a.heads() * kPanel;
+  const int64_t columns = a.images() * a.heads() * kPanel;
   const auto share_out = [&](ProductShape shape, int64_t floats, const auto& work) {
     Tasks(shape, {kQueries, kPanel, shape.depth}).run(floats, [&](float* scratch, const Tasks::Next& next) {
       for (Task task{}; next(task);) work(task.columns.first / kPanel, task.rows, scratch);
     });
   };
-  if (a.dy.defined()) {
+  if (a.is_backward()) {
     const Backward backward(a);
     share_out({1, columns, a.queries() * a.keys()}, backward.scratch_floats(),
               [&](int64_t head, Span /*rows*/, float* scratch) { backward.run(head, scratch); });

@@ -54,6 +54,10 @@ void CpuBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor& 
 }
 
 void CpuBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) {
+  if (product.batch() > 1) {
+    for (int64_t i = 0; i < product.batch(); ++i) gemm(a.at(i), b.at(i), product.at(i));
+    return;
+  }
   if (!PlainOps::active()) return blocked_gemm(a, b, product);
   const dnnl_status_t status =
       dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', product.rows, product.columns, a.columns, 1,

@@ -44,11 +44,13 @@ class CudaBackend : public Backend {
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override;
   void gemm(const Matrix& a, const Matrix& b, const Matrix& product) override;
   bool attend(const Attention& attention) override;
+  bool wants_padding(const Attention& attention) override;
   void sum_over_ranks(float* values, int64_t count, bool in_background) override;
 
  private:
   /// A library handle serves one thread at a time, on the current device.
   [[nodiscard]] std::unique_lock<std::mutex> use_libraries();
+  void prepare_cublas();
   /// The plan for a convolution, on the engine that was timed as the fastest if there is one, or if it is time to look.
   std::shared_ptr<ConvolutionPlan> plan_for(const ConvolutionKind& kind, const Operands& operands);
   float milliseconds_of(const std::function<void()>& work) const;

@@ -1,4 +1,4 @@
-// The project's only __global__ code. Include launch.h instead.
+// With launch_rows.cuh, the project's only __global__ code. Include launch.h instead.
 #pragma once
 
 #include <dyseg/framework/cuda/stream.h>

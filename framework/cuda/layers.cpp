@@ -1,5 +1,4 @@
-// Batch norm and ReLU by cuDNN, and products by cuBLAS. The saved BN statistics are the mean and 1 / sqrt(variance +
-// epsilon).
+// Batch norm and ReLU by cuDNN. The saved statistics are the mean and 1 / sqrt(variance + epsilon).
 #include <algorithm>
 #include <climits>
 
@@ -13,8 +12,7 @@ constexpr float kOne = 1;
 constexpr float kZero = 0;
 
 int narrow(int64_t count) {
-  DYSEG_CHECK(count <= INT_MAX, "{} elements are more than cuDNN and cuBLAS take in one call. Try a smaller batch.",
-              count);
+  DYSEG_CHECK(count <= INT_MAX, "{} elements are more than cuDNN takes in one call. Try a smaller batch.", count);
   return static_cast<int>(count);
 }
 
@@ -90,29 +88,6 @@ void CudaBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor&
                 y.data() + at, &kZero, piece, dx.mutable_data() + at);
   });
   Tally::note_library_call("cuDNN's ReLU", {y, dy, dx});
-}
-
-void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) {
-  const auto lock = use_libraries();
-  constexpr size_t kWorkspaceBytes = 32 << 20;
-  if (cublas_workspace_ == nullptr) cublas_workspace_ = allocator_.allocate(kWorkspaceBytes);
-  if (cublas_ == nullptr) DYSEG_CUBLAS(cublasCreate_v2, &cublas_);
-  DYSEG_CUBLAS(cublasSetStream_v2, cublas_, activate());  // Resets the workspace, so it comes first.
-  DYSEG_CUBLAS(cublasSetWorkspace_v2, cublas_, cublas_workspace_, kWorkspaceBytes);
-  DYSEG_CUBLAS(cublasSetMathMode, cublas_,
-               options_.precision == Precision::Fp32 ? CUBLAS_DEFAULT_MATH : CUBLAS_TF32_TENSOR_OP_MATH);
-  // cuBLAS is column-major, and reads a row-major matrix as its transpose: so it computes (a b)' = b' a'.
-  const auto operation = [](const Matrix& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-  DYSEG_CUBLAS(cublasSgemm_v2, cublas_, operation(b), operation(a), narrow(product.columns), narrow(product.rows),
-               narrow(a.columns), &kOne, b.data(), narrow(b.pitch), a.data(), narrow(a.pitch), &kZero,
-               product.mutable_data(), narrow(product.pitch));
-  Tally::note_product();
-}
-
-bool CudaBackend::attend(const Attention& attention) {
-  if (options_.path == GpuPath::Plain || attention.q.dtype() != DType::BFloat16) return false;
-  const auto lock = use_libraries();
-  return attention_plans_.run(attention, options_.deterministic, cudnn_);
 }
 
 }  // namespace dyseg::cuda

@@ -15,6 +15,7 @@ enum class Library { Cudnn, Cublas, Nccl };
 void* find_function(Library library, const char* name);
 
 inline cudnnDataType_t data_type_of(DType dtype) {
+  if (dtype == DType::Int32) return CUDNN_DATA_INT32;
   return dtype == DType::BFloat16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
 }
 

@@ -43,6 +43,11 @@ bool absorb(const Trace::Step& first, Trace::Step& next, size_t position) {
   return true;
 }
 
+Tensor run_step(const Trace::Step& step, const Tensors& inputs) {
+  const ContextScope scope({nullptr, step.where.layer});
+  return step.call.op->run(inputs, step.call.attributes);
+}
+
 }  // namespace
 
 Tensor Trace::Constant::on(Device device) const {
@@ -94,6 +99,28 @@ void Trace::fold() {
   std::erase_if(steps, [&](const Step& step) { return absorbed[step.output]; });
 }
 
+Trace Trace::with_fixed_steps_done(Device device) const {
+  Tensors values = constants_on(device);
+  Trace rest = *this;
+  rest.steps.clear();
+  for (const Step& step : steps) {
+    if (std::ranges::any_of(step.inputs, [&](int index) { return index != kAbsent && !values[index].defined(); })) {
+      rest.steps.push_back(step);
+      continue;
+    }
+    Tensors inputs;
+    for (const int index : step.inputs) inputs.push_back(index == kAbsent ? Tensor() : values[index]);
+    values[step.output] = run_step(step, inputs);
+  }
+  rest.constants.clear();
+  const std::vector<int> reads = reads_of(rest);
+  for (int index = 0; index < std::ssize(values); ++index) {
+    if (reads[index] > 0 && values[index].defined())
+      rest.constants.emplace(index, Constant{shapes[index], dtypes[index], values[index]});
+  }
+  return rest;
+}
+
 Tensors Trace::constants_on(Device device) const {
   Tensors values(shapes.size());
   for (const auto& [index, constant] : constants) values[index] = constant.on(device);
@@ -109,8 +136,7 @@ Tensor Trace::run(Tensors values, const Tensor& input, const std::function<void(
       inputs.push_back(index == kAbsent ? Tensor() : values[index]);
       if (index != kAbsent && --reads[index] == 0) values[index] = {};
     }
-    const ContextScope scope({nullptr, step.where.layer});
-    values[step.output] = step.call.op->run(inputs, step.call.attributes);
+    values[step.output] = run_step(step, inputs);
     if (watch) watch(step.output, values[step.output]);
   }
   return values[output];

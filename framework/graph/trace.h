@@ -39,6 +39,8 @@ struct Trace {
   std::optional<Difference> difference_from(const Trace& other) const;
   /// Joins each op with those that it can absorb.
   void fold();
+  /// The same function, where the results of the steps that do not depend on the input are constants on `device`.
+  Trace with_fixed_steps_done(Device device) const;
   /// A tensor for each value, of which only the constants are defined.
   Tensors constants_on(Device device) const;
   /// `values` are from constants_on(). Each result is shown to `watch`, and freed after its last use.

@@ -1,4 +1,3 @@
-#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/replay/captured_work.h>
 #include <dyseg/framework/replay/replay.h>
@@ -46,7 +45,6 @@ Tensors Replay::run(const Tensors& inputs, int64_t variant, const Work& work) {
   if (options.path == GpuPath::Graphs) {
     if (on_all_ranks(captured_ != nullptr)) return captured_->run(inputs);
     captured_ = nullptr;
-    if (rehearsed_ && detail::has_plugins()) forbid("a graph would not see what a plugin's code changes on the host");
     if (!on_all_ranks(!forbidden_)) forbid("another rank cannot capture it");
     if (on_all_ranks(rehearsed_ && !forbidden_)) capture(inputs, work);
     if (captured_) return captured_->run(inputs);

@@ -2,7 +2,7 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/model.h>
 #include <dyseg/models/parts/blocks.h>
-#include <dyseg/ops/math.h>
+#include <dyseg/models/parts/transformer.h>
 #include <dyseg/ops/nn/attention.h>
 #include <dyseg/ops/shapes.h>
 
@@ -27,12 +27,14 @@ class Block : public Module {
         gain1_(add_parameter("layer_scale1.lambda1", {width}, {1})),
         gain2_(add_parameter("layer_scale2.lambda1", {width}, {1})) {}
 
-  Tensor operator()(Tensor x) const {
+  const LayerNorm& first_norm() const { return norm1_; }
+
+  /// x has been through first_norm(), and the result through `next`.
+  NormedSum operator()(NormedSum x, const LayerNorm& next) const {
     const auto scope = enter();
-    const Shape per_channel{1, x.size(1), 1, 1};
-    const Tensor normed = norm1_(x);
-    x = x + output_(attention(query_(normed), key_(normed), value_(normed), heads_)) * gain1_.view(per_channel);
-    return x + narrow_(gelu(widen_.convolve(norm2_(x)))) * gain2_.view(per_channel);
+    x = norm2_.after_adding(x.sum,
+                            {output_(attention(side_by_side({&query_, &key_, &value_}, x.normed), heads_)), gain1_});
+    return next.after_adding(x.sum, {narrow_(through_gelu(widen_, x.normed)), gain2_});
   }
 
  private:
@@ -44,6 +46,8 @@ class Block : public Module {
 
 class Dinov2 : public Backbone {
  public:
+  static constexpr bool kRunsTuned = true;
+
   Dinov2(const Options& options, int64_t heads)
       : in_channels_(options.integer("in_channels")),
         width_(heads * options.integer("head_channels")),
@@ -69,12 +73,15 @@ class Dinov2 : public Backbone {
     const auto column = [](const Tensor& tokens) { return to_plane(tokens, {tokens.size(1), 1}); };
     const Tensor table = to_plane(slice(positions_, 1, 1, kTableSide * kTableSide), kTableSide);
     const Tensor added = concat({class_token_ + slice(positions_, 1, 0, 1), to_tokens(resize_bicubic(table, grid))}, 1);
-    Tensor x = column(pad(to_tokens(patches), 1, 1, 0) + added);
+    NormedSum x{column(pad(to_tokens(patches), 1, 1, 0) + added), {}};
+    x.normed = blocks_[0]->first_norm().as(patches.dtype(), x.sum);
     std::vector<Tensor> taps;
-    for (size_t i = 0; i < blocks_.size(); ++i) {
-      x = (*blocks_[i])(x);
-      if ((i + 1) % (blocks_.size() / kTaps) == 0)
-        taps.push_back(slice(norm_(x), 2, 1, grid.area()).view(patches.shape()));
+    for (size_t done = 1; done <= blocks_.size(); ++done) {
+      const bool is_last = done == blocks_.size();
+      x = (*blocks_[done - 1])(std::move(x), is_last ? norm_ : blocks_[done]->first_norm());
+      if (done % (blocks_.size() / kTaps) != 0) continue;
+      const Tensor tap = is_last ? x.normed : norm_.as(patches.dtype(), x.sum);
+      taps.push_back(slice(tap, 2, 1, grid.area()).view(patches.shape()));
     }
     return taps;
   }

@@ -112,6 +112,8 @@ class Exchange : public Module {
 
 class HrNet : public Backbone {
  public:
+  static constexpr bool kRunsTuned = true;
+
   HrNet(const Options& options, const Design& design)
       : in_channels_(options.integer("in_channels")),
         width_(design.width),
@@ -150,8 +152,8 @@ class HrNet : public Backbone {
       if (maps.size() == 2) maps[0] = (*first_branch_)(maps[0]);
       for (const Exchange* module : stage.modules) maps = (*module)(std::move(maps));
     }
-    for (size_t i = 1; i < maps.size(); ++i) maps[i] = keeping_type::resize_like(maps[i], maps[0], align_corners_);
-    return {keeping_type::concat(maps)};
+    for (size_t i = 1; i < maps.size(); ++i) maps[i] = resize_like(maps[i], maps[0], align_corners_);
+    return {concat(maps)};
   }
 
   std::vector<int64_t> stage_channels() const override { return {15 * width_}; }

@@ -5,9 +5,8 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/model.h>
 #include <dyseg/models/parts/blocks.h>
-#include <dyseg/ops/math.h>
+#include <dyseg/models/parts/transformer.h>
 #include <dyseg/ops/nn/attention.h>
-#include <dyseg/ops/shapes.h>
 
 namespace dyseg {
 namespace {
@@ -38,34 +37,44 @@ class Block : public Module {
         mix_(add<Conv2d>("mlp.dwconv.dwconv", 4 * width, 4 * width,
                          spatial(4 * width, {.kernel = 3, .groups = 4 * width}))),
         narrow_(add<Conv2d>("mlp.fc2", 4 * width, width, kLinearLayer)),
-        drop_(add<HeadDropout>("drop_path", drop_rate, HeadDropout::Unit::Sample)) {
+        drop_(add<Dropout>("drop_path", drop_rate, Dropout::Unit::Sample)) {
     const int64_t ratio = kReductions[stage];
     if (ratio == 1) return;
     reduce_ = &add<Conv2d>("attn.sr", width, width, spatial(width, {.kernel = ratio, .stride = ratio, .padding = 0}));
     reduced_norm_ = &add<LayerNorm>("attn.norm", width, kEmbeddingEpsilon);
   }
 
-  Tensor operator()(Tensor x) const {
+  const LayerNorm& first_norm() const { return norm1_; }
+
+  /// x has been through first_norm(), and the result through `next`.
+  NormedSum operator()(NormedSum x, const LayerNorm& next) const {
     const auto scope = enter();
-    const Tensor normed = norm1_(x);
-    const std::vector<Tensor> halves = split(
-        key_and_value_(reduce_ == nullptr ? normed : (*reduced_norm_)((*reduce_)(normed))), 1, {x.size(1), x.size(1)});
-    x = x + drop_(output_(attention(query_(normed), halves[0], halves[1], heads_, scale_)));
-    return x + drop_(narrow_(gelu(mix_.convolve(widen_.convolve(norm2_(x))))));
+    x = norm2_.after_adding(x.sum, droppable(attend(x.normed)));
+    return next.after_adding(x.sum, droppable(narrow_(through_gelu(mix_, widen_(x.normed)))));
   }
 
  private:
+  Tensor attend(const Tensor& x) const {
+    const Tensor keys_and_values = key_and_value_(reduce_ == nullptr ? x : (*reduced_norm_)((*reduce_)(x)));
+    return output_(attention({query_(x), keys_and_values}, heads_, scale_));
+  }
+  Branch droppable(const Tensor& values) const {
+    return {.values = values, .kept = drop_.factors(values, DType::Float32)};
+  }
+
   int64_t heads_;
   float scale_;
   const LayerNorm &norm1_, &norm2_;
   const Conv2d &query_, &key_and_value_, &output_, &widen_, &mix_, &narrow_;
-  const HeadDropout& drop_;
+  const Dropout& drop_;
   const Conv2d* reduce_ = nullptr;
   const LayerNorm* reduced_norm_ = nullptr;
 };
 
 class MixTransformer : public Backbone {
  public:
+  static constexpr bool kRunsTuned = true;
+
   MixTransformer(const Options& options, int64_t head_width, Four depths)
       : in_channels_(options.integer("in_channels")) {
     // The rate rises from block to block.
@@ -89,10 +98,7 @@ class MixTransformer : public Backbone {
   std::vector<Tensor> operator()(const Tensor& image) const override {
     std::vector<Tensor> outputs(stages_.size());
     Tensor x = image;
-    for (size_t s = 0; s < stages_.size(); ++s) {
-      const Stage& stage = stages_[s];
-      outputs[s] = x = (*stage.last_norm)(through(stage.blocks, (*stage.first_norm)((*stage.embedding)(x))));
-    }
+    for (size_t s = 0; s < stages_.size(); ++s) outputs[s] = x = stages_[s](x);
     return outputs;
   }
 
@@ -101,6 +107,15 @@ class MixTransformer : public Backbone {
 
  private:
   struct Stage {
+    Tensor operator()(const Tensor& input) const {
+      const Tensor embedded = (*embedding)(input);
+      NormedSum x{first_norm->as(DType::Float32, embedded), {}};
+      x.normed = blocks[0]->first_norm().as(embedded.dtype(), x.sum);
+      for (size_t i = 0; i < blocks.size(); ++i)
+        x = (*blocks[i])(std::move(x), i + 1 < blocks.size() ? blocks[i + 1]->first_norm() : *last_norm);
+      return x.normed;
+    }
+
     const Conv2d* embedding = nullptr;
     const LayerNorm *first_norm = nullptr, *last_norm = nullptr;
     std::vector<const Block*> blocks = {};

@@ -5,7 +5,6 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -62,7 +61,7 @@ class ResidualBlock : public Module {
 
   Tensor shortcut(const Tensor& x) const {
     if (projection_ == nullptr) return x;
-    return (*projection_)(pools_ ? keeping_type::avg_pool2d(x, {.kernel = 2, .stride = 2, .ceil_mode = true}) : x);
+    return (*projection_)(pools_ ? avg_pool2d(x, {.kernel = 2, .stride = 2, .ceil_mode = true}) : x);
   }
 
   bool pools_;
@@ -79,6 +78,8 @@ std::array<int64_t, 4> stage_dilations(int64_t output_stride) {
 
 class ResNet : public Backbone {
  public:
+  static constexpr bool kRunsTuned = true;
+
   ResNet(const Options& options, const Depth& depth, Variant variant)
       : in_channels_(options.integer("in_channels")), base_(options.integer("base_channels")) {
     add_stem(variant);

@@ -4,7 +4,6 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/model.h>
 #include <dyseg/models/parts/blocks.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -34,11 +33,10 @@ class DenseBlock : public Module {
   Tensor operator()(const Tensor& x) const {
     const auto scope = enter();
     Tensor y = (*units_[0])(x);
-    std::vector<Tensor> parts{
-        halve_ == nullptr ? y : keeping_type::avg_pool2d(y, {.kernel = 3, .stride = 2, .padding = 1})};
+    std::vector<Tensor> parts{halve_ == nullptr ? y : avg_pool2d(y, {.kernel = 3, .stride = 2, .padding = 1})};
     if (halve_ != nullptr) y = (*halve_)(y);
     for (size_t i = 1; i < units_.size(); ++i) y = parts.emplace_back((*units_[i])(y));
-    return keeping_type::concat(parts);
+    return concat(parts);
   }
 
  private:
@@ -48,6 +46,8 @@ class DenseBlock : public Module {
 
 class Stdc : public Backbone {
  public:
+  static constexpr bool kRunsTuned = true;
+
   Stdc(const Options& options, const Depth& depth) : in_channels_(options.integer("in_channels")) {
     const int64_t base = options.integer("base_channels");
     if (base % 2 != 0) options["base_channels"].fail("must be even, found {}", base);

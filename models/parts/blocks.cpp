@@ -1,16 +1,7 @@
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/ops/nn.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
-
-Tensor HeadDropout::operator()(const Tensor& x) const {
-  if (!training() || probability_ == 0) return x;
-  const auto scope = enter();
-  if (unit_ == Unit::Element) return keeping_type::dropout(x, probability_);
-  const Tensor ones = full({x.size(0), unit_ == Unit::Channel ? x.size(1) : 1, 1, 1}, 1, x.device(), x.dtype());
-  return keeping_type::multiply(x, keeping_type::dropout(ones, probability_));
-}
 
 Conv3x3::Conv3x3(int64_t in, int64_t out, const Form& form) {
   const Conv2dOptions options{
@@ -24,16 +15,6 @@ Conv3x3::Conv3x3(int64_t in, int64_t out, const Form& form) {
 }
 
 Tensor Conv3x3::operator()(const Tensor& x) const { return through(units_, x); }
-
-LayerNorm::LayerNorm(int64_t channels, float epsilon)
-    : scale_(add_parameter("weight", {channels}, {1})),
-      bias_(add_parameter("bias", {channels}, {0})),
-      epsilon_(epsilon) {}
-
-Tensor LayerNorm::operator()(const Tensor& x) const {
-  const auto scope = enter();
-  return layer_norm(x, scale_, bias_, epsilon_);
-}
 
 Enlarging::Enlarging(int64_t in, int64_t out, int64_t factor, float deviation)
     : weight_(add_parameter("weight", {in, out, factor, factor}, {0, deviation})),

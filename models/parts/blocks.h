@@ -1,4 +1,4 @@
-// Layers that several built-in models share. Unlike those of layers.h, they keep bfloat16.
+// Layers that several built-in models share.
 #pragma once
 
 #include <dyseg/framework/options.h>
@@ -8,18 +8,6 @@ namespace dyseg {
 
 /// The deviation with which PaddleSeg starts most convolutions that have a batch norm behind them.
 constexpr float kSmallDeviation = 0.001F;
-
-class HeadDropout : public Module {
- public:
-  enum class Unit { Element, Channel, Sample };
-
-  explicit HeadDropout(float probability, Unit unit = Unit::Element) : probability_(probability), unit_(unit) {}
-  Tensor operator()(const Tensor& x) const;
-
- private:
-  float probability_;
-  Unit unit_;
-};
 
 /// A 3 x 3 convolution with batch norm and ReLU. A separable one is a depthwise 3 x 3, and then a 1 x 1.
 class Conv3x3 : public Module {
@@ -37,17 +25,6 @@ class Conv3x3 : public Module {
   std::vector<const ConvBn*> units_;
 };
 
-/// Over the channels of each pixel.
-class LayerNorm : public Module {
- public:
-  LayerNorm(int64_t channels, float epsilon);
-  Tensor operator()(const Tensor& x) const;
-
- private:
-  Tensor scale_, bias_;
-  float epsilon_;
-};
-
 /// A transposed convolution whose kernel is its stride, so that each pixel becomes a square of them.
 class Enlarging : public Module {
  public:
@@ -57,9 +34,6 @@ class Enlarging : public Module {
  private:
   Tensor weight_, bias_;
 };
-
-/// A transformer's tokens are the pixels of a plane, so its linear layers are 1 x 1 convolutions.
-constexpr Conv2dOptions kLinearLayer{.deviation = 0.02F};
 
 /// Runs each of `layers` on the result of the one before.
 template <class Layer>

@@ -8,6 +8,8 @@ namespace dyseg {
 /// A head on the stages of a backbone that `backbone_indices` names.
 class ModelOnBackbone : public SegmentationModel {
  public:
+  static constexpr bool kRunsTuned = true;
+
   /// `backbone` and `num_classes`, then `own`, then `in_channels` and `pretrained`.
   static std::vector<Option> with_common_options(const std::vector<Option>& own);
 

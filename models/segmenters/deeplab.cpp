@@ -3,7 +3,6 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -25,23 +24,23 @@ class AtrousPyramid : public Module {
     }
     on_mean_ = &add<ConvBn>("global_avg_pool.1", in, out, Conv2dOptions{.bias = false});
     fuse_ = &add<ConvBn>("conv_bn_relu", (std::ssize(views_) + 1) * out, out, Conv2dOptions{});
-    dropout_ = &add<HeadDropout>("dropout", options.real("dropout_prob"));
+    dropout_ = &add<Dropout>("dropout", options.real("dropout_prob"));
   }
 
   Tensor operator()(const Tensor& x) const {
     const auto scope = enter();
-    const Tensor mean = (*on_mean_)(keeping_type::adaptive_avg_pool2d(x, 1));
+    const Tensor mean = (*on_mean_)(adaptive_avg_pool2d(x, 1));
     std::vector<Tensor> parts;
     parts.reserve(views_.size() + 1);
     for (const auto& view : views_) parts.push_back(view(x));
-    parts.push_back(keeping_type::resize_like(mean, x));
-    return (*dropout_)((*fuse_)(keeping_type::concat(std::exchange(parts, {}))));
+    parts.push_back(resize_like(mean, x));
+    return (*dropout_)((*fuse_)(concat(std::exchange(parts, {}))));
   }
 
  private:
   std::vector<std::function<Tensor(const Tensor&)>> views_;
   const ConvBn *on_mean_, *fuse_;
-  const HeadDropout* dropout_;
+  const Dropout* dropout_;
 };
 
 /// Sharpens the pyramid's result with an early stage of the backbone.
@@ -58,7 +57,7 @@ class Decoder : public Module {
   Tensor operator()(const Tensor& shallow, const Tensor& deep) const {
     const auto scope = enter();
     const Tensor detail = reduce_(shallow);
-    return through(refine_, keeping_type::concat({keeping_type::resize_like(deep, detail, align_corners_), detail}));
+    return through(refine_, concat({resize_like(deep, detail, align_corners_), detail}));
   }
 
  private:

@@ -5,7 +5,6 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -24,9 +23,7 @@ class Residual : public Module {
   explicit Residual(int64_t width)
       : first_(add<Conv2d>("conv1", width, width, plain(width, 3))),
         second_(add<Conv2d>("conv2", width, width, plain(width, 3))) {}
-  Tensor operator()(const Tensor& x) const {
-    return keeping_type::add(x, second_.convolve(relu(first_.convolve(relu(x)))));
-  }
+  Tensor operator()(const Tensor& x) const { return x + second_(relu(first_(relu(x)))); }
 
  private:
   const Conv2d &first_, &second_;
@@ -50,12 +47,12 @@ class Level : public Module {
 
   /// The result is yet to be enlarged: a 1 x 1 convolution commutes with that, and costs less before it.
   Tensor operator()(const Tensor& stage, const Tensor& coarser) const {
-    Tensor x = project_->convolve(stage);
+    Tensor x = (*project_)(stage);
     if (enlarge_ != nullptr) x = (*enlarge_)(x);
-    if (shrink_ != nullptr) x = shrink_->convolve(x);
-    x = narrow_->convolve(x);
-    if (lateral_ != nullptr) x = keeping_type::add(keeping_type::resize_like(coarser, x, true), (*lateral_)(x));
-    return out_->convolve((*joined_)(x));
+    if (shrink_ != nullptr) x = (*shrink_)(x);
+    x = (*narrow_)(x);
+    if (lateral_ != nullptr) x = resize_like(coarser, x, true) + (*lateral_)(x);
+    return (*out_)((*joined_)(x));
   }
 
  private:
@@ -74,7 +71,7 @@ class DenseHead : public Module {
   Tensor operator()(const std::vector<Tensor>& stages) const {
     Tensor x;
     for (int level = kLevels - 1; level >= 0; --level) x = (*levels_[level])(stages[level], x);
-    return relu(mix_.convolve(resize(x, {2 * x.size(2), 2 * x.size(3)}, true)));
+    return relu(mix_(resize(x, {2 * x.size(2), 2 * x.size(3)}, true)));
   }
 
  private:

@@ -15,7 +15,7 @@ Discriminator::Discriminator(int64_t classes, int64_t channels) {
 Tensor Discriminator::operator()(const Tensor& probabilities) const {
   Tensor x = probabilities;
   for (size_t i = 0; i + 1 < layers_.size(); ++i) x = leaky_relu((*layers_[i])(x), 0.2F);
-  return resize_like((*layers_.back())(x), probabilities, true);
+  return resize_like(to_float32((*layers_.back())(x)), probabilities, true);
 }
 
 }  // namespace dyseg

@@ -27,8 +27,7 @@ class RegionAttention : public Module {
     const auto scope = enter();
     const Tensor likeness = match_regions(through(queries_, pixels), through(keys_, regions) * scale_);
     // A pixel's shares add up to 1, so the few values can be widened in the place of every pixel's mix of them.
-    const Tensor widened = widen_.convolve(values_(regions));
-    return norm_(convert(mix_regions(softmax(likeness), widened), widened.dtype()), {.relu = true});
+    return norm_(mix_regions(softmax(likeness), widen_(values_(regions))), {.relu = true});
   }
 
  private:
@@ -56,7 +55,7 @@ class OcrNet : public ModelOnBackbone {
                           Conv2dOptions{.kernel = 3, .deviation = kSmallDeviation});
     attention_ = &add<RegionAttention>("head.spatial_ocr.attention_block", width, options.integer("ocr_key_channels"));
     fuse_ = &add<ConvBn>("head.spatial_ocr.conv1x1.0", 2 * width, width, kPointwise);
-    dropout_ = &add<HeadDropout>("head.dropout", options.real("dropout_prob"), HeadDropout::Unit::Channel);
+    dropout_ = &add<Dropout>("head.dropout", options.real("dropout_prob"), Dropout::Unit::Channel);
     classifier_ = &add<Conv2d>("head.cls_head", width, num_classes(), kPointwise);
   }
 
@@ -64,7 +63,7 @@ class OcrNet : public ModelOnBackbone {
     const std::vector<Tensor> taps = features(image);
     const Tensor rough = (*rough_classifier_)((*rough_)(taps.front()));
     const Tensor pixels = (*embed_)(taps.back());
-    const Tensor fused = (*fuse_)(keeping_type::concat({(*attention_)(pixels, pool_regions(rough, pixels)), pixels}));
+    const Tensor fused = (*fuse_)(concat({(*attention_)(pixels, pool_regions(rough, pixels)), pixels}));
     std::vector<Logits> outputs{{(*classifier_)((*dropout_)(fused)), image, align_corners_}};
     if (training()) outputs.push_back({rough, image, align_corners_});
     return outputs;
@@ -78,7 +77,7 @@ class OcrNet : public ModelOnBackbone {
   const ConvBn *rough_, *embed_, *fuse_;
   const Conv2d *rough_classifier_, *classifier_;
   const RegionAttention* attention_;
-  const HeadDropout* dropout_;
+  const Dropout* dropout_;
 };
 
 using enum Option::Type;

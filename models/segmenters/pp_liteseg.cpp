@@ -6,7 +6,6 @@
 #include <dyseg/models/parts/model_on_backbone.h>
 #include <dyseg/ops/math.h>
 #include <dyseg/ops/shapes.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -54,12 +53,11 @@ class Fusion : public Module {
   Tensor operator()(const Tensor& feature, const Tensor& deeper) const {
     const auto scope = enter();
     const Tensor x = before_(feature);
-    const Tensor y = nearest_ ? resize_nearest(deeper, x.plane()) : keeping_type::resize_like(deeper, x);
-    if (kind_.attention == None) return after_(keeping_type::add(x, y));
+    const Tensor y = nearest_ ? resize_nearest(deeper, x.plane()) : resize_like(deeper, x);
+    if (kind_.attention == None) return after_(x + y);
     const Tensor share = sigmoid(kind_.attention == Spatial ? by_pixel(x, y) : by_channel(x, y));
-    const Tensor rest = total_.defined() ? total_ - share : 1 - share;
-    return after_(keeping_type::add(keeping_type::multiply(x, convert(share, x.dtype())),
-                                    keeping_type::multiply(y, convert(rest, y.dtype()))));
+    const Tensor rest = total_.defined() ? convert(total_, share.dtype()) - share : 1 - share;
+    return after_(x * share + y * rest);
   }
 
  private:
@@ -94,8 +92,8 @@ class SimplePyramid : public Module {
     const auto scope = enter();
     Tensor total;
     for (size_t i = 0; i < bins_.size(); ++i) {
-      const Tensor level = keeping_type::resize_like((*levels_[i])(keeping_type::adaptive_avg_pool2d(x, bins_[i])), x);
-      total = i == 0 ? level : keeping_type::add(total, level);
+      const Tensor level = resize_like((*levels_[i])(adaptive_avg_pool2d(x, bins_[i])), x);
+      total = i == 0 ? level : total + level;
     }
     return (*smooth_)(total);
   }

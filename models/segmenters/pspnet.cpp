@@ -2,7 +2,6 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -25,7 +24,7 @@ class PyramidPooling : public Module {
     const auto scope = enter();
     std::vector<Tensor> averages;
     averages.reserve(levels_.size());
-    for (const Level& level : levels_) averages.push_back(keeping_type::adaptive_avg_pool2d(x, level.bins));
+    for (const Level& level : levels_) averages.push_back(adaptive_avg_pool2d(x, level.bins));
     for (size_t i = 0; i < levels_.size(); ++i) averages[i] = (*levels_[i].reduce)(averages[i]);
     return fuse_->on_pyramid(x, averages, align_corners_, std::nullopt);
   }
@@ -45,7 +44,7 @@ class AuxiliaryHead : public Module {
  public:
   AuxiliaryHead(int64_t in, int64_t classes, float dropout)
       : reduce_(add<ConvBn>("conv_bn_relu", in, in / 4, Conv2dOptions{.kernel = 3})),
-        dropout_(add<HeadDropout>("dropout", dropout)),
+        dropout_(add<Dropout>("dropout", dropout)),
         classifier_(add<Conv2d>("conv", in / 4, classes, Conv2dOptions{})) {}
 
   Tensor operator()(const Tensor& x) const { return classifier_(dropout_(reduce_(x))); }
@@ -53,7 +52,7 @@ class AuxiliaryHead : public Module {
 
  private:
   ConvBn& reduce_;
-  HeadDropout& dropout_;
+  Dropout& dropout_;
   Conv2d& classifier_;
 };
 
@@ -67,7 +66,7 @@ class PspNet : public ModelOnBackbone {
     const float dropout = options.real("dropout_prob");
     pyramid_ = &add<PyramidPooling>("head.psp_module", feature_channels().back(), width, options.integers("bin_sizes"),
                                     align_corners_);
-    dropout_ = &add<HeadDropout>("head.dropout", dropout);
+    dropout_ = &add<Dropout>("head.dropout", dropout);
     classifier_ = &add<Conv2d>("head.conv", width, num_classes(), Conv2dOptions{});
     if (options.boolean("enable_auxiliary_loss"))
       auxiliary_ = &add<AuxiliaryHead>("head.auxlayer", feature_channels().front(), num_classes(), dropout);
@@ -89,7 +88,7 @@ class PspNet : public ModelOnBackbone {
  private:
   bool align_corners_;
   const PyramidPooling* pyramid_;
-  const HeadDropout* dropout_;
+  const Dropout* dropout_;
   const Conv2d* classifier_;
   const AuxiliaryHead* auxiliary_ = nullptr;
 };

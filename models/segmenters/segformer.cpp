@@ -4,7 +4,6 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -18,7 +17,7 @@ class SegFormer : public ModelOnBackbone {
         align_corners_(options.boolean("align_corners")),
         width_(options.integer("embedding_dim")),
         fuse_(add<ConvBn>("linear_fuse", kStages * width_, width_, Conv2dOptions{.bias = false})),
-        dropout_(add<HeadDropout>("dropout", options.real("dropout_prob"), HeadDropout::Unit::Channel)),
+        dropout_(add<Dropout>("dropout", options.real("dropout_prob"), Dropout::Unit::Channel)),
         classifier_(add<Conv2d>("linear_pred", width_, num_classes(), Conv2dOptions{})) {
     for (int s = 0; s < kStages; ++s) {
       const int64_t in = feature_channels()[s];
@@ -32,10 +31,10 @@ class SegFormer : public ModelOnBackbone {
     const std::vector<Tensor> stages = features(image);
     std::vector<Tensor> parts(kStages);  // The coarsest first.
     for (int s = 0; s < kStages; ++s) {
-      const Tensor projected = projections_[s]->convolve(stages[s]);
-      parts[kStages - 1 - s] = s == 0 ? projected : keeping_type::resize_like(projected, stages[0], align_corners_);
+      const Tensor projected = (*projections_[s])(stages[s]);
+      parts[kStages - 1 - s] = s == 0 ? projected : resize_like(projected, stages[0], align_corners_);
     }
-    return {{classifier_(dropout_(fuse_(keeping_type::concat(std::exchange(parts, {}))))), image, align_corners_}};
+    return {{classifier_(dropout_(fuse_(concat(std::exchange(parts, {}))))), image, align_corners_}};
   }
 
   int64_t output_count() const override { return 1; }
@@ -45,7 +44,7 @@ class SegFormer : public ModelOnBackbone {
   bool align_corners_;
   int64_t width_;
   const ConvBn& fuse_;
-  const HeadDropout& dropout_;
+  const Dropout& dropout_;
   const Conv2d& classifier_;
   std::array<const Conv2d*, kStages> projections_{};
 };

@@ -4,7 +4,6 @@
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/parts/blocks.h>
 #include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -13,6 +12,8 @@ constexpr int kLevels = 4;
 
 class UNet : public SegmentationModel {
  public:
+  static constexpr bool kRunsTuned = true;
+
   explicit UNet(const Options& options)
       : classes_(options.integer("num_classes")),
         in_channels_(options.integer("in_channels")),
@@ -45,7 +46,7 @@ class UNet : public SegmentationModel {
     for (int i = 0; i < kLevels; ++i, skips.pop_back()) {
       if (!doublings_.empty()) x = (*doublings_[i])(x);
       // After a doubling, this makes up for an odd side, which PaddleSeg cannot take.
-      x = keeping_type::concat({keeping_type::resize_like(x, skips.back(), align_corners_), skips.back()});
+      x = concat({resize_like(x, skips.back(), align_corners_), skips.back()});
       x = through(up_[i], std::move(x));
     }
     return {{(*classifier_)(x), image, align_corners_}};

@@ -26,7 +26,8 @@ struct FromClassRows {
 EnlargedLogits::EnlargedLogits(const Tensor& coarse, Size2 size, bool align_corners)
     : vertical_(LinearTaps::between(coarse.size(2), size.height, align_corners)),
       horizontal_(LinearTaps::between(coarse.size(3), size.width, align_corners)),
-      classes_(coarse.size(1)) {
+      classes_(coarse.size(1)),
+      dtype_(coarse.dtype()) {
   const Tensor widened = map_axis(coarse, 3, horizontal_);
   const int64_t pitch = (size.width + kRun - 1) / kRun * kRun;
   rows_ = empty({coarse.size(0), coarse.size(2) * classes_, pitch}, coarse.device());
@@ -39,7 +40,7 @@ Tensor EnlargedLogits::coarse_gradient(const Tensor& rows_gradient) const {
   const int64_t pitch = rows_.size(2);
   for_each(rows_.device(), {rows_.count() / pitch, horizontal_.out},
            FromClassRows{rows_gradient.data(), widened.mutable_data(), classes_, horizontal_.out, pitch});
-  return map_axis(widened, 3, Transposed(horizontal_));
+  return map_axis(widened, 3, Transposed(horizontal_), dtype_);
 }
 
 }  // namespace dyseg

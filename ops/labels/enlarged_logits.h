@@ -8,7 +8,7 @@
 
 namespace dyseg {
 
-constexpr int64_t kRun = 8;
+constexpr int kRun = 8;
 
 /// The rows of each class, [N, coarse height, classes, pitch], where the pitch is the full width in whole runs.
 class EnlargedLogits {
@@ -20,8 +20,18 @@ class EnlargedLogits {
       float above_weight, below_weight;
       int64_t pitch;
       DYSEG_HD float operator()(int64_t c, int64_t i) const {
-        return fmaf(below_weight, below[c * pitch + i], above_weight * above[c * pitch + i]);
+        return blend(above[c * pitch + i], below[c * pitch + i]);
       }
+      /// The whole run of a class.
+      DYSEG_HD Packet<kRun> operator()(int64_t c) const {
+        const Packet<kRun> upper = load<kRun>(above + c * pitch);
+        const Packet<kRun> lower = load<kRun>(below + c * pitch);
+        Packet<kRun> run;
+        DYSEG_ALONG_RUN
+        for (int i = 0; i < kRun; ++i) run[i] = blend(upper[i], lower[i]);
+        return run;
+      }
+      DYSEG_HD float blend(float upper, float lower) const { return fmaf(below_weight, lower, above_weight * upper); }
     };
 
     /// `row` counts through all images.
@@ -49,6 +59,7 @@ class EnlargedLogits {
  private:
   LinearTaps vertical_, horizontal_;
   int64_t classes_;
+  DType dtype_;
   Tensor rows_;
 };
 

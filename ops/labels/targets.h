@@ -17,10 +17,11 @@ struct Targets {
 
   DYSEG_HD bool ignored(int64_t p) const { return labels[p] == ignore_index; }
   DYSEG_HD bool in_range(int64_t p) const { return labels[p] >= 0 && labels[p] < classes; }
-  DYSEG_HD float weight(int64_t p) const {
-    if (ignored(p)) return 0;
-    if (!in_range(p)) return NAN;
-    return class_weights == nullptr ? 1 : class_weights[labels[p]];
+  DYSEG_HD float weight(int64_t p) const { return weight_of(labels[p]); }
+  DYSEG_HD float weight_of(int32_t label) const {
+    if (label == ignore_index) return 0;
+    if (label < 0 || label >= classes) return NAN;
+    return class_weights == nullptr ? 1 : class_weights[label];
   }
 
   const int32_t* labels;

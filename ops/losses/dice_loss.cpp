@@ -46,7 +46,7 @@ Tensor dice_loss(const Tensor& logits, const Tensor& labels, float smooth, const
   check_feature_map(logits);
   checked_targets(logits.shape(), labels, class_weights, ignore_index);
   const Tensor counted = counted_pixels(labels, ignore_index);
-  const Tensor predicted = softmax(logits) * counted;
+  const Tensor predicted = softmax(to_float32(logits)) * counted;
   const Tensor truth = one_hot(labels, logits.size(1)) * counted;
   const Tensor overlap = sum(predicted * truth, {2, 3});
   const Tensor misses = 1 - (2 * overlap + smooth) / (sum(predicted + truth, {2, 3}) + (smooth + 1e-8F));

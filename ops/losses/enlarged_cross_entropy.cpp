@@ -9,7 +9,7 @@ namespace dyseg {
 namespace {
 
 /// What forward notes of a run of pixels for backward. Pixels past the image's edge have no weight.
-struct Notes {
+struct alignas(detail::kWidestAccess) Notes {
   float log_total[kRun];  // log(sum(exp(logits)))
   float weight[kRun];
   float label[kRun];
@@ -17,31 +17,47 @@ struct Notes {
 
 /// The weighted losses of a run, and its weights.
 struct RunLoss {
+  static constexpr int kLanes = kRun;
   EnlargedLogits::View logits;
   Targets targets;
   Notes* all_notes;
+
+  DYSEG_HD detail::InMemory<int32_t, kRun> labels_from(int64_t row, int64_t x) const {
+    const int32_t* first = targets.labels + row * logits.width + x;
+    if (logits.width == logits.pitch) return *reinterpret_cast<const detail::InMemory<int32_t, kRun>*>(first);
+    detail::InMemory<int32_t, kRun> labels;
+    DYSEG_UNROLLED
+    for (int i = 0; i < kRun; ++i) labels[i] = x + i < logits.width ? first[i] : targets.ignore_index;
+    return labels;
+  }
+
   DYSEG_HD Sums<2> operator()(int64_t run, int64_t /*column*/) const {
     const int64_t row = run * kRun / logits.pitch;
     const int64_t x = run * kRun - row * logits.pitch;
+    const auto labels = labels_from(row, x);
     Notes notes{};
-    for (int64_t i = 0; i < kRun && x + i < logits.width; ++i) {
-      notes.weight[i] = targets.weight(row * logits.width + x + i);
-      notes.label[i] = static_cast<float>(targets.labels[row * logits.width + x + i]);
+    DYSEG_UNROLLED
+    for (int i = 0; i < kRun; ++i) {
+      notes.weight[i] = targets.weight_of(labels[i]);
+      notes.label[i] = static_cast<float>(labels[i]);
     }
     const auto z = logits.at(row, x);
     float largest[kRun];
     float total[kRun] = {};
     for (float& value : largest) value = -INFINITY;
     for (int64_t c = 0; c < logits.classes; ++c) {
+      const Packet<kRun> own = z(c);
       DYSEG_ALONG_RUN
-      for (int64_t i = 0; i < kRun; ++i) largest[i] = z(c, i) > largest[i] ? z(c, i) : largest[i];
+      for (int i = 0; i < kRun; ++i) largest[i] = own[i] > largest[i] ? own[i] : largest[i];
     }
     for (int64_t c = 0; c < logits.classes; ++c) {
+      const Packet<kRun> own = z(c);
       DYSEG_ALONG_RUN
-      for (int64_t i = 0; i < kRun; ++i) total[i] += exp_nonpositive(z(c, i) - largest[i]);
+      for (int i = 0; i < kRun; ++i) total[i] += exp_nonpositive(own[i] - largest[i]);
     }
     Sums<2> sums{};
-    for (int64_t i = 0; i < kRun; ++i) {
+    DYSEG_UNROLLED
+    for (int i = 0; i < kRun; ++i) {
       const float log_total = logf(total[i]);
       notes.log_total[i] = largest[i] + log_total;
       // A label out of range has a weight of NaN, and is no index.
@@ -56,6 +72,7 @@ struct RunLoss {
 
 /// A coarse row gathers weight * (softmax - one_hot) from the pixels that read it, which needs no atomics.
 struct RowGradient {
+  static constexpr int kLanes = kRun;
   EnlargedLogits::View logits;
   const Notes* all_notes;
   const float *sums, *dy;
@@ -66,9 +83,7 @@ struct RowGradient {
     const int64_t k = coarse_row % logits.vertical.in;
     const int64_t first_row = coarse_row / logits.vertical.in * logits.vertical.out;
     float* __restrict out = gradient + coarse_row * logits.classes * logits.pitch + run * kRun;
-    for (int64_t c = classes.begin; c < classes.end; ++c) {
-      for (int64_t i = 0; i < kRun; ++i) out[c * logits.pitch + i] = 0;
-    }
+    for (int64_t c = classes.begin; c < classes.end; ++c) store(out + c * logits.pitch, Packet<kRun>{});
     const Range readers = logits.vertical.readers(k);
     for (int64_t y = readers.begin; y < readers.end && sums[1] != 0; ++y) {
       const float share = *dy / sums[1] * logits.vertical.weight(y, k);
@@ -76,11 +91,14 @@ struct RowGradient {
       const auto z = logits.at(first_row + y, run * kRun);
       for (int64_t c = classes.begin; c < classes.end; ++c) {
         const auto label = static_cast<float>(c);
+        const Packet<kRun> own = z(c);
+        Packet<kRun> total = load<kRun>(out + c * logits.pitch);
         DYSEG_ALONG_RUN
-        for (int64_t i = 0; i < kRun; ++i) {
-          const float error = exp_nonpositive(z(c, i) - notes.log_total[i]) - (notes.label[i] == label ? 1.0F : 0.0F);
-          out[c * logits.pitch + i] += share * notes.weight[i] * error;
+        for (int i = 0; i < kRun; ++i) {
+          const float error = exp_nonpositive(own[i] - notes.log_total[i]) - (notes.label[i] == label ? 1.0F : 0.0F);
+          total[i] += share * notes.weight[i] * error;
         }
+        store(out + c * logits.pitch, total);
       }
     }
   }
@@ -88,7 +106,7 @@ struct RowGradient {
 
 void add_cases(OpCases& cases, const Shape& x) {
   for (const bool corners : {false, true}) {
-    cases.push_back({{{x}, labels_for(with_plane(x, {19, 21})), {{x[1]}, Drawn::Fixed}},
+    cases.push_back({{{x}, labels_for(with_plane(x, {19, corners ? 24 : 21})), {{x[1]}, Drawn::Fixed}},
                      {{"ignore_index", 255}, {"align_corners", corners}}});
   }
 }
@@ -97,7 +115,7 @@ const DescribedOp kEnlargedCrossEntropy({
     .name = "enlarged_cross_entropy",
     .run =
         [](const Tensors& in, const Attributes& a) {
-          return cross_entropy(Logits{to_float32(in[0]), in[1], a.flag("align_corners")}, in[1], in[2],
+          return cross_entropy(Logits{in[0], in[1], a.flag("align_corners")}, in[1], in[2],
                                static_cast<int32_t>(a.integer("ignore_index")));
         },
     .cases = [] { return on_maps(add_cases); },

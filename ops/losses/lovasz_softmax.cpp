@@ -141,7 +141,7 @@ const DescribedOp kLovasz({
 Tensor lovasz_softmax(const Tensor& logits, const Tensor& labels, const Tensor& chosen, int32_t ignore_index) {
   check_feature_map(logits);
   checked_targets(logits.shape(), labels, chosen, ignore_index);
-  const Tensor probabilities = softmax(logits);
+  const Tensor probabilities = softmax(to_float32(logits));
   const Tensor slopes = lovasz_slopes(probabilities, labels, chosen, ignore_index);
   return mean_over_ranks(sum(slopes * (probabilities - one_hot(labels, logits.size(1)))));
 }

@@ -103,8 +103,7 @@ const DescribedOp kOhem({
     .name = "ohem_cross_entropy",
     .run =
         [](const Tensors& in, const Attributes& a) {
-          return ohem_cross_entropy({to_float32(in[0]), in[0]}, in[1], {a.real("threshold"), a.integer("min_kept")},
-                                    in[2]);
+          return ohem_cross_entropy({in[0], in[0]}, in[1], {a.real("threshold"), a.integer("min_kept")}, in[2]);
         },
     .cases = [] { return on_maps(add_cases); },
     .reference = exact_ohem,

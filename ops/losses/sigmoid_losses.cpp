@@ -32,6 +32,8 @@ struct Answers {
 
 class SigmoidLoss : public Loss {
  public:
+  static constexpr bool kRunsTuned = true;
+
   Tensor operator()(const Logits& logits, const Tensor& labels) final {
     return of(logits.full_size(), {labels, logits.coarse.size(1), ignore_index_}, labels.rank() == 4);
   }

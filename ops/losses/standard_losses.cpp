@@ -10,6 +10,9 @@ using enum Option::Type;
 
 /// A loss with, or without, one number for each class.
 class LossByClass : public Loss {
+ public:
+  static constexpr bool kRunsTuned = true;
+
  protected:
   LossByClass(const Options& options, const std::vector<double>& numbers)
       : ignore_index_(static_cast<int32_t>(options.integer("ignore_index"))),

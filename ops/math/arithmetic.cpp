@@ -1,6 +1,7 @@
+#include <dyseg/ops/elementwise.h>
+#include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
-#include <dyseg/ops/support/real_pairs.h>
 
 namespace dyseg {
 namespace {
@@ -24,7 +25,7 @@ struct Affine {
 
 const DescribedOp kAdd({
     .name = "add",
-    .run = [](const Tensors& in, const Attributes& /*a*/) { return keeping_type::add(in[0], in[1]); },
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return in[0] + in[1]; },
     .reach = broadcast_reach,
     .onnx = [](const OpCall& /*call*/, OnnxWriter& out) { return out.node("Add", out.inputs); },
     .cases = operand_pairs,
@@ -33,7 +34,7 @@ const DescribedOp kAdd({
 
 const DescribedOp kSubtract({
     .name = "subtract",
-    .run = [](const Tensors& in, const Attributes& /*a*/) { return keeping_type::subtract(in[0], in[1]); },
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return in[0] - in[1]; },
     .reach = broadcast_reach,
     .onnx = [](const OpCall& /*call*/, OnnxWriter& out) { return out.node("Sub", out.inputs); },
     .cases = operand_pairs,
@@ -42,7 +43,7 @@ const DescribedOp kSubtract({
 
 const DescribedOp kMultiply({
     .name = "multiply",
-    .run = [](const Tensors& in, const Attributes& /*a*/) { return keeping_type::multiply(in[0], in[1]); },
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return in[0] * in[1]; },
     .reach = broadcast_reach,
     .onnx = [](const OpCall& /*call*/, OnnxWriter& out) { return out.node("Mul", out.inputs); },
     .cases = operand_pairs,
@@ -51,7 +52,7 @@ const DescribedOp kMultiply({
 
 const DescribedOp kDivide({
     .name = "divide",
-    .run = [](const Tensors& in, const Attributes& /*a*/) { return keeping_type::divide(in[0], in[1]); },
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return in[0] / in[1]; },
     .reach = broadcast_reach,
     .onnx = [](const OpCall& /*call*/, OnnxWriter& out) { return out.node("Div", out.inputs); },
     .cases = operand_pairs,
@@ -60,8 +61,7 @@ const DescribedOp kDivide({
 
 const DescribedOp kAffine({
     .name = "affine",
-    .run = [](const Tensors& in,
-              const Attributes& a) { return keeping_type::affine(in[0], a.real("scale"), a.real("shift")); },
+    .run = [](const Tensors& in, const Attributes& a) { return affine(in[0], a.real("scale"), a.real("shift")); },
     .reach = Reach::of_pixel,
     .onnx =
         [](const OpCall& call, OnnxWriter& out) {
@@ -80,84 +80,84 @@ const DescribedOp kAffine({
         },
 });
 
-/// What is summed is not rounded first.
-Tensor product_for(const Shape& shape, const Tensor& a, const Tensor& b) {
-  return shape.count() == a.count() ? keeping_type::multiply(a, b).view(shape) : cast(sum_to(shape, a * b), b.dtype());
-}
+/// What backward needs to know of an operand that it does not read.
+struct Form {
+  explicit Form(const Tensor& x) : shape(x.shape()), dtype(x.dtype()) {}
+  Tensor gradient_from(const Tensor& copies) const { return sum_to(shape, dtype, copies); }
 
-bool mixes_types(const Tensor& a, const Tensor& b) { return is_bfloat16(a) != is_bfloat16(b); }
+  Shape shape;
+  DType dtype;
+};
+
+Tensor product(const Tensor& a, const Tensor& b, DType dtype) {
+  return detail::map_pairs<float>(Multiply{}, a, b, dtype);
+}
+Tensor quotient(const Tensor& a, const Tensor& b) { return detail::map_pairs<float>(Divide{}, a, b, DType::Float32); }
+
+/// dy times the other factor. What is summed is not rounded first.
+Tensor product_for(const Form& factor, const Tensor& dy, const Tensor& other) {
+  if (factor.shape.count() == dy.count()) return product(dy, other, factor.dtype).view(factor.shape);
+  const int channels = channel_axis(dy.shape());
+  if (other.shape() == dy.shape() && factor.shape == dy.shape().with(channels, 1))
+    return cast(sum_runs(dy, other, dy.size(channels)), factor.dtype).view(factor.shape);
+  return factor.gradient_from(product(dy, other, DType::Float32));
+}
 
 }  // namespace
 
-Tensor sum_to(const Shape& shape, const Tensor& gradient) {
+Tensor sum_to(const Shape& shape, DType dtype, const Tensor& gradient) {
   const Shape padded = padded_to(shape, gradient.rank());
   std::vector<int> axes;
   for (int axis = 0; axis < gradient.rank(); ++axis) {
     if (padded[axis] != gradient.size(axis)) axes.push_back(axis);
   }
-  return (axes.empty() ? gradient : cast(sum(gradient, axes), gradient.dtype())).view(shape);
+  return cast(axes.empty() ? gradient : sum(gradient, axes), dtype).view(shape);
 }
 
-namespace keeping_type {
-
-Tensor add(const Tensor& a, const Tensor& b) {
-  if (mixes_types(a, b)) return a + b;
+Tensor operator+(const Tensor& a, const Tensor& b) {
   const Op op(kAdd, {a, b});
-  return op.record(map_pairs(Add{}, a, b), [a = a.shape(), b = b.shape()](const Tensor& dy, Grads& grads) {
-    if (grads.needs(0)) grads.add(0, sum_to(a, dy));
-    if (grads.needs(1)) grads.add(1, sum_to(b, dy));
+  return op.record(elementwise(Add{}, a, b), [a = Form(a), b = Form(b)](const Tensor& dy, Grads& grads) {
+    if (grads.needs(0)) grads.add(0, a.gradient_from(dy));
+    if (grads.needs(1)) grads.add(1, b.gradient_from(dy));
   });
 }
 
-Tensor subtract(const Tensor& a, const Tensor& b) {
-  if (mixes_types(a, b)) return a - b;
+Tensor operator-(const Tensor& a, const Tensor& b) {
   const Op op(kSubtract, {a, b});
-  return op.record(map_pairs(Subtract{}, a, b), [a = a.shape(), b = b.shape()](const Tensor& dy, Grads& grads) {
-    if (grads.needs(0)) grads.add(0, sum_to(a, dy));
-    if (grads.needs(1)) grads.add(1, keeping_type::affine(sum_to(b, dy), -1, 0));
+  return op.record(elementwise(Subtract{}, a, b), [a = Form(a), b = Form(b)](const Tensor& dy, Grads& grads) {
+    if (grads.needs(0)) grads.add(0, a.gradient_from(dy));
+    if (grads.needs(1)) grads.add(1, -b.gradient_from(dy));
   });
 }
 
-Tensor multiply(const Tensor& a, const Tensor& b) {
-  if (mixes_types(a, b)) return a * b;
+Tensor operator*(const Tensor& a, const Tensor& b) {
   const Op op(kMultiply, {a, b});
-  return op.record(map_pairs(Multiply{}, a, b),
-                   [a_shape = a.shape(), b_shape = b.shape(), a = save_if(b.requires_grad(), a),
+  return op.record(elementwise(Multiply{}, a, b),
+                   [a_form = Form(a), b_form = Form(b), a = save_if(b.requires_grad(), a),
                     b = save_if(a.requires_grad(), b)](const Tensor& dy, Grads& grads) {
-                     if (grads.needs(0)) grads.add(0, product_for(a_shape, dy, b.get()));
-                     if (grads.needs(1)) grads.add(1, product_for(b_shape, dy, a.get()));
+                     if (grads.needs(0)) grads.add(0, product_for(a_form, dy, b.get()));
+                     if (grads.needs(1)) grads.add(1, product_for(b_form, dy, a.get()));
                    });
 }
 
-Tensor divide(const Tensor& a, const Tensor& b) {
-  if (mixes_types(a, b)) return a / b;
+Tensor operator/(const Tensor& a, const Tensor& b) {
   const Op op(kDivide, {a, b});
-  const Tensor y = map_pairs(Divide{}, a, b);
+  const Tensor y = elementwise(Divide{}, a, b);
   // A rounded quotient would spoil the sum that a broadcast divisor gets, so then backward divides again.
   const bool is_rounded = is_bfloat16(y);
-  return op.record(y, [is_rounded, a_shape = a.shape(), b = save(b),
+  return op.record(y, [is_rounded, a_form = Form(a), b = save(b),
                        kept = save_if(b.requires_grad(), is_rounded ? a : y)](const Tensor& dy, Grads& grads) {
-    const Tensor scaled = dy / b.get();
-    if (grads.needs(0)) grads.add(0, cast(sum_to(a_shape, scaled), dy.dtype()));
-    if (!grads.needs(1)) return;
-    const Tensor quotient = is_rounded ? kept.get() / b.get() : kept.get();
-    grads.add(1, cast(-sum_to(b.get().shape(), scaled * quotient), dy.dtype()));
+    const Tensor scaled = quotient(dy, b.get());
+    if (grads.needs(0)) grads.add(0, a_form.gradient_from(scaled));
+    if (grads.needs(1))
+      grads.add(1, -product_for(Form(b.get()), scaled, is_rounded ? quotient(kept.get(), b.get()) : kept.get()));
   });
 }
 
 Tensor affine(const Tensor& x, float scale, float shift) {
   const Op op(kAffine, {x}, {{"scale", scale}, {"shift", shift}});
-  return op.record(elementwise(Affine{scale, shift}, x), [scale](const Tensor& dy, Grads& grads) {
-    grads.add(0, scale == 1 ? dy : keeping_type::affine(dy, scale, 0));
-  });
+  return op.record(elementwise(Affine{scale, shift}, x),
+                   [scale](const Tensor& dy, Grads& grads) { grads.add(0, scale == 1 ? dy : dy * scale); });
 }
-
-}  // namespace keeping_type
-
-Tensor operator+(const Tensor& a, const Tensor& b) { return keeping_type::add(to_float32(a), to_float32(b)); }
-Tensor operator-(const Tensor& a, const Tensor& b) { return keeping_type::subtract(to_float32(a), to_float32(b)); }
-Tensor operator*(const Tensor& a, const Tensor& b) { return keeping_type::multiply(to_float32(a), to_float32(b)); }
-Tensor operator/(const Tensor& a, const Tensor& b) { return keeping_type::divide(to_float32(a), to_float32(b)); }
-Tensor affine(const Tensor& x, float scale, float shift) { return keeping_type::affine(to_float32(x), scale, shift); }
 
 }  // namespace dyseg

@@ -64,7 +64,6 @@ const DescribedOp kCompare({
 }  // namespace
 
 Tensor compare(const Tensor& a, Comparison comparison, const Tensor& b) {
-  if (is_bfloat16(a) || is_bfloat16(b)) return compare(to_float32(a.detach()), comparison, to_float32(b.detach()));
   const Op op(kCompare, {a, b}, {{"comparison", static_cast<int>(comparison)}});
   const Holds holds{comparison};
   return op.record(a.dtype() == DType::Int32 ? elementwise<int32_t>(holds, a, b) : elementwise<float>(holds, a, b));

@@ -4,8 +4,9 @@
 
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/ops/math.h>
+#include <dyseg/ops/math/gelu.h>
+#include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/describing.h>
-#include <dyseg/ops/support/real_pairs.h>
 
 namespace dyseg {
 namespace {
@@ -38,18 +39,7 @@ struct Tanh {
   static std::string form(OnnxWriter& out) { return out.node("Tanh", out.inputs); }
 };
 
-struct Gelu {
-  DYSEG_HD static float bell(float x) { return exp_nonpositive(-0.5F * x * x); }
-  /// The share of a standard normal distribution below x, to 1e-7 (Abramowitz and Stegun, 7.1.26). Unlike erfcf(), it
-  /// vectorises.
-  DYSEG_HD static float below(float x) {
-    const float t = 1 / (1 + 0.23164189F * fabsf(x));
-    const float tail =
-        bell(x) * t * (0.127414796F + t * (-0.142248368F + t * (0.71070687F + t * (-0.72657601F + t * 0.53070271F))));
-    return x < 0 ? tail : 1 - tail;
-  }
-  DYSEG_HD float operator()(float x) const { return x * below(x); }
-  DYSEG_HD float operator()(float x, float dy) const { return dy * (below(x) + x * 0.39894228F * bell(x)); }
+struct Gelu : GeluRule {
   static double exactly(double x) { return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2; }
   static std::string form(OnnxWriter& out) {
     const std::string erf = out.node("Erf", {out.node("Div", {out.inputs[0], out.number(std::numbers::sqrt2)})});

@@ -1,5 +1,5 @@
+#include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/describing.h>
-#include <dyseg/ops/support/real_pairs.h>
 
 namespace dyseg {
 namespace {
@@ -35,7 +35,6 @@ const DescribedOp kLeakyRelu({
 }  // namespace
 
 Tensor leaky_relu(const Tensor& x, float slope) {
-  if (is_bfloat16(x)) return leaky_relu(to_float32(x), slope);
   const Op op(kLeakyRelu, {x}, {{"slope", slope}});
   DYSEG_CHECK(slope >= 0, "the slope must not be negative, got {}", slope);
   const Tensor y = elementwise(Leak{slope}, x);

@@ -1,6 +1,7 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
+#include <dyseg/ops/support/precision.h>
 
 namespace dyseg {
 namespace {
@@ -12,21 +13,22 @@ Shape product_shape(const Shape& a, const Shape& b) {
   return {std::max(batch_of(a), batch_of(b)), plane_of(a).height, plane_of(b).width};
 }
 
-struct Factor {
-  Matrix at(int64_t n) const {
-    const auto [rows, columns] = values.plane();
-    const Matrix own = Matrix::over(values, columns).with_rows(n % batch_of(values.shape()) * rows, rows);
-    return transposed ? own.transpose() : own;
-  }
+/// A tensor of two axes, or with a batch of one, is repeated.
+Matrix matrices_of(const Tensor& x, int64_t batch) {
+  const auto [rows, columns] = x.plane();
+  return Matrix::over(x, columns).with_rows(0, rows).repeated({batch, batch_of(x.shape()) == 1 ? 0 : rows * columns});
+}
 
-  Tensor values;
-  bool transposed = false;
-};
-
-Tensor products(const Factor& a, const Factor& b, int64_t batch) {
-  Tensor result = empty({batch, a.at(0).rows, b.at(0).columns}, a.values.device());
-  for (int64_t n = 0; n < batch; ++n) backend(result.device()).gemm(a.at(n), b.at(n), Factor{result}.at(n));
+Tensor products(const Matrix& a, const Matrix& b, DType dtype) {
+  Tensor result = empty({a.batch(), a.rows, b.columns}, a.values.device(), dtype);
+  backend(result.device()).gemm(a, b, matrices_of(result, a.batch()));
   return result;
+}
+
+/// For a factor of `shape`. What is summed over the batch is not rounded first.
+Tensor gradient_for(const Shape& shape, const Matrix& a, const Matrix& b) {
+  const DType dtype = a.values.dtype();
+  return sum_to(shape, dtype, products(a, b, batch_of(shape) == a.batch() ? dtype : DType::Float32));
 }
 
 Array exact_matmul(const Arrays& in, const Attributes& /*a*/) {
@@ -56,19 +58,23 @@ const DescribedOp kMatmul({
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  if (is_bfloat16(a) || is_bfloat16(b)) return matmul(to_float32(a), to_float32(b));
+  if (is_bfloat16(a) != is_bfloat16(b)) return matmul(to_float32(a), to_float32(b));
+  if (is_bfloat16(a) && !multiplies_bfloat16(a.device()))
+    return convert(matmul(to_float32(a), to_float32(b)), DType::BFloat16);
   const Op op(kMatmul, {a, b});
   const auto is_matrices = [](const Tensor& x) { return (x.rank() == 2 || x.rank() == 3) && x.count() > 0; };
   const int64_t batch = std::max(batch_of(a.shape()), batch_of(b.shape()));
   const auto broadcasts = [&](const Tensor& x) { return batch_of(x.shape()) == 1 || batch_of(x.shape()) == batch; };
   DYSEG_CHECK(is_matrices(a) && is_matrices(b) && a.plane().width == b.plane().height && broadcasts(a) && broadcasts(b),
               "expected non-empty [M, K] and [K, N], or batches of those, got {} and {}", a.shape(), b.shape());
-  return op.record(products({a}, {b}, batch).view(product_shape(a.shape(), b.shape())),
-                   [batch, a_shape = a.shape(), b_shape = b.shape(), a = save_if(b.requires_grad(), a),
-                    b = save_if(a.requires_grad(), b)](const Tensor& dy, Grads& grads) {
-                     if (grads.needs(0)) grads.add(0, sum_to(a_shape, products({dy}, {b.get(), true}, batch)));
-                     if (grads.needs(1)) grads.add(1, sum_to(b_shape, products({a.get(), true}, {dy}, batch)));
-                   });
+  return op.record(
+      products(matrices_of(a, batch), matrices_of(b, batch), a.dtype()).view(product_shape(a.shape(), b.shape())),
+      [batch, a_shape = a.shape(), b_shape = b.shape(), a = save_if(b.requires_grad(), a),
+       b = save_if(a.requires_grad(), b)](const Tensor& dy, Grads& grads) {
+        const Matrix slopes = matrices_of(dy, batch);
+        if (grads.needs(0)) grads.add(0, gradient_for(a_shape, slopes, matrices_of(b.get(), batch).transpose()));
+        if (grads.needs(1)) grads.add(1, gradient_for(b_shape, matrices_of(a.get(), batch).transpose(), slopes));
+      });
 }
 
 }  // namespace dyseg

@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include <dyseg/framework/launch.h>
+#include <dyseg/framework/backend/launch_rows.h>
 #include <dyseg/ops/math.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -44,6 +43,48 @@ struct GiveToWinner {
   }
 };
 
+// The same two for an axis whose elements are neighbours.
+
+template <class T>
+struct FindLargestOfRow {
+  const T* in;
+  T* out;
+  int32_t* winners;
+  int64_t length;
+  template <class Row>
+  DYSEG_HD void operator()(const Row& row) const {
+    constexpr int W = Row::kWidth;
+    const T* run = in + row.index * length;
+    const float largest = max_along(row, [&](int64_t c) { return load<W>(run + c); });
+    const float first = -max_along(row, [&](int64_t c) {
+      const Packet<W> values = load<W>(run + c);
+      return by_lane<W>([&](int lane) {
+        const auto position = static_cast<float>(static_cast<int32_t>(c) + lane);
+        return ((values[lane] == largest) | (values[lane] != values[lane])) ? -position : -INFINITY;
+      });
+    });
+    if (!row.leads()) return;
+    out[row.index] = static_cast<T>(largest);
+    winners[row.index] = static_cast<int32_t>(first);
+  }
+};
+
+template <class T>
+struct GiveToWinnerOfRow {
+  const T* dy;
+  const int32_t* winners;
+  T* dx;
+  int64_t length;
+  template <class Row>
+  DYSEG_HD void operator()(const Row& row) const {
+    constexpr int W = Row::kWidth;
+    row.each([&, winner = winners[row.index], gradient = static_cast<float>(dy[row.index])](int64_t c) {
+      store(dx + row.index * length + c,
+            by_lane<W>([&](int lane) { return static_cast<int32_t>(c) + lane == winner ? gradient : 0; }));
+    });
+  }
+};
+
 /// The maximum along one axis.
 struct Stage {
   Stage(const Shape& input, int axis, Device device)
@@ -52,9 +93,16 @@ struct Stage {
         inner(input.stride(axis)),
         winners(empty(input.with(axis, 1), device, DType::Int32)) {}
 
+  bool is_along_rows() const { return inner == 1 && length <= 1 << 24; }  // A float holds such positions exactly.
+
   Tensor forward(const Tensor& x) const {
     Tensor y = empty(winners.shape(), x.device(), x.dtype());
     dispatch_real(x.dtype(), [&]<class T>(T) {
+      if (is_along_rows()) {
+        return for_each_row<widest<T>()>(
+            x.device(), {y.count(), length},
+            FindLargestOfRow<T>{x.data<T>(), y.mutable_data<T>(), winners.mutable_data<int32_t>(), length});
+      }
       for_each(x.device(), {y.count() / inner, inner},
                FindLargest<T>{x.data<T>(), y.mutable_data<T>(), winners.mutable_data<int32_t>(), length, inner});
     });
@@ -64,6 +112,11 @@ struct Stage {
   Tensor backward(const Tensor& dy) const {
     Tensor dx = empty(shape, dy.device(), dy.dtype());
     dispatch_real(dy.dtype(), [&]<class T>(T) {
+      if (is_along_rows()) {
+        return for_each_row<widest<T>()>(
+            dy.device(), {dy.count(), length},
+            GiveToWinnerOfRow<T>{dy.data<T>(), winners.data<int32_t>(), dx.mutable_data<T>(), length});
+      }
       for_each(dy.device(), {dx.count() / inner, inner},
                GiveToWinner<T>{dy.data<T>(), winners.data<int32_t>(), dx.mutable_data<T>(), length, inner});
     });
@@ -77,7 +130,7 @@ struct Stage {
 
 Reach max_reach(const OpCall& call) {
   Reach reach = reduction_reach(call);
-  reach.join = [](const Tensor& a, const Tensor& b) { return max(keeping_type::concat({a, b}, 2), {2}); };
+  reach.join = [](const Tensor& a, const Tensor& b) { return max(concat({a, b}, 2), {2}); };
   return reach;
 }
 

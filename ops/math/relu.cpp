@@ -1,23 +1,20 @@
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/launch.h>
 #include <dyseg/ops/ops.h>
+#include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/describing.h>
+#include <dyseg/ops/support/precision.h>
 
 namespace dyseg {
 namespace {
 
-// The libraries do not promise ReLU on bfloat16, so these stand in for them.
 struct Rectify {
-  const BFloat16* x;
-  BFloat16* y;
-  DYSEG_HD void operator()(int64_t i) const { y[i] = static_cast<float>(x[i]) < 0 ? BFloat16(0.0F) : x[i]; }
+  DYSEG_HD float operator()(float x) const { return x < 0 ? 0 : x; }
 };
 
-struct Gate {
-  const BFloat16 *y, *dy;
-  BFloat16* dx;
-  DYSEG_HD void operator()(int64_t i) const { dx[i] = static_cast<float>(y[i]) > 0 ? dy[i] : BFloat16(0.0F); }
-};
+/// The libraries do not promise ReLU on bfloat16. With our own batch norm comes our own ReLU.
+bool goes_to_library(const Tensor& x) {
+  return !is_bfloat16(x) && !(on_tuned_path(x) && backend(x.device()).options().fused_norm);
+}
 
 const DescribedOp kRelu({
     .name = "relu",
@@ -33,21 +30,13 @@ const DescribedOp kRelu({
 
 Tensor relu(const Tensor& x) {
   const Op op(kRelu, {x});
-  const Tensor y = empty_like(x);
-  if (is_bfloat16(x)) {
-    for_each(x.device(), x.count(), Rectify{x.data<BFloat16>(), y.mutable_data<BFloat16>()});
-  } else {
-    backend(x.device()).relu_forward(x, y);
-  }
+  const bool by_library = goes_to_library(x);
+  const Tensor y = by_library ? empty_like(x) : elementwise(Rectify{}, x);
+  if (by_library) backend(x.device()).relu_forward(x, y);
   // The next layer keeps y anyway, so saving it instead of x costs no memory.
-  return op.record(y, [y = save(y)](const Tensor& dy, Grads& grads) {
-    Tensor dx = empty_like(dy);
-    if (is_bfloat16(dy)) {
-      for_each(dy.device(), dy.count(),
-               Gate{y.get().data<BFloat16>(), dy.data<BFloat16>(), dx.mutable_data<BFloat16>()});
-    } else {
-      backend(dy.device()).relu_backward(y.get(), dy, dx);
-    }
+  return op.record(y, [by_library, y = save(y)](const Tensor& dy, Grads& grads) {
+    Tensor dx = by_library ? empty_like(dy) : map_gradient(ReluGate{}, y.get(), dy);
+    if (by_library) backend(dy.device()).relu_backward(y.get(), dy, dx);
     grads.add(0, std::move(dx));
   });
 }

@@ -1,7 +1,6 @@
 #include <dyseg/framework/backend/kernel_math.h>
+#include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/describing.h>
-#include <dyseg/ops/support/internal_ops.h>
-#include <dyseg/ops/support/real_pairs.h>
 
 namespace dyseg {
 namespace {
@@ -21,7 +20,7 @@ struct GradientFromInput {
 
 const DescribedOp kSigmoid({
     .name = "sigmoid",
-    .run = [](const Tensors& in, const Attributes& /*a*/) { return keeping_type::sigmoid(in[0]); },
+    .run = [](const Tensors& in, const Attributes& /*a*/) { return sigmoid(in[0]); },
     .reach = Reach::of_pixel,
     .onnx = [](const OpCall& /*call*/, OnnxWriter& out) { return out.node("Sigmoid", out.inputs); },
     .cases = single_inputs,
@@ -33,9 +32,7 @@ const DescribedOp kSigmoid({
 
 }  // namespace
 
-Tensor sigmoid(const Tensor& x) { return keeping_type::sigmoid(to_float32(x)); }
-
-Tensor keeping_type::sigmoid(const Tensor& x) {
+Tensor sigmoid(const Tensor& x) {
   const Op op(kSigmoid, {x});
   const Tensor y = elementwise(Logistic{}, x);
   return op.record(y, [kept = save(is_bfloat16(x) ? x : y)](const Tensor& dy, Grads& grads) {

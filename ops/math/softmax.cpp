@@ -1,45 +1,79 @@
 #include <dyseg/framework/backend/kernel_math.h>
-#include <dyseg/framework/launch.h>
+#include <dyseg/framework/backend/launch_rows.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
 namespace {
 
-/// The runs of `length` elements, `stride` apart, that each get a softmax.
+/// The runs of `length` elements, `stride` apart, that each get a softmax. A run is a row of the grid.
+template <bool AreNeighbours>
 struct Runs {
   int64_t length, stride;
-  DYSEG_HD int64_t start(int64_t run) const { return run / stride * length * stride + run % stride; }
+  DYSEG_HD int64_t start(int64_t run) const {
+    return AreNeighbours ? run * length : run / stride * length * stride + run % stride;
+  }
+  DYSEG_HD int64_t step() const { return AreNeighbours ? 1 : stride; }
 };
 
-struct Forward {
-  Runs runs;
-  const float* x;
-  float* y;
-  DYSEG_HD void operator()(int64_t run) const {
-    const float* in = x + runs.start(run);
-    float* out = y + runs.start(run);
-    const float largest = largest_of(in, runs.length, runs.stride);
-    float total = 0;
-    for (int64_t k = 0; k < runs.length; ++k) out[k * runs.stride] = exp_nonpositive(in[k * runs.stride] - largest);
-    for (int64_t k = 0; k < runs.length; ++k) total += out[k * runs.stride];
-    for (int64_t k = 0; k < runs.length; ++k) out[k * runs.stride] /= total;
+template <class T, bool AreNeighbours>
+struct Softmax {
+  Runs<AreNeighbours> runs;
+  const T* x;
+  T* y;
+  template <class Row>
+  DYSEG_HD void operator()(const Row& row) const {
+    constexpr int W = Row::kWidth;
+    const T* in = x + runs.start(row.index);
+    T* out = y + runs.start(row.index);
+    const float largest = max_along(row, [&](int64_t k) { return load<W>(in + k * runs.step()); });
+    row.each([&](int64_t k) {
+      const Packet<W> values = load<W>(in + k * runs.step());
+      store(out + k * runs.step(), by_lane<W>([&](int lane) { return exp_nonpositive(values[lane] - largest); }));
+    });
+    const float total = sum_along(row, [&](int64_t k) { return load<W>(out + k * runs.step()); });
+    row.each([&](int64_t k) {
+      const Packet<W> powers = load<W>(out + k * runs.step());
+      store(out + k * runs.step(), by_lane<W>([&](int lane) { return powers[lane] / total; }));
+    });
   }
 };
 
 /// dx = y (dy - sum(dy y))
-struct Gradient {
-  Runs runs;
-  const float *y, *dy;
-  float* dx;
-  DYSEG_HD void operator()(int64_t run) const {
-    const int64_t begin = runs.start(run);
-    const int64_t end = begin + runs.length * runs.stride;
-    float expected = 0;
-    for (int64_t i = begin; i < end; i += runs.stride) expected += dy[i] * y[i];
-    for (int64_t i = begin; i < end; i += runs.stride) dx[i] = y[i] * (dy[i] - expected);
+template <class T, bool AreNeighbours>
+struct SoftmaxGradient {
+  Runs<AreNeighbours> runs;
+  const T *y, *dy;
+  T* dx;
+  template <class Row>
+  DYSEG_HD void operator()(const Row& row) const {
+    constexpr int W = Row::kWidth;
+    const int64_t start = runs.start(row.index);
+    const auto weighted = [&](int64_t k, float less) {
+      const Packet<W> shares = load<W>(y + start + k * runs.step());
+      const Packet<W> gradient = load<W>(dy + start + k * runs.step());
+      return by_lane<W>([&](int lane) { return shares[lane] * (gradient[lane] - less); });
+    };
+    const float expected = sum_along(row, [&](int64_t k) { return weighted(k, 0); });
+    row.each([&](int64_t k) { store(dx + start + k * runs.step(), weighted(k, expected)); });
   }
 };
+
+template <class T, bool AreNeighbours>
+Tensor record_typed(const Op& op, const Tensor& x, int axis) {
+  constexpr int kWidest = AreNeighbours ? widest<T>() : 1;
+  const Runs<AreNeighbours> runs{x.size(axis), x.shape().stride(axis)};
+  const Grid grid{x.count() / runs.length, runs.length};
+  const Tensor y = empty_like(x);
+  for_each_row<kWidest>(x.device(), grid, Softmax<T, AreNeighbours>{runs, x.data<T>(), y.mutable_data<T>()});
+  return op.record(y, [y = save(y), runs, grid](const Tensor& dy, Grads& grads) {
+    Tensor dx = empty_like(dy);
+    for_each_row<kWidest>(
+        dy.device(), grid,
+        SoftmaxGradient<T, AreNeighbours>{runs, y.get().template data<T>(), dy.data<T>(), dx.mutable_data<T>()});
+    grads.add(0, std::move(dx));
+  });
+}
 
 Array exact_softmax(const Arrays& in, const Attributes& a) {
   const Array powers = exact::map(in[0], [](double v) { return std::exp(v); });
@@ -66,16 +100,10 @@ const DescribedOp kSoftmax({
 }  // namespace
 
 Tensor softmax(const Tensor& x, int axis) {
-  if (is_bfloat16(x)) return softmax(to_float32(x), axis);
   const Op op(kSoftmax, {x}, {{"axis", axis}});
   check_axis(x, axis);
-  const Runs runs{x.size(axis), x.shape().stride(axis)};
-  const Tensor y = empty_like(x);
-  for_each(x.device(), x.count() / runs.length, Forward{runs, x.data(), y.mutable_data()});
-  return op.record(y, [y = save(y), runs](const Tensor& dy, Grads& grads) {
-    Tensor dx = empty_like(dy);
-    for_each(dy.device(), dy.count() / runs.length, Gradient{runs, y.get().data(), dy.data(), dx.mutable_data()});
-    grads.add(0, std::move(dx));
+  return dispatch_real(x.dtype(), [&]<class T>(T) {
+    return (x.shape().stride(axis) == 1 ? record_typed<T, true> : record_typed<T, false>)(op, x, axis);
   });
 }
 

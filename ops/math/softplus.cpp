@@ -1,6 +1,6 @@
 #include <dyseg/framework/backend/kernel_math.h>
-#include <dyseg/ops/elementwise.h>
 #include <dyseg/ops/ops.h>
+#include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
@@ -8,6 +8,7 @@ namespace {
 
 struct Softplus {
   DYSEG_HD float operator()(float x) const { return (x < 0 ? 0 : x) + log1pf(exp_nonpositive(-fabsf(x))); }
+  DYSEG_HD float operator()(float x, float dy) const { return dy * logistic(x); }
 };
 
 const DescribedOp kSoftplus({
@@ -25,10 +26,10 @@ const DescribedOp kSoftplus({
 }  // namespace
 
 Tensor softplus(const Tensor& x) {
-  if (is_bfloat16(x)) return softplus(to_float32(x));
   const Op op(kSoftplus, {x});
-  return op.record(elementwise(Softplus{}, x),
-                   [x = save(x)](const Tensor& dy, Grads& grads) { grads.add(0, dy * sigmoid(x.get())); });
+  return op.record(elementwise(Softplus{}, x), [x = save(x)](const Tensor& dy, Grads& grads) {
+    grads.add(0, map_gradient(Softplus{}, x.get(), dy));
+  });
 }
 
 }  // namespace dyseg

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include <dyseg/framework/backend/launch_rows.h>
 #include <dyseg/ops/elementwise.h>
 #include <dyseg/ops/support/axis_map.h>
 #include <dyseg/ops/support/checks.h>
@@ -17,6 +18,7 @@ struct Total {
 
 template <class T>
 struct ReadPixel {
+  using JoinsRows = std::true_type;
   const T* x;
   int64_t channels;
   template <int W>
@@ -25,35 +27,49 @@ struct ReadPixel {
   }
 };
 
-/// Of neighbouring elements, in lanes that vectorise.
+/// Over the rows of `columns` stored elements. The launcher stays accurate over millions of them.
+Tensor sum_of_rows(const Tensor& x, int64_t columns) {
+  Tensor sums = empty({columns}, x.device());
+  dispatch_real(x.dtype(), [&]<class T>(T) {
+    sum_packets<widest<T>()>(x.device(), {x.count() / columns, columns}, ReadPixel<T>{x.data<T>(), columns},
+                             StoreSums{sums.mutable_data(), columns});
+  });
+  return sums;
+}
+
+template <class T, bool Multiplies>
 struct SumRun {
-  const float* x;
+  const T *a, *b;
   float* out;
   int64_t length;
-  DYSEG_HD void operator()(int64_t row) const {
-    constexpr int kLanes = 8;
-    const float* run = x + row * length;
-    float lanes[kLanes] = {};
-    int64_t k = 0;
-    for (; k + kLanes <= length; k += kLanes) {
-      DYSEG_ALONG_RUN
-      for (int lane = 0; lane < kLanes; ++lane) lanes[lane] += run[k + lane];
-    }
-    float total = 0;
-    for (const float lane : lanes) total += lane;
-    for (; k < length; ++k) total += run[k];
-    out[row] = total;
+  template <class Row>
+  DYSEG_HD void operator()(const Row& row) const {
+    constexpr int W = Row::kWidth;
+    const float total = sum_along(row, [&, first = row.index * length](int64_t c) {
+      const Packet<W> values = load<W>(a + first + c);
+      const Packet<W> factors = Multiplies ? load<W>(b + first + c) : Packet<W>{};
+      return Multiplies ? by_lane<W>([&](int lane) { return values[lane] * factors[lane]; }) : values;
+    });
+    if (row.leads()) out[row.index] = total;
   }
 };
 
 Tensor summed_along(const Tensor& x, int axis) {
   if (x.shape().stride(axis) > 1) return map_axis(x, axis, Total{x.size(axis)});
-  Tensor y = empty(x.shape().with(axis, 1), x.device());
-  for_each(x.device(), y.count(), SumRun{x.data(), y.mutable_data(), x.size(axis)});
-  return y;
+  return sum_runs(x, {}, x.size(axis)).view(x.shape().with(axis, 1));
 }
 
 struct Spread {
+  detail::Stretched<RealsIn> dy;
+  RealsOut dx;
+  template <int W>
+  DYSEG_HD void at(int64_t i) const {
+    dx.put(i, dy.at<W>(i));
+  }
+};
+
+/// The same in the form that vectorises on the CPU.
+struct SpreadAlongRows {
   Broadcast<float> dy;
   float* dx;
   DYSEG_HD void operator()(int64_t row, int64_t column) const { dx[row * dy.extents[3] + column] = dy(row, column); }
@@ -65,7 +81,7 @@ Tensor summed(const Tensor& x, const std::vector<int>& axes) {
     check_axis(x, axis);
     target = target.with(axis, 1);
   }
-  // The outermost stored axes go in one pass, by the launcher that stays accurate over millions of rows.
+  // The outermost stored axes go in one pass.
   Shape partly = x.shape();
   for (int stored = 0; stored < x.rank(); ++stored) {
     constexpr int kChannelsLast[] = {0, 2, 3, 1};
@@ -74,14 +90,11 @@ Tensor summed(const Tensor& x, const std::vector<int>& axes) {
     partly = partly.with(axis, 1);
   }
   Tensor y = x;
-  if (partly != x.shape()) {
-    const int64_t columns = partly.count();
-    y = sum_rows(x.device(), {x.count() / columns, columns}, detail::ReadElement{x.data(), columns}).view(partly);
-  }
+  if (partly != x.shape()) y = sum_of_rows(x, partly.count()).view(partly);
   for (const int axis : axes) {
     if (y.size(axis) != 1) y = summed_along(y, axis);
   }
-  return y.raw() == x.raw() ? x.clone() : y;
+  return y.shape() != x.shape() ? y : is_bfloat16(x) ? cast(x, DType::Float32) : x.clone();
 }
 
 float share_of(const Shape& total, const Shape& x) {
@@ -90,18 +103,21 @@ float share_of(const Shape& total, const Shape& x) {
 
 Tensor record_total(const Op& op, const Tensor& total, bool averages) {
   const Shape shape = op.inputs()[0].shape();
+  const DType dtype = op.inputs()[0].dtype();
   const float share = averages ? share_of(total.shape(), shape) : 1;
   return op.record(averages ? total * share : total, [=](const Tensor& dy, Grads& grads) {
     const Tensor shared = averages ? dy * share : dy;
-    Tensor dx = empty(shape, dy.device());
-    for_each(dy.device(), broadcast_grid(shape), Spread{{shared, shape}, dx.mutable_data()});
+    Tensor dx = empty(shape, dy.device(), dtype);
+    if (dx.device() == Device::cpu() && dtype == DType::Float32) {
+      for_each(dx.device(), broadcast_grid(shape), SpreadAlongRows{{shared, shape}, dx.mutable_data()});
+    } else {
+      for_each_run<widest<BFloat16>()>(dx.device(), dx.count(), Spread{{shared, shape}, RealsOut(dx)});
+    }
     grads.add(0, std::move(dx));
   });
 }
 
-Tensor summed(const Tensor& x) {
-  return sum_rows(x.device(), {x.count(), 1}, detail::ReadElement{x.data(), 1}).view({});
-}
+Tensor summed(const Tensor& x) { return sum_of_rows(x, 1).view({}); }
 
 /// A box's mean counts by its share of the plane.
 Reach mean_reach(const OpCall& call) {
@@ -183,30 +199,36 @@ const DescribedOp kMeanAll({
 }  // namespace
 
 Tensor sum(const Tensor& x, const std::vector<int>& axes) {
-  const Op op(kSum, {to_float32(x)}, axes_attributes(axes));
-  return record_total(op, summed(op.inputs()[0].detach(), axes), false);
+  const Op op(kSum, {x}, axes_attributes(axes));
+  return record_total(op, summed(x.detach(), axes), false);
 }
 
 Tensor mean(const Tensor& x, const std::vector<int>& axes) {
-  const Op op(kMean, {to_float32(x)}, axes_attributes(axes));
-  return record_total(op, summed(op.inputs()[0].detach(), axes), true);
+  const Op op(kMean, {x}, axes_attributes(axes));
+  return record_total(op, summed(x.detach(), axes), true);
 }
 
 Tensor sum(const Tensor& x) {
-  const Op op(kSumAll, {to_float32(x)});
-  return record_total(op, summed(op.inputs()[0]), false);
+  const Op op(kSumAll, {x});
+  return record_total(op, summed(x), false);
 }
 
 Tensor mean(const Tensor& x) {
-  const Op op(kMeanAll, {to_float32(x)});
-  return record_total(op, summed(op.inputs()[0]), true);
+  const Op op(kMeanAll, {x});
+  return record_total(op, summed(x), true);
 }
 
-Tensor sum_pixels(const Tensor& x) {
-  Tensor sums = empty({x.size(1)}, x.device());
-  dispatch_real(x.dtype(), [&]<class T>(T) {
-    sum_packets<widest<T>()>(x.device(), pixels_and_channels(x), ReadPixel<T>{x.data<T>(), x.size(1)},
-                             StoreSums{sums.mutable_data(), x.size(1)});
+Tensor sum_pixels(const Tensor& x) { return sum_of_rows(x, x.size(1)); }
+
+Tensor sum_runs(const Tensor& a, const Tensor& b, int64_t columns) {
+  if (b.defined() && a.dtype() != b.dtype()) return sum_runs(cast(a, DType::Float32), cast(b, DType::Float32), columns);
+  const Grid grid{a.count() / columns, columns};
+  Tensor sums = empty({grid.rows}, a.device());
+  dispatch_real(a.dtype(), [&]<class T>(T) {
+    if (b.defined())
+      return for_each_row<widest<T>()>(a.device(), grid,
+                                       SumRun<T, true>{a.data<T>(), b.data<T>(), sums.mutable_data(), columns});
+    for_each_row<widest<T>()>(a.device(), grid, SumRun<T, false>{a.data<T>(), nullptr, sums.mutable_data(), columns});
   });
   return sums;
 }

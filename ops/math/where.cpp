@@ -6,21 +6,32 @@
 namespace dyseg {
 namespace {
 
+using detail::ElementsIn;
+using detail::ElementsOut;
+using detail::Stretched;
+
 template <class T>
 struct Select {
-  Broadcast<uint8_t> mask;
-  Broadcast<T> a, b;
-  T* out;
-  DYSEG_HD void operator()(int64_t row, int64_t column) const {
-    out[row * mask.extents[3] + column] = mask(row, column) != 0 ? a(row, column) : b(row, column);
+  Stretched<ElementsIn<uint8_t>> mask;
+  Stretched<ElementsIn<T>> a, b;
+  ElementsOut<T> out;
+  template <int W>
+  DYSEG_HD void at(int64_t i) const {
+    const auto holds = mask.at<W>(i);
+    const auto first = a.template at<W>(i);
+    const auto second = b.template at<W>(i);
+    out.template fill<W>(i, [&](int lane) { return holds[lane] != 0 ? first[lane] : second[lane]; });
   }
 };
 
-template <class T>
 Tensor selected(const Tensor& mask, const Tensor& a, const Tensor& b) {
   const Shape shape = broadcast_shape(mask.shape(), broadcast_shape(a.shape(), b.shape()));
   Tensor y = empty(shape, a.device(), a.dtype());
-  for_each(y.device(), broadcast_grid(shape), Select<T>{{mask, shape}, {a, shape}, {b, shape}, y.mutable_data<T>()});
+  const auto select = [&]<class T>(T) {
+    detail::for_each_run<detail::widest<T>()>(y.device(), y.count(),
+                                              Select<T>{{mask, shape}, {a, shape}, {b, shape}, ElementsOut<T>(y)});
+  };
+  a.dtype() == DType::Int32 ? select(int32_t{}) : dispatch_real(a.dtype(), select);
   return y;
 }
 
@@ -50,14 +61,14 @@ const DescribedOp kWhere({
 }  // namespace
 
 Tensor where(const Tensor& mask, const Tensor& a, const Tensor& b) {
-  if (is_bfloat16(a) || is_bfloat16(b)) return where(mask, to_float32(a), to_float32(b));
+  if (is_bfloat16(a) != is_bfloat16(b)) return where(mask, to_float32(a), to_float32(b));
   const Op op(kWhere, {mask, a, b});
-  if (a.dtype() == DType::Int32) return op.record(selected<int32_t>(mask, a, b));
-  return op.record(selected<float>(mask, a, b),
+  if (a.dtype() == DType::Int32) return op.record(selected(mask, a, b));
+  return op.record(selected(mask, a, b),
                    [mask = save(mask), a = a.shape(), b = b.shape()](const Tensor& dy, Grads& grads) {
-                     const Tensor zero = zeros({}, dy.device());
-                     if (grads.needs(1)) grads.add(1, sum_to(a, selected<float>(mask.get(), dy, zero)));
-                     if (grads.needs(2)) grads.add(2, sum_to(b, selected<float>(mask.get(), zero, dy)));
+                     const Tensor zero = zeros({}, dy.device(), dy.dtype());
+                     if (grads.needs(1)) grads.add(1, sum_to(a, dy.dtype(), selected(mask.get(), dy, zero)));
+                     if (grads.needs(2)) grads.add(2, sum_to(b, dy.dtype(), selected(mask.get(), zero, dy)));
                    });
 }
 

@@ -1,15 +1,15 @@
 // The parts are first resized across, while they still have few rows. One pass then blends those rows into the result.
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/support/axis_map.h>
+#include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
-#include <dyseg/ops/support/real_pairs.h>
 
 namespace dyseg {
 namespace {
 
-constexpr size_t kMostParts = 3;
+constexpr size_t kMostParts = kMostMapsInALaunch;
 
 struct Taps {
   LinearTaps vertical, horizontal;
@@ -23,7 +23,8 @@ struct BlendRows {
   const T* x;
   T* y;
   int64_t length;
-  DYSEG_HD void operator()(int64_t row, Range span) const {
+  template <int W>
+  DYSEG_HD void span(int64_t row, Range columns) const {
     const float* above[kParts];
     const float* below[kParts];
     float share[kParts];
@@ -36,29 +37,37 @@ struct BlendRows {
       share[k] = taps.weight(row % taps.out, sources.begin);
     }
     DYSEG_INDEPENDENT_ITERATIONS
-    for (int64_t i = span.begin; i < span.end; ++i) {
-      auto total = static_cast<float>(x[row * length + i]);
+    for (int64_t i = columns.begin; i < columns.end; i += W) {
+      Packet<W> total = load<W>(x + row * length + i);
       DYSEG_UNROLLED
-      for (int k = 0; k < kParts; ++k) total += below[k][i] + share[k] * (above[k][i] - below[k][i]);
-      y[row * length + i] = static_cast<T>(total < 0 ? 0 : total);
+      for (int k = 0; k < kParts; ++k) {
+        const Packet<W> upper = load<W>(above[k] + i);
+        const Packet<W> lower = load<W>(below[k] + i);
+        total =
+            by_lane<W>([&](int lane) { return total[lane] + (lower[lane] + share[k] * (upper[lane] - lower[lane])); });
+      }
+      store(y + row * length + i, by_lane<W>([&](int lane) { return total[lane] < 0 ? 0 : total[lane]; }));
     }
   }
 };
 
-struct Gate {
-  DYSEG_HD float operator()(float y, float dy) const { return y > 0 ? dy : 0; }
-};
+template <class Map>
+std::vector<Map> maps_of(const std::vector<Taps>& taps, LinearTaps Taps::*axis) {
+  std::vector<Map> maps;
+  maps.reserve(taps.size());
+  for (const Taps& each : taps) maps.emplace_back(each.*axis);
+  return maps;
+}
 
 template <class T, int kParts>
 void blend(const Tensors& in, const std::vector<Taps>& taps, const Tensor& y) {
-  Tensors widened(kParts);
+  const Tensors widened = map_axes({in.begin() + 1, in.end()}, 3, maps_of<LinearTaps>(taps, &Taps::horizontal));
   BlendRows<T, kParts> kernel{{}, {}, in[0].data<T>(), y.mutable_data<T>(), y.shape().stride(2)};
   for (int k = 0; k < kParts; ++k) {
-    widened[k] = map_axis(in[k + 1], 3, taps[k].horizontal);
     kernel.vertical[k] = taps[k].vertical;
     kernel.parts[k] = widened[k].data();
   }
-  for_each_span(y.device(), {y.size(0) * y.size(2), kernel.length}, kernel);
+  for_each_span_of_packets<widest<T>()>(y.device(), {y.size(0) * y.size(2), kernel.length}, kernel);
 }
 
 /// `in` is x and then the parts.
@@ -122,8 +131,7 @@ const DescribedOp kAddResized({
 Tensor add_resized_and_relu(const Tensor& x, const std::vector<Tensor>& parts, bool align_corners) {
   if (PlainOps::active()) {
     Tensor total = x;
-    for (const Tensor& part : parts)
-      total = keeping_type::add(total, keeping_type::resize_like(part, x, align_corners));
+    for (const Tensor& part : parts) total = total + resize_like(part, x, align_corners);
     return relu(total);
   }
   Tensors inputs{x};
@@ -139,11 +147,11 @@ Tensor add_resized_and_relu(const Tensor& x, const std::vector<Tensor>& parts, b
   }
   const Tensor y = blended(inputs, taps);
   return op.record(y, [taps, y = save(y)](const Tensor& dy, Grads& grads) {
-    const Tensor gated = map_gradient(Gate{}, y.get(), dy);
-    for (size_t k = 0; k < taps.size(); ++k) {
-      if (grads.needs(k + 1))
-        grads.add(k + 1, map_plane(gated, Transposed(taps[k].vertical), Transposed(taps[k].horizontal)));
-    }
+    using Back = Transposed<LinearTaps>;
+    const Tensor gated = map_gradient(ReluGate{}, y.get(), dy);
+    const Tensors shortened = map_axes(Tensors(taps.size(), gated), 2, maps_of<Back>(taps, &Taps::vertical));
+    const Tensors gradients = map_axes(shortened, 3, maps_of<Back>(taps, &Taps::horizontal), dy.dtype());
+    for (size_t k = 0; k < taps.size(); ++k) grads.add(k + 1, gradients[k]);
     grads.add(0, gated);
   });
 }

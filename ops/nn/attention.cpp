@@ -1,169 +1,87 @@
+// Attention runs fused if the back end can, and otherwise as matrix products.
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
-#include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/backend/kernel_math.h>
-#include <dyseg/framework/launch.h>
-#include <dyseg/framework/memory/tensor_impl.h>
+#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/nn/attention.h>
+#include <dyseg/ops/nn/attention_by_products.h>
+#include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
+#include <dyseg/ops/support/precision.h>
 
 namespace dyseg {
 namespace {
 
-// A block's scores are [keys, queries], so that a GPU's neighbouring threads read neighbouring memory.
+constexpr size_t kRoles = 3;  // q, k and v.
 
-struct FindLogSum {
-  const float* scores;
-  float* log_sums;
-  Grid block;
-  float scale;
-  DYSEG_HD void operator()(int64_t query) const {
-    const float largest = largest_of(scores + query, block.rows, block.columns);
-    float total = 0;
-    for (int64_t key = 0; key < block.rows; ++key)
-      total += exp_nonpositive(scale * (scores[key * block.columns + query] - largest));
-    log_sums[query] = scale * largest + logf(total);
-  }
-};
+/// The input that holds a role, and how many roles come before it there.
+std::pair<size_t, int64_t> place_of(size_t role, size_t inputs) {
+  const size_t input = std::min(role, inputs - 1);
+  return {input, role - input};
+}
 
-struct ToWeights {
-  float* scores;
-  const float* log_sums;
-  int64_t queries;
-  float scale;
-  DYSEG_HD void operator()(int64_t key, int64_t query) const {
-    float& score = scores[key * queries + query];
-    score = exp_nonpositive(scale * score - log_sums[query]);
-  }
-};
+int64_t channels_of(const Shape& first_input, size_t inputs) {
+  return inputs == 1 ? first_input[1] / 3 : first_input[1];
+}
 
-struct DotRows {
-  const float *a, *b;
-  float* dots;
-  int64_t pitch, depth;
-  DYSEG_HD void operator()(int64_t row) const {
-    float total = 0;
-    for (int64_t c = 0; c < depth; ++c) total += a[row * pitch + c] * b[row * pitch + c];
-    dots[row] = total;
-  }
-};
+Attention::Channels role_in(const Tensors& inputs, size_t role) {
+  const auto [input, before] = place_of(role, inputs.size());
+  return {inputs[input], before * channels_of(inputs[0].shape(), inputs.size())};
+}
 
-struct ToSlopes {
-  float* slopes;
-  const float *weights, *expected;
-  int64_t queries;
-  float scale;
-  DYSEG_HD void operator()(int64_t key, int64_t query) const {
-    const int64_t i = key * queries + query;
-    slopes[i] = scale * weights[i] * (slopes[i] - expected[query]);
-  }
-};
+Tensors each_of(Tensors tensors, const std::function<Tensor(const Tensor&)>& function) {
+  std::ranges::transform(tensors, tensors.begin(), function);
+  return tensors;
+}
 
-/// One head of one image, by matrix products on blocks of bounded size.
-class HeadByProducts {
- public:
-  HeadByProducts(const Attention& a, int64_t image, int64_t head) : a_(a), image_(image), head_(head) {}
+Attention forward_pass(const Tensors& inputs, int64_t heads, float scale) {
+  const Tensor& first = inputs[0];
+  const Tensor y =
+      empty(first.shape().with(1, channels_of(first.shape(), inputs.size())), first.device(), first.dtype());
+  const Tensor log_sums = empty({y.size(0), heads, y.plane().area()}, y.device());
+  return {role_in(inputs, 0), role_in(inputs, 1), role_in(inputs, 2), y, log_sums, scale};
+}
 
-  void forward() const {
-    for (const Range queries : blocks(a_.queries(), a_.keys())) {
-      const Tensor scores = products(a_.k, all_keys(), a_.q, queries);
-      for_each(device(), scores.size(1),
-               FindLogSum{scores.data(),
-                          a_.log_sums.mutable_data() + first_log_sum() + queries.begin,
-                          {scores.size(0), scores.size(1)},
-                          a_.scale});
-      gemm(Matrix::over(to_weights(scores, queries)).transpose(), rows(a_.v, all_keys()), rows(a_.y, queries));
-    }
-  }
-
-  /// Each gradient is a sum along one side of the scores, so it takes blocks that are whole on that side.
-  void backward() const {
-    const Tensor expected = empty({a_.queries()}, device());
-    for_each(device(), a_.queries(),
-             DotRows{rows(a_.y, all_queries()).data(), rows(a_.dy, all_queries()).data(), expected.mutable_data(),
-                     a_.q.size(1), a_.depth()});
-    const std::vector<Range> by_keys = blocks(a_.keys(), a_.queries());
-    const auto find_dq = [&](const Tensor& slopes, Range queries) {
-      gemm(Matrix::over(slopes).transpose(), rows(a_.k, all_keys()), rows(a_.dq, queries));
-    };
-    for (const Range keys : by_keys) {
-      const auto [weights, slopes] = weights_and_slopes(keys, all_queries(), expected);
-      gemm(Matrix::over(weights), rows(a_.dy, all_queries()), rows(a_.dv, keys));
-      gemm(Matrix::over(slopes), rows(a_.q, all_queries()), rows(a_.dk, keys));
-      if (by_keys.size() == 1) return find_dq(slopes, all_queries());
-    }
-    for (const Range queries : blocks(a_.queries(), a_.keys()))
-      find_dq(weights_and_slopes(all_keys(), queries, expected).second, queries);
-  }
-
- private:
-  static std::vector<Range> blocks(int64_t count, int64_t other_side) {
-    constexpr int64_t kMostScores = 1 << 21;
-    const int64_t step = std::max<int64_t>(kMostScores / other_side, 1);
-    std::vector<Range> all;
-    for (int64_t first = 0; first < count; first += step) all.push_back({first, std::min(first + step, count)});
-    return all;
-  }
-
-  Device device() const { return a_.q.device(); }
-  Range all_keys() const { return {0, a_.keys()}; }
-  Range all_queries() const { return {0, a_.queries()}; }
-  int64_t first_log_sum() const { return (image_ * a_.heads() + head_) * a_.queries(); }
-  void gemm(const Matrix& a, const Matrix& b, const Matrix& product) const { backend(device()).gemm(a, b, product); }
-
-  Matrix rows(const Tensor& x, Range tokens) const {
-    return Matrix::over(x)
-        .with_rows(image_ * x.plane().area() + tokens.begin, tokens.end - tokens.begin)
-        .with_columns(head_ * a_.depth(), a_.depth());
-  }
-
-  Tensor products(const Tensor& by_key, Range keys, const Tensor& by_query, Range queries) const {
-    Tensor block = empty({keys.end - keys.begin, queries.end - queries.begin}, device());
-    gemm(rows(by_key, keys), rows(by_query, queries).transpose(), Matrix::over(block));
-    return block;
-  }
-
-  Tensor to_weights(const Tensor& scores, Range queries) const {
-    for_each(device(), {scores.size(0), scores.size(1)},
-             ToWeights{scores.mutable_data(), a_.log_sums.data() + first_log_sum() + queries.begin, scores.size(1),
-                       a_.scale});
-    return scores;
-  }
-
-  std::pair<Tensor, Tensor> weights_and_slopes(Range keys, Range queries, const Tensor& expected) const {
-    const Tensor weights = to_weights(products(a_.k, keys, a_.q, queries), queries);
-    const Tensor slopes = products(a_.v, keys, a_.dy, queries);
-    for_each(
-        device(), {slopes.size(0), slopes.size(1)},
-        ToSlopes{slopes.mutable_data(), weights.data(), expected.data() + queries.begin, slopes.size(1), a_.scale});
-    return {weights, slopes};
-  }
-
-  const Attention& a_;
-  int64_t image_, head_;
-};
-
-void attend(Attention& a) {
-  if (backend(a.q.device()).attend(a)) return;
-  if (is_bfloat16(a.q)) {
-    Attention wide = a;
-    for (Tensor* x : {&wide.q, &wide.k, &wide.v, &wide.y, &wide.dy, &wide.dq, &wide.dk, &wide.dv}) {
-      if (x->defined()) *x = converted_values(*x, DType::Float32);
-    }
-    attend(wide);
-    using Results = std::vector<Tensor Attention::*>;
-    for (const auto result :
-         a.dy.defined() ? Results{&Attention::dq, &Attention::dk, &Attention::dv} : Results{&Attention::y})
-      a.*result = converted_values(wide.*result, DType::BFloat16);
-    return;
-  }
-  for (int64_t i = 0; i < a.q.size(0) * a.heads(); ++i) {
-    const HeadByProducts head(a, i / a.heads(), i % a.heads());
-    a.dy.defined() ? head.backward() : head.forward();
+/// The products can do with less memory than a fused engine asks for.
+bool if_it_fits(const std::function<bool()>& work) {
+  try {
+    return work();
+  } catch (const OutOfMemory&) {
+    return false;
   }
 }
 
+/// With the tokens in one column, whose length is a power of two.
+Tensor padded_tokens(const Tensor& x) {
+  constexpr uint64_t kLeast = 64;
+  const int64_t tokens = x.plane().area();
+  const auto length = static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(tokens, kLeast)));
+  return pad(x.view(with_plane(x.shape(), {tokens, 1})), 2, 0, length - tokens);
+}
+
+/// It gives `a` another y, and leaves its log_sums unwritten.
+bool attend_padded(const Tensors& inputs, Attention& a) {
+  const Device device = a.y.device();
+  Attention padded = forward_pass(each_of(inputs, padded_tokens), a.heads(), a.scale);
+  padded.real_queries = full({a.images()}, static_cast<float>(a.queries()), device, DType::Int32);
+  padded.real_keys = full({a.images()}, static_cast<float>(a.keys()), device, DType::Int32);
+  if (!backend(device).attend(padded)) return false;
+  a.y = slice(padded.y, 2, 0, a.queries()).view(a.y.shape());
+  return true;
+}
+
+void attend(const Tensors& inputs, Attention& a) {
+  Backend& device = backend(a.y.device());
+  const bool pads = NoGrad::active() && !a.is_backward() && device.wants_padding(a);
+  const bool is_fused = if_it_fits([&] { return pads ? attend_padded(inputs, a) : device.attend(a); });
+  Tally::note_attention_pass(is_fused);
+  if (!is_fused) attend_by_products(a);
+}
+
+/// Of {q, k, v}.
 std::string attention_form(const OpCall& call, OnnxWriter& out) {
   const int64_t heads = call.attributes.integer("heads");
   const auto by_head = [&](size_t input) {  // [N, heads, depth, tokens]
@@ -180,7 +98,13 @@ std::string attention_form(const OpCall& call, OnnxWriter& out) {
   return out.node("Reshape", {mixed, out.extents(out.inputs[0], {0, 1, 2, 3})});
 }
 
-Array exact_attention(const Arrays& in, const Attributes& a) {
+Array exact_attention(const Arrays& inputs, const Attributes& a) {
+  const int64_t channels = channels_of(inputs[0].shape, inputs.size());
+  Arrays in;
+  for (size_t role = 0; role < kRoles; ++role) {
+    const auto [input, before] = place_of(role, inputs.size());
+    in.push_back(exactly("slice", {inputs[input]}, {{"axis", 1}, {"first", before * channels}, {"count", channels}}));
+  }
   const Shape& keys = in[1].shape;
   const int64_t depth = keys[1] / a.integer("heads");
   const double scale = a.number("scale");
@@ -211,13 +135,15 @@ OpCases attention_cases() {
   add({2, 32, 5, 7}, {3, 11}, 2, 0.25F);  // cuDNN fuses heads whose depth is a multiple of 8.
   add({1, 3, 2, 1}, {270, 1}, 1, 1);
   add({1, 2, 1, 270}, {2, 2}, 1, 1);
+  const Attributes two_heads{{"heads", 2}, {"scale", 0.25F}};
+  cases.push_back({{{{2, 48, 3, 5}}}, two_heads});
+  cases.push_back({{{{2, 16, 3, 5}}, {{2, 32, 2, 2}}}, two_heads});
   return cases;
 }
 
 const DescribedOp kAttention({
     .name = "attention",
-    .run = [](const Tensors& in,
-              const Attributes& a) { return attention(in[0], in[1], in[2], a.integer("heads"), a.real("scale")); },
+    .run = [](const Tensors& in, const Attributes& a) { return attention(in, a.integer("heads"), a.real("scale")); },
     .reach = Reach::global,
     .onnx = attention_form,
     .cost = [](const OpCall& call) { return 2 * attended_keys(call); },
@@ -225,33 +151,57 @@ const DescribedOp kAttention({
     .reference = exact_attention,
 });
 
-}  // namespace
-
-Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, int64_t heads, float scale) {
-  if (is_bfloat16(q) != is_bfloat16(k) || is_bfloat16(q) != is_bfloat16(v))
-    return attention(to_float32(q), to_float32(k), to_float32(v), heads, scale);
-  for (const Tensor& x : {q, k, v}) check_feature_map(x);
-  DYSEG_CHECK(heads > 0 && q.size(1) % heads == 0 && scale >= 0 && k.shape() == v.shape() &&
-                  with_plane(q.shape(), k.plane()) == k.shape(),
+void check_inputs(const Tensors& inputs, int64_t heads, float scale) {
+  DYSEG_CHECK(!inputs.empty() && inputs.size() <= kRoles, "attention takes 1 to 3 tensors, got {}", inputs.size());
+  for (const Tensor& x : inputs) check_feature_map(x);
+  const Shape& first = inputs[0].shape();
+  const Shape& last = inputs.back().shape();
+  const int64_t channels = channels_of(first, inputs.size());
+  const auto roles_in_last = static_cast<int64_t>(kRoles + 1 - inputs.size());
+  DYSEG_CHECK(heads > 0 && channels % heads == 0 && scale >= 0 && last[0] == first[0] &&
+                  last[1] == roles_in_last * channels && (inputs.size() < kRoles || inputs[1].shape() == last),
               "attention: {} heads and a scale of {} do not suit queries {}, keys {} and values {}", heads, scale,
-              q.shape(), k.shape(), v.shape());
-  if (scale == 0) scale = std::sqrt(static_cast<float>(heads) / static_cast<float>(q.size(1)));
-  const Op op(kAttention, {q, k, v}, {{"heads", heads}, {"scale", scale}});
-  const Tensor log_sums = empty({q.size(0), heads, q.plane().area()}, q.device());
-  Attention forward{q, k, v, empty_like(q), log_sums, scale};
-  attend(forward);
-  const Tensor& y = forward.y;
-  return op.record(
-      y, [q = save(q), k = save(k), v = save(v), y = save(y), log_sums, scale](const Tensor& dy, Grads& grads) {
-        const auto zeros_for = [&](const Saved& x) { return zeros(x.get().shape(), dy.device(), dy.dtype()); };
-        Attention a{q.get(), k.get(), v.get(), y.get(), log_sums, scale, dy, zeros_for(q), zeros_for(k), zeros_for(v)};
-        attend(a);
-        grads.add(0, std::move(a.dq));
-        grads.add(1, std::move(a.dk));
-        grads.add(2, std::move(a.dv));
-      });
+              first, role_in(inputs, 1).tensor.shape(), last);
 }
 
-int64_t attended_keys(const OpCall& call) { return call.op == &kAttention ? plane_of(call.inputs[1]).area() : 0; }
+Tensor record_attention(const Tensors& inputs, int64_t heads, float scale) {
+  const Op op(kAttention, inputs, {{"heads", heads}, {"scale", scale}});
+  Attention forward = forward_pass(inputs, heads, scale);
+  attend(inputs, forward);
+  std::vector<Saved> saved(inputs.size());
+  std::ranges::transform(inputs, saved.begin(), save);
+  return op.record(forward.y,
+                   [saved, y = save(forward.y), log_sums = forward.log_sums, scale](const Tensor& dy, Grads& grads) {
+                     Tensors in(saved.size());
+                     std::ranges::transform(saved, in.begin(), &Saved::get);
+                     const Tensors out = each_of(in, empty_like);
+                     Attention backward{role_in(in, 0),  role_in(in, 1),  role_in(in, 2), y.get(), log_sums, scale, dy,
+                                        role_in(out, 0), role_in(out, 1), role_in(out, 2)};
+                     attend(in, backward);
+                     for (size_t i = 0; i < out.size(); ++i) grads.add(i, out[i]);
+                   });
+}
+
+}  // namespace
+
+Tensor attention(const Tensors& inputs, int64_t heads, float scale) {
+  check_inputs(inputs, heads, scale);
+  const int64_t channels = channels_of(inputs[0].shape(), inputs.size());
+  if (scale == 0) scale = std::sqrt(static_cast<float>(heads) / static_cast<float>(channels));
+  if (PlainOps::active() && inputs.size() < kRoles) {
+    const auto apart = [&](size_t role) {
+      const auto [tensor, first] = role_in(inputs, role);
+      return tensor.size(1) == channels ? tensor : slice(tensor, 1, first, channels);
+    };
+    return attention({apart(0), apart(1), apart(2)}, heads, scale);
+  }
+  const bool is_rounded = std::ranges::all_of(inputs, is_bfloat16);
+  if (is_rounded && multiplies_bfloat16(inputs[0].device()) && channels / heads % 8 == 0)
+    return record_attention(inputs, heads, scale);
+  const Tensor y = record_attention(each_of(inputs, to_float32), heads, scale);
+  return is_rounded ? convert(y, DType::BFloat16) : y;
+}
+
+int64_t attended_keys(const OpCall& call) { return call.op == &kAttention ? plane_of(call.inputs.back()).area() : 0; }
 
 }  // namespace dyseg

@@ -5,7 +5,6 @@
 #include <dyseg/ops/support/axis_map.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -17,7 +16,7 @@ struct AdaptiveBins {
 
   DYSEG_HD Range bin(int64_t j) const { return {j * whole / out, ((j + 1) * whole + out - 1) / out}; }
   DYSEG_HD Range sources(int64_t j) const {
-    return {std::max<int64_t>(bin(j).begin - first, 0), std::min(bin(j).end - first, in)};
+    return {at_least(bin(j).begin - first, 0), at_most(bin(j).end - first, in)};
   }
   DYSEG_HD Range readers(int64_t k) const {
     return {(first + k) * out / whole, ((first + k + 1) * out + whole - 1) / whole};
@@ -45,7 +44,7 @@ double average(const std::vector<double>& cells) {
 
 const DescribedOp kAvgPool({
     .name = "avg_pool2d",
-    .run = [](const Tensors& in, const Attributes& a) { return keeping_type::avg_pool2d(in[0], pool_options(a)); },
+    .run = [](const Tensors& in, const Attributes& a) { return avg_pool2d(in[0], pool_options(a)); },
     .reach = pool_reach,
     .onnx = [](const OpCall& call, OnnxWriter& out) { return pool_form("AveragePool", call, out); },
     .cases = pool_cases,
@@ -120,8 +119,7 @@ Array exact_adaptive(const Arrays& in, const Attributes& a) {
 
 const DescribedOp kAdaptive({
     .name = "adaptive_avg_pool2d",
-    .run = [](const Tensors& in,
-              const Attributes& a) { return keeping_type::adaptive_avg_pool2d(in[0], a.pair("bins")); },
+    .run = [](const Tensors& in, const Attributes& a) { return adaptive_avg_pool2d(in[0], a.pair("bins")); },
     .reach = adaptive_reach,
     .onnx = adaptive_form,
     .cases =
@@ -136,7 +134,7 @@ const DescribedOp kAdaptive({
 
 }  // namespace
 
-Tensor keeping_type::avg_pool2d(const Tensor& x, const PoolOptions& options) {
+Tensor avg_pool2d(const Tensor& x, const PoolOptions& options) {
   const Op op(kAvgPool, {x}, pool_attributes(options));
   const Size2 plane = pooled_plane(x, options);
   return record_plane_map<WindowMeans>(
@@ -144,17 +142,9 @@ Tensor keeping_type::avg_pool2d(const Tensor& x, const PoolOptions& options) {
       {{x.size(3), plane.width, options.kernel.width, options.stride.width, options.padding.width}});
 }
 
-Tensor keeping_type::adaptive_avg_pool2d(const Tensor& x, Size2 bins) {
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins) {
   const Op op(kAdaptive, {x}, {{"bins_h", bins.height}, {"bins_w", bins.width}});
   return pool_adaptively(op, x, bins, Part::all_of(x.rank() == 4 ? x.plane() : Size2()));
-}
-
-Tensor avg_pool2d(const Tensor& x, const PoolOptions& options) {
-  return keeping_type::avg_pool2d(to_float32(x), options);
-}
-
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins) {
-  return keeping_type::adaptive_avg_pool2d(to_float32(x), bins);
 }
 
 }  // namespace dyseg

@@ -31,7 +31,7 @@ Tensor by_library(const Op& op, const Tensor& x, const BatchNormTensors& t, cons
   });
 }
 
-/// Unlike operator+, it keeps bfloat16.
+/// In place.
 Tensor add_shortcut(const Tensor& y, const Tensor& shortcut) {
   const Op op(described_op("add"), {y, shortcut});
   accumulate(y, shortcut);  // Nothing else reads the library's result.

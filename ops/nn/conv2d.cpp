@@ -1,8 +1,6 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/graph/op_scopes.h>
-#include <dyseg/framework/graph/rounded_weights.h>
 #include <dyseg/ops/nn/folded_norm.h>
-#include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
@@ -57,17 +55,8 @@ ConvOptions settled(ConvOptions options, const Tensor& x, const Tensor& w) {
   return options;
 }
 
-/// For a library that pads both ends alike.
-void even_out_padding(Tensor& x, const Tensor& w, ConvOptions& options) {
-  if (!options.same_padding || backend(x.device()).pads_unevenly()) return;
-  const Size2 end = describe(x, w, {}, options).end_padding();
-  if (end.height > options.padding.height) x = pad(x, 2, 0, end.height - options.padding.height);
-  if (end.width > options.padding.width) x = pad(x, 3, 0, end.width - options.padding.width);
-  options.same_padding = false;
-}
-
-Tensor settled_conv2d(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options);
-Tensor settled_conv2d_and_norm(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options,
+Tensor settled_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options);
+Tensor settled_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
                                const BatchNormTensors& tensors, float epsilon, const NormTail& tail);
 
 Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& weight, const Epilogue& epilogue) {
@@ -147,17 +136,11 @@ Reach conv2d_reach(const OpCall& call) {
   return reach;
 }
 
-/// Absorbing a conversion leaves it for the end.
-Tensor widened_if_asked(const Tensor& y, const Attributes& a) { return a.flag("to_float32") ? to_float32(y) : y; }
-
 std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t position);
 
 const DescribedOp kConv2d({
     .name = "conv2d",
-    .run =
-        [](const Tensors& in, const Attributes& a) {
-          return widened_if_asked(settled_conv2d(in[0], in[1], in[2], conv_options(a)), a);
-        },
+    .run = [](const Tensors& in, const Attributes& a) { return settled_conv2d(in[0], in[1], in[2], conv_options(a)); },
     .reach = conv2d_reach,
     .onnx = [](const OpCall& call,
                OnnxWriter& out) { return out.node("Conv", out.inputs, conv_settings(call.attributes)); },
@@ -172,10 +155,8 @@ const DescribedOp kConv2dAndNorm({
     .run =
         [](const Tensors& in, const Attributes& a) {
           const NoGrad no_grad;
-          return widened_if_asked(
-              settled_conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
-                                      a.real("epsilon"), {in.back(), a.flag("relu")}),
-              a);
+          return settled_conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
+                                         a.real("epsilon"), {in.back(), a.flag("relu")});
         },
     .reach = conv2d_reach,
     .absorb = absorb,
@@ -194,10 +175,6 @@ const DescribedOp kConv2dAndNorm({
 /// In the order of the epilogue: batch norm, a shortcut, ReLU.
 std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t position) {
   Attributes attributes = call.attributes;
-  if (next.op == &described_op("convert") && next.attributes.integer("to") == static_cast<int>(DType::Float32)) {
-    attributes.emplace_back("to_float32", true);
-    return Fold{call.op, attributes};
-  }
   if (call.op == &kConv2d) {
     if (next.op != &described_op("batch_norm") || position != 0 || next.attributes.flag("use_batch_statistics"))
       return std::nullopt;
@@ -212,14 +189,12 @@ std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t positi
   return Fold{call.op, attributes};
 }
 
-/// The weight is of x's type, or a leaf that has a rounded copy.
 Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const Op op(kConv2d, {x, weight, bias}, conv_attributes(options));
   const Convolution convolution = describe(x, weight, bias, options);
-  const Tensor filters = is_bfloat16(x) && !is_bfloat16(weight) ? rounded_weight(weight) : weight;
   // Each gradient reads only the other input, so a frozen weight keeps no activation alive.
   const auto backward = [convolution, x = save_if(weight.requires_grad(), x),
-                         weight = save_if(x.requires_grad(), filters)](const Tensor& dy, Grads& grads) {
+                         weight = save_if(x.requires_grad(), weight)](const Tensor& dy, Grads& grads) {
     if (grads.needs(2)) grads.add(2, sum_pixels(dy));
     if (grads.needs(1)) {
       const Tensor dw = empty(convolution.w, dy.device(), dy.dtype());
@@ -228,20 +203,18 @@ Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, 
     }
     if (grads.needs(0)) grads.add(0, data_gradient(convolution, weight.get(), dy, grads.take(0)));
   };
-  return op.record(convolved(convolution, x, filters, {.shift = bias}), backward);
+  return op.record(convolved(convolution, x, weight, {.shift = bias}), backward);
 }
 
-Tensor settled_conv2d(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options) {
-  even_out_padding(x, weight, options);
+Tensor settled_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  const bool fuses_bias = bias.defined() && on_tuned_path(bias);  // cuDNN adds only one of the result's type.
   const Tensor input = for_convolution(x);
-  const bool has_copy =
-      input.defined() && weight.defined() && is_bfloat16(input) && on_tuned_path(input) && is_leaf(weight);
-  return record_conv2d(input, has_copy ? weight : for_convolution(weight), bias, options);
+  const Tensor filters = weight_for_convolution(weight);
+  return record_conv2d(input, filters, fuses_bias ? weight_for_convolution(bias) : bias, options);
 }
 
-Tensor settled_conv2d_and_norm(Tensor x, const Tensor& weight, const Tensor& bias, ConvOptions options,
+Tensor settled_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
                                const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
-  even_out_padding(x, weight, options);
   if (PlainOps::active() || !NoGrad::active()) {
     return batch_norm(settled_conv2d(x, weight, bias, options), tensors,
                       {.use_batch_statistics = false, .epsilon = epsilon}, tail);

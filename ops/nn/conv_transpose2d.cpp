@@ -121,7 +121,7 @@ Convolution checked(const Tensor& x, const Tensor& w, const Tensor& bias, const 
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
                         Size2 output_padding) {
   const Tensor input = for_convolution(x);
-  const Tensor filters = for_convolution(weight);
+  const Tensor filters = weight_for_convolution(weight);
   const Op op(kConvTranspose2d, {input, filters, bias}, attributes_of(options, output_padding));
   const Convolution back = checked(input, filters, bias, options, output_padding);
   const Tensor y = empty(back.x, input.device(), input.dtype());

@@ -1,7 +1,6 @@
 #include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/replay/live_values.h>
 #include <dyseg/ops/support/describing.h>
-#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -26,9 +25,9 @@ struct Mask {
 Tensor masked(const Tensor& x, float probability, const Tensor& randomness) {
   Tensor y = empty_like(x);
   dispatch_real(x.dtype(), [&]<class T>(T) {
-    for_each_packet<widest<T>()>(x.device(), x.count(),
-                                 Mask<T>{x.data<T>(), y.mutable_data<T>(), values_in<LayerRandomness>(randomness),
-                                         x.rank() == 0 ? 0 : x.shape().stride(0), probability, 1 / (1 - probability)});
+    for_each_run<widest<T>()>(x.device(), x.count(),
+                              Mask<T>{x.data<T>(), y.mutable_data<T>(), values_in<LayerRandomness>(randomness),
+                                      x.rank() == 0 ? 0 : x.shape().stride(0), probability, 1 / (1 - probability)});
   });
   return y;
 }
@@ -71,11 +70,9 @@ const DescribedOp kDropout({
 }  // namespace
 
 Tensor dropout(const Tensor& x, float probability, LayerRandomness randomness) {
-  return record_dropout(to_float32(x), probability, [randomness] { return randomness; });
+  return record_dropout(x, probability, [randomness] { return randomness; });
 }
 
-Tensor keeping_type::dropout(const Tensor& x, float probability) {
-  return record_dropout(x, probability, next_layer_randomness);
-}
+Tensor dropout(const Tensor& x, float probability) { return record_dropout(x, probability, next_layer_randomness); }
 
 }  // namespace dyseg

@@ -8,13 +8,14 @@ namespace dyseg {
 namespace {
 
 struct FoldNorm {
-  const float *conv_bias, *scale, *bias, *mean, *variance;
+  RealsIn conv_bias;
+  const float *scale, *bias, *mean, *variance;
   float* gain;
   RealsOut shift;
   float epsilon;
   DYSEG_HD void operator()(int64_t c) const {
     gain[c] = scale[c] / sqrtf(variance[c] + epsilon);
-    shift.put<1>(c, {{((conv_bias == nullptr ? 0 : conv_bias[c]) - mean[c]) * gain[c] + bias[c]}});
+    shift.put<1>(c, {{(conv_bias.at<1>(c)[0] - mean[c]) * gain[c] + bias[c]}});
   }
 };
 
@@ -37,8 +38,8 @@ struct ScaleFilters {
 FoldedNorm folded(const Tensor& bias, const BatchNormTensors& t, float epsilon, DType shift_type) {
   FoldedNorm norm{empty_like(t.scale), empty(t.scale.shape(), t.scale.device(), shift_type)};
   for_each(t.scale.device(), t.scale.count(),
-           FoldNorm{bias.defined() ? bias.data() : nullptr, t.scale.data(), t.bias.data(), t.mean.data(),
-                    t.variance.data(), norm.gain.mutable_data(), RealsOut(norm.shift), epsilon});
+           FoldNorm{RealsIn(bias), t.scale.data(), t.bias.data(), t.mean.data(), t.variance.data(),
+                    norm.gain.mutable_data(), RealsOut(norm.shift), epsilon});
   return norm;
 }
 

@@ -10,6 +10,7 @@ namespace {
 
 template <class T, bool Adds>
 struct Normalize {
+  using JoinsRows = std::true_type;
   Coefficients coefficients;
   const T *x, *shortcut;
   T* y;
@@ -59,6 +60,7 @@ struct GateByOutput {
 /// Summed over the pixels, the gradients of the bias and of the scale.
 template <class T, template <class> class Gate>
 struct GradientTerms {
+  using JoinsRows = std::true_type;
   Coefficients coefficients;
   const T* x;
   Gate<T> gate;
@@ -88,6 +90,7 @@ struct StoreGradients {
 /// dx = gain (g - mean(g) - z mean(g z)), where z is x standardised. The means are the batch statistics' own gradient.
 template <class T>
 struct InputGradient {
+  using JoinsRows = std::true_type;
   Coefficients coefficients;
   const T* x;
   GateByInput<T> gate;
@@ -95,8 +98,8 @@ struct InputGradient {
   T* dx;
   template <int W>
   DYSEG_HD auto columns(int64_t c) const {
-    return [this, c, held = coefficients.from<W>(c), plain = load<W>(sums + c),
-            along = load<W>(sums + coefficients.channels + c)](int64_t p) {
+    return [this, c, held = coefficients.from<W>(c), plain = load_channels<W>(sums, c, coefficients.channels),
+            along = load_channels<W>(sums + coefficients.channels, c, coefficients.channels)](int64_t p) {
       const int64_t i = p * coefficients.channels + c;
       const Packet<W> values = load<W>(x + i);
       const Packet<W> gradient = gate(held, values, i);

@@ -29,11 +29,12 @@ struct FromRunningStatistics {
 /// Moments about one of the values, so that a large mean does not cancel the variance's digits.
 template <class T>
 struct Moments {
+  using JoinsRows = std::true_type;
   const T *x, *origin;
   int64_t channels;
   template <int W>
   DYSEG_HD auto columns(int64_t c) const {
-    return [this, c, centre = load<W>(origin + c)](int64_t p) {
+    return [this, c, centre = load_channels<W>(origin, c, channels)](int64_t p) {
       const Packet<W> values = load<W>(x + p * channels + c);
       const Packet<W> offset = by_lane<W>([&](int lane) { return values[lane] - centre[lane]; });
       return PacketTerms<2, W>{{offset, by_lane<W>([&](int lane) { return offset[lane] * offset[lane]; })}};

@@ -26,8 +26,8 @@ struct Coefficients {
   explicit Coefficients(const Tensor& table) : values(table.data()), channels(table.size(1)) {}
   template <int W>
   DYSEG_HD Held<W> from(int64_t c) const {
-    const auto row = [&](Row which) { return load<W>(values + which * channels + c); };
-    return {row(kMean), row(kInverseDeviation), row(kGain), row(kBias), values[kShare * channels + c]};
+    const auto row = [&](Row which) { return load_channels<W>(values + which * channels, c, channels); };
+    return {row(kMean), row(kInverseDeviation), row(kGain), row(kBias), values[kShare * channels]};
   }
 
   const float* values;

@@ -29,7 +29,7 @@ struct ShiftedTaps {
   }
   DYSEG_HD Range readers(int64_t k) const {
     const Range unshifted = resize.readers(k / kSide);
-    return {std::max<int64_t>(unshifted.begin - 1, 0), std::min(unshifted.end + 1, out)};
+    return {at_least(unshifted.begin - 1, 0), at_most(unshifted.end + 1, out)};
   }
   DYSEG_HD float weight(int64_t j, int64_t k) const {
     const int64_t position = j + k % kSide - 1;
@@ -79,9 +79,11 @@ void copy_channels(const Tensor& from, const Tensor& to) {
                                       std::max(from.size(1), to.size(1)));
 }
 
-/// One image of a feature map, with a row of the matrix for each row of pixels.
-Matrix image_of(const Tensor& maps, int64_t n) {
-  return Matrix::over(maps, maps.shape().stride(2)).with_rows(n * maps.size(2), maps.size(2));
+/// The images of a feature map, with a row of the matrix for each row of pixels.
+Matrix images_of(const Tensor& maps) {
+  return Matrix::over(maps, maps.shape().stride(2))
+      .with_rows(0, maps.size(2))
+      .repeated({maps.size(0), maps.shape().stride(0)});
 }
 
 class Pyramid {
@@ -133,7 +135,7 @@ class Pyramid {
     const Tensor wide_dy = cast(dy, DType::Float32);
     const Matrix vertical = vertical_weights().transpose();
     const Tensor rows = empty(own_.y.with(2, tap_rows_), device_);
-    for (int64_t n = 0; n < own_.y[0]; ++n) backend(device_).gemm(vertical, image_of(wide_dy, n), image_of(rows, n));
+    backend(device_).gemm(vertical, images_of(wide_dy), images_of(rows));
     for (size_t i = 0; i < levels_.size(); ++i) {
       const Level& level = levels_[i];
       const Matrix by_cell = narrow(level, rows);
@@ -180,7 +182,7 @@ class Pyramid {
   Tensor enlarged(const Tensor& rows) const {
     const Matrix vertical = vertical_weights();
     Tensor result = empty(own_.y, device_);
-    for (int64_t n = 0; n < own_.y[0]; ++n) backend(device_).gemm(vertical, image_of(rows, n), image_of(result, n));
+    backend(device_).gemm(vertical, images_of(rows), images_of(result));
     return result;
   }
 
@@ -191,7 +193,7 @@ class Pyramid {
       for_each(device_, {level.vertical.out, level.vertical.in},
                Tabulate{level.vertical, table.mutable_data() + level.first_row, tap_rows_});
     }
-    return Matrix::over(table);
+    return Matrix::over(table).repeated({own_.y[0], 0});
   }
 
   /// Applies the taps, and enlarges sideways.

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include <dyseg/framework/launch.h>
+#include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/replay/live_values.h>
 #include <dyseg/ops/ops.h>
@@ -19,11 +19,19 @@ template <class Change>
 struct ChangeAll {
   const Piece* pieces;
   Change change;
-  DYSEG_HD void operator()(int64_t row, Range span) const {
+  template <int W>
+  DYSEG_HD void span(int64_t row, Range columns) const {
     const Piece piece = pieces[row];
-    const int64_t end = span.end < piece.count ? span.end : piece.count;
+    const int64_t end = columns.end < piece.count ? columns.end : piece.count;
+    if constexpr (W > 1) {
+      if (end != columns.end) return span<1>(row, columns);
+    }
     DYSEG_INDEPENDENT_ITERATIONS
-    for (int64_t i = span.begin; i < end; ++i) piece.values[i] = change(piece.values[i], piece.others[i]);
+    for (int64_t i = columns.begin; i < end; i += W) {
+      const Packet<W> values = load<W>(piece.values + i);
+      const Packet<W> others = load<W>(piece.others + i);
+      store(piece.values + i, by_lane<W>([&](int lane) { return change(values[lane], others[lane]); }));
+    }
   }
 };
 
@@ -63,7 +71,9 @@ class Pieces {
   void change(const Change& rule) const {
     if (empty()) return;
     const Tensor table = on_device();
-    for_each_span(device_, grid(), ChangeAll<Change>{values_in<Piece>(table), rule});
+    constexpr int kWidth = widest<float>();
+    const Grid in_packets{grid().rows, (longest_ + kWidth - 1) / kWidth * kWidth};
+    for_each_span_of_packets<kWidth>(device_, in_packets, ChangeAll<Change>{values_in<Piece>(table), rule});
   }
 
   Tensor sum_of_squares() const {

@@ -37,7 +37,7 @@ DYSEG_HD void update_elements(const Rule& rule, const UpdatePiece& piece, detail
 
 template <class Rule>
 struct UpdateAll {
-  static constexpr int kWidth = widest<BFloat16>();
+  static constexpr int kWidth = widest<BFloat16>(), kLanes = kWidth;
 
   const Rule* live_rule;
   const UpdatePiece* pieces;

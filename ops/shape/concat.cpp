@@ -2,7 +2,6 @@
 
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
-#include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/strided_copy.h>
 
 namespace dyseg {
@@ -29,7 +28,7 @@ void add_cases(OpCases& cases, const Shape& x) {
 
 const DescribedOp kConcat({
     .name = "concat",
-    .run = [](const Tensors& in, const Attributes& a) { return keeping_type::concat(in, a.axis()); },
+    .run = [](const Tensors& in, const Attributes& a) { return concat(in, a.axis()); },
     .reach = axis_reach,
     .onnx =
         [](const OpCall& call, OnnxWriter& out) {
@@ -42,14 +41,11 @@ const DescribedOp kConcat({
 }  // namespace
 
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
-  Tensors widened(parts.size());
-  std::ranges::transform(parts, widened.begin(), to_float32);
-  return keeping_type::concat(widened, axis);
-}
-
-Tensor keeping_type::concat(const std::vector<Tensor>& parts, int axis) {
-  if (std::ranges::any_of(parts, is_bfloat16) && !std::ranges::all_of(parts, is_bfloat16))
-    return dyseg::concat(parts, axis);
+  if (std::ranges::any_of(parts, is_bfloat16) && !std::ranges::all_of(parts, is_bfloat16)) {
+    Tensors widened(parts.size());
+    std::ranges::transform(parts, widened.begin(), to_float32);
+    return concat(widened, axis);
+  }
   const Op op(kConcat, parts, {{"axis", axis}});
   std::vector<Shape> shapes;
   std::vector<int64_t> starts{0};
@@ -61,16 +57,15 @@ Tensor keeping_type::concat(const std::vector<Tensor>& parts, int axis) {
     starts.push_back(starts.back() + part.size(axis));
   }
   const Tensor y = empty(shapes[0].with(axis, starts.back()), parts[0].device(), parts[0].dtype());
-  for (size_t i = 0; i < parts.size(); ++i)
-    copy_block(shapes[i], Strided::within(parts[i]), Strided::within(y, axis, starts[i]));
+  copy_parts(Towards::Whole, y, axis, parts, starts);
 
   return op.record(y, [shapes, starts, axis](const Tensor& dy, Grads& grads) {
+    Tensors gradients(shapes.size());
     for (size_t i = 0; i < shapes.size(); ++i) {
-      if (!grads.needs(i)) continue;
-      Tensor dx = empty(shapes[i], dy.device(), dy.dtype());
-      copy_block(shapes[i], Strided::within(dy, axis, starts[i]), Strided::within(dx));
-      grads.add(i, std::move(dx));
+      if (grads.needs(i)) gradients[i] = empty(shapes[i], dy.device(), dy.dtype());
     }
+    copy_parts(Towards::Parts, dy, axis, gradients, starts);
+    for (size_t i = 0; i < shapes.size(); ++i) grads.add(i, std::move(gradients[i]));
   });
 }
 

@@ -56,7 +56,7 @@ std::string crop_form(const OpCall& /*call*/, OnnxWriter& out) {
 const DescribedOp kCrop({
     .name = "crop",
     .run = [](const Tensors& in,
-              const Attributes& a) { return keeping_type::crop(in[0], window_of(a).corner(), window_of(a).size()); },
+              const Attributes& a) { return crop(in[0], window_of(a).corner(), window_of(a).size()); },
     .reach = crop_reach,
     .onnx = crop_form,
     .cases =
@@ -76,9 +76,7 @@ const DescribedOp kCrop({
 
 }  // namespace
 
-Tensor crop(const Tensor& x, Size2 corner, Size2 size) { return keeping_type::crop(to_float32(x), corner, size); }
-
-Tensor keeping_type::crop(const Tensor& x, Size2 corner, Size2 size) {
+Tensor crop(const Tensor& x, Size2 corner, Size2 size) {
   const Op op(kCrop, {x},
               {{"top", corner.height}, {"left", corner.width}, {"height", size.height}, {"width", size.width}});
   check_feature_map(x);

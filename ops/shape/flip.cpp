@@ -43,7 +43,6 @@ const DescribedOp kFlip({
 }  // namespace
 
 Tensor flip(const Tensor& x, int axis) {
-  if (is_bfloat16(x)) return flip(to_float32(x), axis);
   const Op op(kFlip, {x}, {{"axis", axis}});
   check_axis(x, axis);
   Strided backwards = Strided::within(x, axis, x.size(axis) - 1);

@@ -20,7 +20,7 @@ struct Taps {
   DYSEG_HD int64_t position(int64_t j) const { return whole.step * (j + out_first) + whole.offset; }
   /// Rounded down; it is at least -1.
   DYSEG_HD int64_t cell(int64_t j) const { return (position(j) + whole.unit) / whole.unit - 1; }
-  DYSEG_HD int64_t own(int64_t k) const { return std::clamp<int64_t>(k, 0, whole.in - 1) - in_first; }
+  DYSEG_HD int64_t own(int64_t k) const { return from_zero_to(k, whole.in - 1) - in_first; }
 
   DYSEG_HD Range sources(int64_t j) const {
     return is_cubic ? Range{own(cell(j) - 1), own(cell(j) + 2) + 1} : Range{own(cell(j)), own(cell(j)) + 1};

@@ -54,8 +54,7 @@ const DescribedOp kResize({
 
 const DescribedOp kResizeLike({
     .name = "resize_like",
-    .run = [](const Tensors& in,
-              const Attributes& a) { return keeping_type::resize_like(in[0], in[1], a.flag("align_corners")); },
+    .run = [](const Tensors& in, const Attributes& a) { return resize_like(in[0], in[1], a.flag("align_corners")); },
     .reach = resize_reach,
     .onnx =
         [](const OpCall& call, OnnxWriter& out) {
@@ -76,16 +75,11 @@ const DescribedOp kResizeLike({
 }  // namespace
 
 Tensor resize(const Tensor& x, Size2 size, bool align_corners) {
-  if (is_bfloat16(x)) return resize(to_float32(x), size, align_corners);
   const Op op(kResize, {x}, resize_attributes(size, align_corners));
   return record_resize(op, x, size, align_corners);
 }
 
 Tensor resize_like(const Tensor& x, const Tensor& reference, bool align_corners) {
-  return keeping_type::resize_like(to_float32(x), reference, align_corners);
-}
-
-Tensor keeping_type::resize_like(const Tensor& x, const Tensor& reference, bool align_corners) {
   const Op op(kResizeLike, {x, reference}, {{"align_corners", align_corners}});
   DYSEG_CHECK(reference.rank() >= 2, "the reference {} has no height and width", reference.shape());
   return record_resize(op, x, reference.plane(), align_corners);

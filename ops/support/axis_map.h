@@ -7,11 +7,17 @@
 #pragma once
 
 #include <algorithm>
+#include <vector>
 
 #include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/op.h>
 
 namespace dyseg {
+
+// std::min() and its kin return references, for which nvcc copies a kernel's arguments to local memory.
+DYSEG_HD inline int64_t at_most(int64_t value, int64_t most) { return value > most ? most : value; }
+DYSEG_HD inline int64_t at_least(int64_t value, int64_t least) { return value < least ? least : value; }
+DYSEG_HD inline int64_t from_zero_to(int64_t value, int64_t most) { return at_most(at_least(value, 0), most); }
 
 /// The first position below `count` at which `holds`, as it then does at all later ones; else `count`.
 template <class Predicate>
@@ -33,10 +39,10 @@ struct SlidingWindows {
   int64_t in, out, kernel, stride, padding;
 
   DYSEG_HD Range sources(int64_t j) const {
-    return {std::max<int64_t>(j * stride - padding, 0), std::min(j * stride - padding + kernel, in)};
+    return {at_least(j * stride - padding, 0), at_most(j * stride - padding + kernel, in)};
   }
   DYSEG_HD Range readers(int64_t k) const {
-    return {k + padding < kernel ? 0 : (k + padding - kernel) / stride + 1, std::min((k + padding) / stride + 1, out)};
+    return {k + padding < kernel ? 0 : (k + padding - kernel) / stride + 1, at_most((k + padding) / stride + 1, out)};
   }
 };
 
@@ -45,7 +51,7 @@ struct LinearTaps {
   int64_t in, out, step, offset, unit;
 
   static LinearTaps between(int64_t in, int64_t out, bool align_corners) {
-    if (align_corners) return {in, out, in - 1, 0, std::max<int64_t>(out - 1, 1)};
+    if (align_corners) return {in, out, in - 1, 0, at_least(out - 1, 1)};
     return {in, out, 2 * in, in - out, 2 * out};
   }
   /// The same map between parts of the two axes.
@@ -53,13 +59,13 @@ struct LinearTaps {
     return {in_count, out_count, step, offset + step * out_first - unit * in_first, unit};
   }
 
-  DYSEG_HD int64_t position(int64_t j) const { return std::clamp<int64_t>(step * j + offset, 0, (in - 1) * unit); }
+  DYSEG_HD int64_t position(int64_t j) const { return from_zero_to(step * j + offset, (in - 1) * unit); }
   DYSEG_HD Range sources(int64_t j) const { return {position(j) / unit, (position(j) + unit - 1) / unit + 1}; }
   DYSEG_HD Range readers(int64_t k) const {
     const int64_t below = (k - 1) * unit - offset;
     const int64_t above = (k + 1) * unit - offset;
-    return {k == 0 || below < 0 ? 0 : std::min(below / step + 1, out),
-            k == in - 1 ? out : std::clamp<int64_t>((above + step - 1) / step, 0, out)};
+    return {k == 0 || below < 0 ? 0 : at_most(below / step + 1, out),
+            k == in - 1 ? out : from_zero_to((above + step - 1) / step, out)};
   }
   DYSEG_HD float weight(int64_t j, int64_t k) const {
     const int64_t distance = position(j) - k * unit;
@@ -126,6 +132,46 @@ Tensor map_axis(const Tensor& x, int axis, const Map& map, DType dtype = DType::
                                         MapPackets<Map>{map, RealsIn(x), RealsIn(addend), RealsOut(y), inner});
   }
   return y;
+}
+
+constexpr size_t kMostMapsInALaunch = 3;
+
+/// Their rows follow one another.
+template <class Map>
+struct SeveralMaps {
+  MapPackets<Map> maps[kMostMapsInALaunch];
+  int64_t ends[kMostMapsInALaunch];
+  template <int W>
+  DYSEG_HD auto columns(int64_t c) const {
+    return [this, c](int64_t row) {
+      if (row < ends[0]) return maps[0].template columns<W>(c)(row);
+      if (row < ends[1]) return maps[1].template columns<W>(c)(row - ends[0]);
+      maps[2].template columns<W>(c)(row - ends[1]);
+    };
+  }
+};
+
+/// map_axis() on each of up to three tensors that agree within the axis. The tuned path takes one launch for all.
+template <class Map>
+std::vector<Tensor> map_axes(const std::vector<Tensor>& in, int axis, const std::vector<Map>& maps,
+                             DType dtype = DType::Float32) {
+  const Device device = in[0].device();
+  const bool together = detail::takes_tuned_path(device);
+  std::vector<Tensor> out(in.size());
+  for (size_t k = 0; k < in.size(); ++k)
+    out[k] =
+        together ? empty(in[k].shape().with(axis, maps[k].out), device, dtype) : map_axis(in[k], axis, maps[k], dtype);
+  if (!together) return out;
+  const int64_t inner = in[0].shape().stride(axis);
+  const auto one = [&](size_t k) {
+    k = std::min(k, in.size() - 1);
+    return MapPackets<Map>{maps[k], RealsIn(in[k]), RealsIn(Tensor()), RealsOut(out[k]), inner};
+  };
+  SeveralMaps<Map> kernel{{one(0), one(1), one(2)}, {}};
+  int64_t rows = 0;
+  for (size_t k = 0; k < kMostMapsInALaunch; ++k) kernel.ends[k] = rows += k < out.size() ? out[k].count() / inner : 0;
+  for_each_packet<widest<BFloat16>()>(device, {rows, inner}, kernel);
+  return out;
 }
 
 /// Maps both axes of the plane. The pass down the columns has the long inner loop, so it gets the larger tensor.

@@ -25,37 +25,20 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
 /// relu(x + resize_like(parts[0], x) + ...), in one pass over x.
 Tensor add_resized_and_relu(const Tensor& x, const std::vector<Tensor>& parts, bool align_corners);
 
-// Regions are [N, C, K, 1]: K vectors for each image. These give float32.
+/// gelu(x + bias), for a convolution's result and its bias [C].
+Tensor bias_and_gelu(const Tensor& x, const Tensor& bias);
 
-/// Region k is the mean of x, weighted by the softmax over the plane of channel k of `scores`.
+// Regions are [N, C, K, 1]: K vectors for each image.
+
+/// Region k is the mean of x, weighted by the softmax over the plane of channel k of `scores`. It is float32.
 Tensor pool_regions(const Tensor& scores, const Tensor& x);
 /// [N, K, H, W]: the dot product of each pixel of x with each region.
 Tensor match_regions(const Tensor& x, const Tensor& regions);
 /// [N, C, H, W]: the sum of the regions, each times its channel of `shares`.
 Tensor mix_regions(const Tensor& shares, const Tensor& regions);
 
-/// The ops of ops.h promise float32. These give the type that they get, so that a model stays in bfloat16.
-namespace keeping_type {
-
-/// Operands of two types give float32.
-Tensor add(const Tensor& a, const Tensor& b);
-Tensor subtract(const Tensor& a, const Tensor& b);
-Tensor multiply(const Tensor& a, const Tensor& b);
-Tensor divide(const Tensor& a, const Tensor& b);
-Tensor concat(const std::vector<Tensor>& parts, int axis = 1);
-Tensor affine(const Tensor& x, float scale, float shift);
-Tensor sigmoid(const Tensor& x);
-Tensor resize_like(const Tensor& x, const Tensor& reference, bool align_corners = false);
-Tensor crop(const Tensor& x, Size2 corner, Size2 size);
-Tensor avg_pool2d(const Tensor& x, const PoolOptions& options);
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 bins);
-/// With next_layer_randomness(), drawn anew for each launch of a graph.
-Tensor dropout(const Tensor& x, float probability);
-
-}  // namespace keeping_type
-
-/// The gradient of an operand of `shape` that was broadcast: the sum of its copies' gradients, in their type.
-Tensor sum_to(const Shape& shape, const Tensor& gradient);
+/// The gradient of an operand of `shape` that was broadcast: the sum of its copies' gradients, as `dtype`.
+Tensor sum_to(const Shape& shape, DType dtype, const Tensor& gradient);
 
 /// The box of a plane of size `from` that resizing reads in order to give the part `to`.
 Box resize_source(Size2 from, const Part& to, bool align_corners = false);
@@ -66,6 +49,8 @@ Tensor resize_part(const Tensor& x, const Part& from, const Part& to, bool align
 
 /// Over N, H and W, as float32 [C].
 Tensor sum_pixels(const Tensor& x);
+/// For each run of `columns` stored elements, the sum of a, or of a b if there is a b. It is a float32 vector.
+Tensor sum_runs(const Tensor& a, const Tensor& b, int64_t columns);
 /// Adds `patch` to the window of `canvas` at `corner`, in place and outside the graph.
 void add_patch(const Tensor& canvas, const Tensor& patch, Size2 corner);
 /// (pixels / 255 - mean) / deviation, from uint8 or float32 pixels. The other two are [C].

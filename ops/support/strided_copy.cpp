@@ -1,7 +1,8 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
-#include <dyseg/framework/launch.h>
+#include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/ops/support/strided_copy.h>
 
 namespace dyseg {
@@ -17,8 +18,13 @@ struct alignas(Bytes) DYSEG_MAY_ALIAS Unit {
   unsigned char bytes[Bytes];
 };
 
+/// For the count of wide accesses: enough elements of any type, or too few.
+template <int Bytes>
+constexpr int kLanesIn = Bytes == detail::kWidestAccess ? Bytes : 1;
+
 template <int Bytes>
 struct CopyBlock {
+  static constexpr int kLanes = kLanesIn<Bytes>;
   const Unit<Bytes>* from;
   Unit<Bytes>* to;
   Axis inner, second, third, outer;
@@ -30,6 +36,58 @@ struct CopyBlock {
         from[n * outer.from + k * third.from + j * second.from + i * inner.from];
   }
 };
+
+constexpr size_t kPartsInALaunch = 6;
+
+/// Each row of the whole holds a row of each part. Positions are in units.
+struct PartOfRow {
+  void* values;
+  int64_t first, count;
+};
+
+template <int Bytes>
+struct CopyParts {
+  static constexpr int kWidth = 1, kLanes = kLanesIn<Bytes>;
+  PartOfRow parts[kPartsInALaunch];
+  Unit<Bytes>* whole;
+  int64_t pitch;
+  bool towards_whole;
+  DYSEG_HD auto columns(int64_t c) const {
+    c += parts[0].first;
+    PartOfRow own{};
+    DYSEG_UNROLLED
+    for (const PartOfRow& part : parts) own = c >= part.first && c < part.first + part.count ? part : own;
+    return [this, c, own](int64_t row) {
+      if (own.values == nullptr) return;
+      Unit<Bytes>* const in_part = static_cast<Unit<Bytes>*>(own.values) + row * own.count + c - own.first;
+      Unit<Bytes>* const in_whole = whole + row * pitch + c;
+      *(towards_whole ? in_whole : in_part) = *(towards_whole ? in_part : in_whole);
+    };
+  }
+};
+
+/// Calls body(bytes) with the largest unit that divides `size`, as a std::integral_constant.
+template <class Body>
+void with_unit_dividing(int64_t size, const Body& body) {
+  detail::with_width_dividing<detail::kWidestAccess>(size, body);
+}
+
+void* address_of(const Tensor& x, bool is_written) { return is_written ? x.mutable_raw() : const_cast<void*>(x.raw()); }
+
+/// `parts` are in bytes.
+void launch_parts(bool towards_whole, const Tensor& whole, int64_t pitch, const std::vector<PartOfRow>& parts) {
+  int64_t common = pitch;
+  for (const PartOfRow& part : parts) common = std::gcd(common, std::gcd(part.first, part.count));
+  with_unit_dividing(common, [&](auto unit) {
+    constexpr int kBytes = decltype(unit)::value;
+    CopyParts<kBytes> kernel{
+        {}, static_cast<Unit<kBytes>*>(address_of(whole, towards_whole)), pitch / kBytes, towards_whole};
+    for (size_t i = 0; i < parts.size(); ++i)
+      kernel.parts[i] = {parts[i].values, parts[i].first / kBytes, parts[i].count / kBytes};
+    const int64_t covered = parts.back().first + parts.back().count - parts.front().first;
+    detail::visit_off_host(whole.device(), {static_cast<int64_t>(whole.bytes()) / pitch, covered / kBytes}, kernel);
+  });
+}
 
 /// The innermost first, with neighbours joined where both tensors allow. The first is a run of bytes.
 std::vector<Axis> joined_axes(const Shape& block, const Strided& from, const Strided& to, int64_t element) {
@@ -83,15 +141,32 @@ void copy_block(const Shape& block, const Strided& from, const Strided& to) {
   if (block.count() == 0) return;
   const auto element = static_cast<int64_t>(size_of(to.tensor.dtype()));
   const std::vector<Axis> axes = joined_axes(block, from, to, element);
-  int64_t unit = std::gcd(std::gcd(axes[0].extent, int64_t{16}), std::gcd(from.offset, to.offset) * element);
+  int64_t unit = std::gcd(axes[0].extent, std::gcd(from.offset, to.offset) * element);
   for (size_t i = 1; i < axes.size(); ++i) unit = std::gcd(unit, std::gcd(axes[i].from, axes[i].to));
-  const auto copy = unit == 16  ? copy_in_units<16>
-                    : unit == 8 ? copy_in_units<8>
-                    : unit == 4 ? copy_in_units<4>
-                    : unit == 2 ? copy_in_units<2>
-                                : copy_in_units<1>;
-  copy(to.tensor.device(), static_cast<const char*>(from.tensor.raw()) + from.offset * element,
-       static_cast<char*>(to.tensor.mutable_raw()) + to.offset * element, axes);
+  with_unit_dividing(unit, [&](auto bytes) {
+    copy_in_units<decltype(bytes)::value>(to.tensor.device(),
+                                          static_cast<const char*>(from.tensor.raw()) + from.offset * element,
+                                          static_cast<char*>(to.tensor.mutable_raw()) + to.offset * element, axes);
+  });
+}
+
+void copy_parts(Towards towards, const Tensor& whole, int axis, const std::vector<Tensor>& parts,
+                const std::vector<int64_t>& starts) {
+  const bool towards_whole = towards == Towards::Whole;
+  const auto step = static_cast<int64_t>(whole.shape().stride(axis) * size_of(whole.dtype()));
+  std::vector<PartOfRow> waiting;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Tensor& part = parts[i];
+    if (part.defined() && part.dtype() == whole.dtype() && detail::takes_tuned_path(whole.device())) {
+      waiting.push_back({address_of(part, !towards_whole), starts[i] * step, part.size(axis) * step});
+    } else if (part.defined()) {
+      const Strided own = Strided::within(part);
+      const Strided in_whole = Strided::within(whole, axis, starts[i]);
+      copy_block(part.shape(), towards_whole ? own : in_whole, towards_whole ? in_whole : own);
+    }
+    if (waiting.size() == kPartsInALaunch || (i + 1 == parts.size() && !waiting.empty()))
+      launch_parts(towards_whole, whole, whole.size(axis) * step, std::exchange(waiting, {}));
+  }
 }
 
 }  // namespace dyseg

@@ -1,7 +1,8 @@
-// One kernel moves the elements for every op that only rearranges them.
+// Two kernels move the elements for every op that only rearranges them.
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include <dyseg/framework/tensor.h>
 
@@ -21,5 +22,11 @@ struct Strided {
 
 /// The tensors are of one type.
 void copy_block(const Shape& block, const Strided& from, const Strided& to);
+
+enum class Towards { Whole, Parts };
+/// Between `whole` and its parts, of which the i-th lies from starts[i] on along `axis`. Undefined ones are left out.
+/// A GPU's tuned path takes several in one launch.
+void copy_parts(Towards towards, const Tensor& whole, int axis, const std::vector<Tensor>& parts,
+                const std::vector<int64_t>& starts);
 
 }  // namespace dyseg

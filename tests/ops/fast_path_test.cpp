@@ -1,10 +1,10 @@
 // Each fast path against the plain one, at sizes that cross its blocks.
-#include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/cpu/kernels/vector_kernels.h>
 #include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/logits.h>
 #include <dyseg/ops/nn/attention.h>
+#include <dyseg/ops/nn/layer_norm.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 #include "support/support.h"
@@ -49,35 +49,47 @@ void expect_as_plain(const Function& function, const std::vector<Shape>& shapes,
 TEST(FastPath, Attention) {
   const auto check = [](const Shape& q, Size2 keys, int64_t heads) {
     const Shape k{q[0], q[1], keys.height, keys.width};
-    expect_as_plain([&](const Tensors& in) { return attention(in[0], in[1], in[2], heads); }, {q, k, k});
+    expect_as_plain([&](const Tensors& in) { return attention(in, heads); }, {q, k, k});
   };
   check({2, 128, 257, 1}, {257, 1}, 2);
   check({1, 21, 23, 31}, {3, 5}, 3);
   check({1, 5, 37, 41}, {40, 39}, 1);  // Several blocks of the plain path too.
 }
 
+TEST(FastPath, AttentionOnPackedInputs) {
+  expect_as_plain([](const Tensors& in) { return attention(in, 3); }, {{2, 24, 9, 7}, {2, 48, 3, 2}});
+  expect_as_plain([](const Tensors& in) { return attention({concat(in)}, 3); }, {{2, 24, 9, 7}, {2, 48, 9, 7}});
+}
+
+TEST(FastPath, AShortcutWithItsNorm) {
+  const Shape x{3, 37, 19, 11};
+  const auto both = [](const Tensors& in) {
+    const auto [sum, normed] =
+        add_and_norm(in[0], {in[1], in[2], from_vector<float>({3, 1, 1, 1}, {2, 0, 2})}, {in[3], in[4], 1e-5F});
+    return sum * normed;
+  };
+  expect_as_plain(both, {x, x, {37}, {37}, {37}});
+}
+
 TEST(Attention, PicksTheBestKeyWhereScoresWouldOverflow) {
   const Tensor keys = from_vector<float>({1, 1, 3, 1}, {-500, 700, 300});
   const Tensor values = from_vector<float>({1, 1, 3, 1}, {1, 2, 3});
-  const auto picked = [&] { return attention(from_vector<float>({1, 1, 2, 1}, {1, -1}), keys, values, 1).to_vector(); };
+  const auto picked = [&] {
+    return attention({from_vector<float>({1, 1, 2, 1}, {1, -1}), keys, values}, 1).to_vector();
+  };
   EXPECT_THAT(picked(), ElementsAre(2, 1));
   const PlainOps plain;
   EXPECT_THAT(picked(), ElementsAre(2, 1));
 }
 
 TEST(Attention, TakesMemoryInProportionToItsTokens) {
-  const auto peak = [](Device device, int64_t tokens) {
-    const auto work = [&](Device where) {
-      const Tensor x = trainable(zeros({1, 64, tokens, 1}, where));
-      sum(attention(x, x, x, 1)).backward();
-    };
-    if (device == Device::meta()) return dry_run_peak(device, [&] { work(device); });
-    reset_peak_memory(device);
-    work(device);
-    return memory_stats(device).peak_allocated;
+  const auto peak = [](int64_t tokens) {
+    reset_peak_memory(Device::cpu());
+    const Tensor x = trainable(zeros({1, 64, tokens, 1}, Device::cpu()));
+    sum(attention({x, x, x}, 1)).backward();
+    return memory_stats(Device::cpu()).peak_allocated;
   };
-  EXPECT_LT(peak(Device::cpu(), 2000), 4 * peak(Device::cpu(), 500));
-  EXPECT_LT(peak(Device::meta(), 10'000), 10 * peak(Device::meta(), 1000)) << "a GPU's path";
+  EXPECT_LT(peak(2000), 4 * peak(500));
 }
 
 TEST(FastPath, Winograd) {

@@ -1,6 +1,7 @@
 // Runs every described op on its cases, against its definition in float64, on each device.
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include <dyseg/data/planes/field.h>
 #include <dyseg/framework/graph/op_scopes.h>
@@ -221,6 +222,46 @@ TEST(OpTable, BFloat16OnCuda) {
 }
 
 TEST(OpTable, ShapesOnMeta) { check_table(check_shapes, Device::meta()); }
+
+/// Losses, statistics, and what is made of pixels or labels.
+const std::set<std::string> kGivingFloat32{"sum",
+                                           "sum_all",
+                                           "mean",
+                                           "mean_all",
+                                           "pool_regions",
+                                           "cross_entropy",
+                                           "enlarged_cross_entropy",
+                                           "ohem_cross_entropy",
+                                           "dice_loss",
+                                           "lovasz_softmax",
+                                           "label_probability",
+                                           "normalize_pixels",
+                                           "cut_mix"};
+
+void check_type(const Row& row, const OpTrial& trial) {
+  using enum OpCase::Input::Kind;
+  const std::string name = row.op.name;
+  const DType found = trial.run(row.dtype).dtype();
+  const auto gets = [&](OpCase::Input::Kind kind) {
+    return std::ranges::count(row.test_case.inputs, kind, &OpCase::Input::kind) > 0;
+  };
+  const bool is_convolution =
+      name.find("conv2d") != std::string::npos || name == "conv_transpose2d" || name == "linear";
+  const OpCase::Input::Kind first = row.test_case.inputs[name == "where" ? 1 : 0].kind;
+  if (found != DType::Float32 && found != DType::BFloat16) return;
+  if (is_convolution) {
+    EXPECT_EQ(found, DType::BFloat16);
+  } else if (kGivingFloat32.contains(name) || (name == "concat" && gets(Fixed))) {
+    EXPECT_EQ(found, DType::Float32);
+  } else if (name != "convert") {
+    EXPECT_EQ(found, first == Normal || first == Positive ? row.dtype : DType::Float32);
+  }
+}
+
+TEST(OpTable, EveryOpFollowsTheTypeRule) {
+  configure(Device::meta(), {.precision = Precision::Bf16, .fused_norm = true, .path = GpuPath::Eager});
+  check_table(check_type, Device::meta(), DType::BFloat16);
+}
 
 TEST(OpTable, EachReachGivesTheWholePlanesAnswer) {
   check_table(check_reach, Device::cpu());

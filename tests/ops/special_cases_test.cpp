@@ -96,15 +96,20 @@ TEST(Arithmetic, TakesNumbersOnEitherSide) {
               ElementsAre(1, 0));
 }
 
-TEST(Ops, OfOpsHPromiseFloat32AndTheOthersKeepBFloat16) {
-  const Tensor x = cast(random_tensor({1, 4, 3, 3}, 1), DType::BFloat16);
-  const Tensor ones = full({4}, 1, kCpu);
+TEST(Ops, OperandsOfTwoTypesGiveFloat32AndEachGetsAGradientOfItsOwn) {
+  const Tensor exact = trainable(random_tensor({2, 4, 3, 3}, 1));
+  const Tensor shares = trainable(full({2, 1, 3, 3}, 2, kCpu));
+  const Tensor x = cast(exact, DType::BFloat16);
+  const Tensor mask = compare(x, Comparison::Greater, shares);
+  Tensor total = zeros({}, kCpu);
   for (const Tensor& y :
-       {x + x, x * 2, sigmoid(x), concat({x, x}), crop(x, 0, 2), resize_like(x, x), flip(x, 2), mean(x)})
+       {x + shares, shares - x, x * shares, x / shares, concat({x, shares}), where(mask, x, shares)}) {
     EXPECT_EQ(y.dtype(), DType::Float32);
-  for (const Tensor& y : {gelu(x), max(x, {1}), reshape(x, {36}), pad(x, 2, 1, 1), resize_bicubic(x, 5),
-                          layer_norm(x, ones, ones), group_norm(x, 2, ones, ones)})
-    EXPECT_EQ(y.dtype(), DType::BFloat16);
+    total = total + sum(y);
+  }
+  total.backward();
+  EXPECT_EQ(exact.grad().to_vector(), (cast(mask, DType::Float32) + (1 - 1 + 2 + 0.5F + 1)).to_vector());
+  EXPECT_EQ((2 / x).dtype(), DType::BFloat16);
 }
 
 TEST(Shapes, TokensAreThePlanesOwnMemoryAndSplitUndoesConcat) {

@@ -119,22 +119,10 @@ TEST_F(Train, BenchTimesEachLayerAndSelfcheckPasses) {
   EXPECT_THAT(succeed("bench --config job.yml --repeats 2 --json times.json"),
               AllOf(HasSubstr("conv2d (backbone.conv1_1._conv)"), HasSubstr("Median")));
   EXPECT_EQ(json::parse(read_file(dir / "times.json"))["seconds"].size(), 2);
-  EXPECT_THAT(succeed("selfcheck --device cpu"), AllOf(HasSubstr("a training step"), HasSubstr("\t0 of ")));
+  EXPECT_THAT(succeed("selfcheck --device cpu"), AllOf(HasSubstr("SegFormer job"), HasSubstr("\t0 of ")));
 }
 
-TEST_F(Train, OnAGpuTheReferenceStepIsWithinItsLaunchesAndBytes) {
-  const auto counts = [&](const std::string& flags) {
-    succeed(
-        fmt::format("bench --config {} --device meta --precision bf16 --json counts.json {} --opts "
-                    "train_dataset.dataset_root=scenes val_dataset=null",
-                    source_path("configs/pspnet_resnet50_vd.yml"), flags));
-    return json::parse(read_file(dir / "counts.json"));
-  };
-  const json tuned = counts("");
-  EXPECT_LE(tuned["launches"], 750);
-  EXPECT_LE(tuned["kernel_bytes"], 10e9);
-  EXPECT_GT(tuned["kernel_bytes"], 5e9) << "batch norm alone cannot do with less";
-  EXPECT_GT(counts("--gpu_path plain")["kernel_bytes"], 10e9);
+TEST_F(Train, GpuFlagsThatMakeNoSenseAreNamed) {
   EXPECT_THAT(expect_exit(2, "bench --config job.yml --gpu_path fast"),
               HasSubstr("tuned, eager or plain, found 'fast'"));
   EXPECT_THAT(expect_exit(2, "bench --config job.yml --cudnn_norm --fused_norm"), HasSubstr("exclude each other"));

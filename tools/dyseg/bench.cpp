@@ -26,7 +26,7 @@ class Bench : public Command {
   void run() override {
     Job job(job_.start());
     const Config& config = job.config();
-    options_.device = job.start_device_or_meta();
+    options_.device = job.start_device_for_config(true);
     options_.workers = job.workers();
     const BenchmarkResult result = run_benchmark(config, options_);
     result.log();

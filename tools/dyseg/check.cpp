@@ -26,7 +26,7 @@ class Check : public Command {
   void run() override {
     Job job(job_.start());
     const Config& config = job.config();
-    const Model model(ModelCard::from_config(config), job.start_device());
+    const Model model(ModelCard::from_config(config), job.start_device_for_config());
     const DataCheck check(config, {kTrainSet, kUnlabeledSet, kValSet}, false);
     check.log_statistics();
     for (const std::string& warning : check.warnings()) log_warning("{}", warning);

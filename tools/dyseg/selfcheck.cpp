@@ -11,7 +11,7 @@ namespace {
 class Selfcheck : public Command {
  public:
   About about() const override {
-    return {"selfcheck", "", "Compare every op and a training step on a device with the CPU",
+    return {"selfcheck", "", "Compare every op and each model's training step on a device with the CPU",
             "dyseg selfcheck --device cuda"};
   }
 

@@ -20,7 +20,7 @@ Reach head_reach(const Tiling& tiling, Size2 plane) {
   return {Reach::Kind::Local,
           [=](size_t input, const Box& box) { return input == 0 ? std::optional(held(box)) : std::nullopt; },
           [=, head = tiling.head](const Tensors& sources, const Box& box) {
-            return head(to_float32(sources[0]), {held(box), plane}, {sources.begin() + 1, sources.end()});
+            return to_float32(head(to_float32(sources[0]), {held(box), plane}, {sources.begin() + 1, sources.end()}));
           },
           [=](const Box& box) { return held(box).corner(); }};
 }

@@ -6,7 +6,24 @@
 namespace dyseg::cuda {
 namespace {
 
-enum Id : uint8_t { kQ = 1, kK, kV, kY, kDq, kDk, kDv, kDy, kLogSums, kScale, kOne, kExpected, kDqSums, kFirstVirtual };
+enum Id : uint8_t {
+  kQ = 1,
+  kK,
+  kV,
+  kY,
+  kDq,
+  kDk,
+  kDv,
+  kDy,
+  kLogSums,
+  kScale,
+  kOne,
+  kExpected,
+  kDqSums,
+  kRealQueries,
+  kRealKeys,
+  kFirstVirtual
+};
 
 #if CUDNN_VERSION >= DYSEG_FIRST_SOUND_ATTENTION
 StridedLayout transposed(StridedLayout layout) {
@@ -21,26 +38,30 @@ class GraphWriter {
   explicit GraphWriter(const AttentionKind& kind) : kind_(kind) {}
 
   std::vector<Descriptor> forward() const {
-    return {Descriptor(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR)
-                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, by_query(kQ))
-                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, by_key(kK))
-                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, by_key(kV))
-                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, by_query(kY))
-                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC, stored_floats(kLogSums, 1))
-                .set(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, number(kScale))
-                .finalize()};
+    Descriptor operation(CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR);
+    operation.set(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, by_query(kQ))
+        .set(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, by_key(kK))
+        .set(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, by_key(kV))
+        .set(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, result(kY))
+        .set(CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC, stored_floats(kLogSums, 1))
+        .set(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, number(kScale));
+    if (kind_.is_padded) {
+      operation.set(CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_QDESC, counts(kRealQueries))
+          .set(CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_KVDESC, counts(kRealKeys));
+    }
+    return {operation.finalize()};
   }
 
   // cuDNN has no one operation for it. It knows this pattern, down to the factor of one that stands for dropout's.
   std::vector<Descriptor> backward() {
     const Descriptor q = by_query(kQ);
-    const Descriptor dy = by_query(kDy);
-    const StridedLayout by_depth = transposed(of_tokens(kind_.keys));
+    const Descriptor dy = result(kDy);
+    const StridedLayout by_depth = transposed(of_tokens(kind_.keys, kind_.key_pitch));
     const Descriptor k = describe_tensor(by_depth, DType::BFloat16, kK);
     const Descriptor v = describe_tensor(by_depth, DType::BFloat16, kV);
     const Descriptor scale = number(kScale);
 
-    const Descriptor terms = apply(CUDNN_POINTWISE_MUL, dy, by_query(kY), passed_on(dense(kind_.depth)));
+    const Descriptor terms = apply(CUDNN_POINTWISE_MUL, dy, result(kY), passed_on(dense(kind_.depth)));
     const Descriptor expected = apply(CUDNN_POINTWISE_MUL, sum_rows(terms), number(kOne), stored_floats(kExpected, 1));
 
     Descriptor weights = apply(CUDNN_POINTWISE_MUL, multiply(q, k, scores()), scale, scores());
@@ -53,7 +74,7 @@ class GraphWriter {
     slopes = apply(CUDNN_POINTWISE_MUL, slopes, scale, scores());
     multiply(turn_scores(slopes), q, by_key(kDk));
 
-    const Descriptor keys = view(k, passed_on(of_tokens(kind_.keys)));
+    const Descriptor keys = view(k, passed_on(of_tokens(kind_.keys, kind_.key_pitch)));
     apply(CUDNN_POINTWISE_IDENTITY, multiply(slopes, keys, stored_floats(kDqSums, kind_.depth)), std::nullopt,
           by_query(kDq));
     return operations_;
@@ -61,9 +82,8 @@ class GraphWriter {
 
  private:
   /// A channels-last feature map has the heads side by side.
-  StridedLayout of_tokens(int64_t tokens) const {
-    const int64_t channels = kind_.heads * kind_.depth;
-    return {{kind_.images, kind_.heads, tokens, kind_.depth}, {tokens * channels, kind_.depth, channels, 1}};
+  StridedLayout of_tokens(int64_t tokens, int64_t pitch) const {
+    return {{kind_.images, kind_.heads, tokens, kind_.depth}, {tokens * pitch, kind_.depth, pitch, 1}};
   }
   /// With a row for each query.
   StridedLayout dense(int64_t columns) const {
@@ -71,8 +91,16 @@ class GraphWriter {
     return {{kind_.images, kind_.heads, kind_.queries, columns}, {kind_.heads * of_head, of_head, columns, 1}};
   }
 
-  Descriptor by_query(Id id) const { return describe_tensor(of_tokens(kind_.queries), DType::BFloat16, id); }
-  Descriptor by_key(Id id) const { return describe_tensor(of_tokens(kind_.keys), DType::BFloat16, id); }
+  Descriptor by_query(Id id) const {
+    return describe_tensor(of_tokens(kind_.queries, kind_.query_pitch), DType::BFloat16, id);
+  }
+  Descriptor by_key(Id id) const {
+    return describe_tensor(of_tokens(kind_.keys, kind_.key_pitch), DType::BFloat16, id);
+  }
+  Descriptor result(Id id) const {
+    return describe_tensor(of_tokens(kind_.queries, kind_.heads * kind_.depth), DType::BFloat16, id);
+  }
+  Descriptor counts(Id id) const { return describe_tensor({{kind_.images, 1, 1, 1}, {1, 1, 1, 1}}, DType::Int32, id); }
   Descriptor stored_floats(Id id, int64_t columns) const { return describe_tensor(dense(columns), DType::Float32, id); }
   static Descriptor number(Id id) {
     return describe_tensor({{1, 1, 1, 1}, {1, 1, 1, 1}}, DType::Float32, id, Held::ByValue);
@@ -134,10 +162,12 @@ class GraphWriter {
 };
 
 bool is_supported(const AttentionKind& kind) {
-  return DYSEG_LOADED(Cudnn, cudnnGetVersion)() >= DYSEG_FIRST_SOUND_ATTENTION && kind.depth % 8 == 0 &&
-         kind.depth <= 128 && kind.queries > 1 && kind.keys > 1;
+  return DYSEG_LOADED(Cudnn, cudnnGetVersion)() >= DYSEG_FIRST_SOUND_ATTENTION && kind.queries > 1 && kind.keys > 1;
 }
 #endif
+
+const void* read(const Attention::Channels& x) { return x.tensor.data<BFloat16>() + x.first; }
+const void* written(const Attention::Channels& x) { return x.tensor.mutable_data<BFloat16>() + x.first; }
 
 }  // namespace
 
@@ -153,20 +183,21 @@ std::optional<Descriptor> describe_graph([[maybe_unused]] const AttentionKind& k
 }
 
 AttentionOperands::AttentionOperands(const Attention& a)
-    : addresses_{{kQ, a.q.raw()}, {kK, a.k.raw()}, {kV, a.v.raw()}, {kScale, &a.scale}} {
-  if (!a.dy.defined()) {
+    : addresses_{{kQ, read(a.q)}, {kK, read(a.k)}, {kV, read(a.v)}, {kScale, &a.scale}} {
+  if (a.real_keys.defined()) addresses_.insert({{kRealQueries, a.real_queries.raw()}, {kRealKeys, a.real_keys.raw()}});
+  if (!a.is_backward()) {
     addresses_.insert({{kY, a.y.mutable_raw()}, {kLogSums, a.log_sums.mutable_raw()}});
     return;
   }
   static constexpr float kNumberOne = 1;
   expected_ = empty_like(a.log_sums);
-  dq_sums_ = empty(a.q.shape(), a.q.device());
+  dq_sums_ = empty(a.y.shape(), a.y.device());
   addresses_.insert({{kY, a.y.raw()},
                      {kLogSums, a.log_sums.raw()},
                      {kDy, a.dy.raw()},
-                     {kDq, a.dq.mutable_raw()},
-                     {kDk, a.dk.mutable_raw()},
-                     {kDv, a.dv.mutable_raw()},
+                     {kDq, written(a.dq)},
+                     {kDk, written(a.dk)},
+                     {kDv, written(a.dv)},
                      {kOne, &kNumberOne},
                      {kExpected, expected_.mutable_raw()},
                      {kDqSums, dq_sums_.mutable_raw()}});

@@ -8,12 +8,14 @@ namespace dyseg::cuda {
 
 struct AttentionKind {
   static AttentionKind of(const Attention& a) {
-    return {a.q.size(0), a.heads(), a.queries(), a.keys(), a.depth(), a.dy.defined()};
+    return {a.images(),  a.heads(),       a.queries(),          a.keys(), a.depth(), a.q.pitch(),
+            a.k.pitch(), a.is_backward(), a.real_keys.defined()};
   }
   auto operator<=>(const AttentionKind&) const = default;
 
   int64_t images, heads, queries, keys, depth;
-  bool is_backward;
+  int64_t query_pitch, key_pitch;  ///< From token to token. The values have the keys'.
+  bool is_backward = false, is_padded = false;
 };
 
 /// Nothing if the size, or the version of cuDNN, is known not to work. `handle` may be null.

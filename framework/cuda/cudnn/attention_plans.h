@@ -6,20 +6,23 @@
 namespace dyseg::cuda {
 
 /// cuDNN's fused attention. It compiles a kernel for each size, which would cost more than it saves on images that all
-/// differ. So only the first sizes get one, and they keep it.
+/// differ. So after the first sizes, inference pads its tokens to one of a few counts.
 class AttentionPlans {
  public:
-  static constexpr size_t kMostKinds = 64;
+  static constexpr size_t kKindsBeforePadding = 24;
 
+  bool wants_padding(const Attention& attention) const {
+    return plans_.size() >= kKindsBeforePadding && !plans_.contains(AttentionKind::of(attention));
+  }
   /// False if there is no engine for it.
-  bool run(const Attention& attention, bool deterministic, cudnnHandle_t handle);
+  bool run(const Attention& attention, cudnnHandle_t handle);
 
  private:
   struct Plan {
     Descriptor graph, plan;
   };
 
-  static std::optional<Plan> make_plan(const AttentionKind& kind, cudnnHandle_t handle);
+  static std::optional<Plan> make_plan(const Attention& attention, cudnnHandle_t handle);
 
   std::map<AttentionKind, std::optional<Plan>> plans_;
   bool has_told_ = false;

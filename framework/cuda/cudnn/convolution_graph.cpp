@@ -59,7 +59,7 @@ Descriptor describe_geometry(const Convolution& c) {
       .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
       .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t{2})
       .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {c.padding.height, c.padding.width})
-      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {c.padding.height, c.padding.width})
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, {c.end_padding().height, c.end_padding().width})
       .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, {c.dilation.height, c.dilation.width})
       .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, {c.stride.height, c.stride.width})
       .finalize();

@@ -2,9 +2,11 @@
 #include <cudnn_version.h>
 
 #include <dyseg/engine/jobs/path_check.h>
-#include <dyseg/framework/cuda/cudnn/attention_plans.h>
+#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/backend/memory_limit.h>
+#include <dyseg/framework/backend/tally.h>
 #include <dyseg/ops/nn/attention.h>
-#include <dyseg/ops/ops.h>
+#include <dyseg/ops/support/precision.h>
 
 #include "framework/cuda/fixture.h"
 
@@ -27,7 +29,7 @@ class StandInAttention : public StandIn {
     const Shape keys{2, 3 * depth, 3, 4};
     const SelfCheck check = check_of("attention", {{2, 3 * depth, queries, 1}, keys, keys}, [](const Tensors& t) {
       const auto given = [&](size_t i) { return t[i].device() == kGpu ? cast(t[i], DType::BFloat16) : t[i]; };
-      return Tensors{attention(given(0), given(1), given(2), 3)};
+      return Tensors{attention({given(0), given(1), given(2)}, 3)};
     });
     configure(kGpu, options);
     counters().last_engine = kNone;
@@ -46,11 +48,58 @@ TEST_F(StandInAttention, IsFusedWhereTheOptionsAndTheSizeAllow) {
   EXPECT_EQ(engine_for(kFastest, 8), kNone);
 }
 
-TEST_F(StandInAttention, StopsCompilingWhereEveryImageDiffersInSize) {
-  constexpr int64_t kSizes = cuda::AttentionPlans::kMostKinds / 2;
-  for (int64_t size = 0; size < kSizes; ++size) ASSERT_EQ(engine_for(kFastest, 8, 2 + size), kBackward);
-  EXPECT_EQ(engine_for(kFastest, 8, 2 + kSizes), kNone);
-  EXPECT_EQ(engine_for(kFastest, 8, 2), kBackward);
+TEST_F(StandInAttention, WhereEveryImageDiffersInSizeInferenceIsPaddedToAFewAndStaysFused) {
+  configure(kGpu, kFastest);
+  const NoGrad no_grad;
+  const Tally tally;
+  constexpr int64_t kSizes = 300;
+  for (int64_t size = 0; size < kSizes; ++size) {
+    const auto rounded = [&](const Shape& shape) { return cast(random_tensor(shape, size), DType::BFloat16); };
+    const Tensor q = rounded({2, 16, 2 + size / 3, 1});
+    const Tensor kv = rounded({2, 32, 1 + size % 3, 2 + size / 9});
+    const Tensor found = attention({q.to(kGpu), kv.to(kGpu)}, 2);
+    ASSERT_LT(relative_error(to_float32(found).to(Device::cpu()), to_float32(attention({q, kv}, 2))), 0.01) << size;
+  }
+  EXPECT_EQ(tally.count().fused_attention_passes, 2 * kSizes) << "and as many on the CPU";
+  EXPECT_TRUE(tally.count().kernels.contains("Runs<4, Fill<int> >")) << "the counts of real tokens";
+}
+
+/// Of both passes, whose results are checked.
+int64_t launches_of(const Shape& qkv, int64_t heads, Precision precision) {
+  const SelfCheck check = check_of(
+      "attention", {qkv}, [&](const Tensors& t) { return Tensors{attention({for_convolution(t[0])}, heads)}; });
+  const CheckResults expected = check.run(Device::cpu());
+  const Tally tally;
+  EXPECT_LT(worst_error(check.run(kGpu), expected), tolerance_of(precision));
+  EXPECT_EQ(tally.count().fused_attention_passes, 0);
+  return tally.count().launches();
+}
+
+TEST_F(StandInAttention, ByProductsItsLaunchesDependNeitherOnImagesNorOnHeads) {
+  faults().fuses_nothing = true;
+  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+    configure(kGpu, tuned(precision));
+    for (const int64_t depth : {8, 5})
+      EXPECT_EQ(launches_of({5, 3 * 4 * depth, 7, 3}, 4, precision), launches_of({1, 3 * depth, 7, 3}, 1, precision));
+  }
+}
+
+TEST_F(StandInAttention, ScoresComeInBlocksOnlyWhereTheyWouldNotFitTheLimit) {
+  configure(kGpu, tuned(Precision::Fp32, GpuPath::Plain));
+  const Shape many{1, 3 * 8, 1801, 1};  // With two heads, a pass takes 52 MB.
+  const int64_t whole = launches_of({1, 3 * 8, 9, 1}, 2, Precision::Fp32);
+  EXPECT_EQ(launches_of(many, 2, Precision::Fp32), whole);
+  const size_t limit = memory_stats(kGpu).allocated +
+                       dry_run_peak(kGpu,
+                                    [&] {
+                                      const Tensor x = trainable(empty(many, Device::meta()));
+                                      sum(attention({x}, 2)).backward();
+                                    }) +
+                       (8 << 20);
+  EXPECT_LT(limit, memory_stats(kGpu).peak_allocated) << "a plan counts small blocks";
+  release_cache(kGpu);
+  set_memory_limit(kGpu, limit);
+  EXPECT_GT(launches_of(many, 2, Precision::Fp32), whole);
 }
 
 TEST_F(StandInAttention, ASwappedDescriptorFails) {
@@ -60,7 +109,7 @@ TEST_F(StandInAttention, ASwappedDescriptorFails) {
 
 TEST_F(StandInAttention, IsPartOfTheFirstCheckOfACard) {
   faults().failing_engine = kBackward;
-  EXPECT_FALSE(passes_path_check(kGpu, kFastest));
+  EXPECT_FALSE(passes_path_check(kGpu, kFastest, {}));
   EXPECT_EQ(counters().last_engine, kForward) << "everything before it has passed";
 }
 

@@ -16,16 +16,19 @@ int engine_for(const ComputeOptions& options, int64_t size) {
 }
 
 TEST_F(StandIn, EverySelfCheckPassesInEveryPrecision) {
-  EXPECT_EQ(run_self_checks(kGpu, self_checks()), 0);
+  std::vector<SelfCheck> checks = self_checks();
+  std::erase_if(checks,
+                [](const SelfCheck& check) { return check.name.ends_with(" job") && check.name != "PSPNet job"; });
+  EXPECT_EQ(run_self_checks(kGpu, checks), 0) << "model_test.cpp has the other models' jobs";
   check_sum_over_ranks(kGpu);
   EXPECT_EQ(counters().nccl_sums, 1);
 }
 
 // Tighter than selfcheck, which has to allow for cards that nobody has tried.
 TEST_F(StandIn, AJobInBFloat16StaysNearFloat32) {
-  const CheckResults expected = small_job().run(Device::cpu());
+  const CheckResults expected = small_job("PSPNet").run(Device::cpu());
   configure(kGpu, tuned(Precision::Bf16));
-  const CheckResults found = small_job().run(kGpu);
+  const CheckResults found = small_job("PSPNet").run(kGpu);
   const auto error_of = [&](size_t result) { return worst_error({found[result]}, {expected[result]}); };
   EXPECT_LT(error_of(0), 0.01) << "the last loss";
   constexpr double kAfterTraining = 0.1;  // The logits come from those weights, and so share their difference.

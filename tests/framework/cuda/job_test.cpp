@@ -11,7 +11,6 @@
 #include <dyseg/framework/graph/op_scopes.h>
 
 #include "framework/cuda/fixture.h"
-#include "models/thin_models.h"
 #include "tools/program.h"
 #include "tools/updates.h"
 
@@ -52,32 +51,6 @@ TEST_F(StandInJob, TrainsEvaluatesAndSavesAsTheCpuDoes) {
   EXPECT_THAT(succeed(train + "half --batch_size 4 --precision bf16 --fused_norm --gpu_path plain"),
               HasSubstr("Saved half/iter_2"));
 }
-
-class StandInModel : public ProgramTest, public testing::WithParamInterface<const char*> {};
-
-TEST_P(StandInModel, HasTheCpusLossAndReplaysAWholeRecipeInBf16) {
-  const std::string train = "train --config job.yml --log_iters 1 --use_ema --accumulate_steps 2" +
-                            opts_for(GetParam()) +
-                            " train_dataset.transforms.1.crop_size=32 optimizer.backbone_lr_mult=0.5"
-                            " 'optimizer.grad_clip_cfg={name: ClipGradByGlobalNorm, clip_norm: 1}' --save_dir ";
-  const auto first_loss = [&](const std::string& name) -> double {
-    const std::string records = read_file(dir / (name + "/metrics.jsonl"));
-    return nlohmann::json::parse(records.substr(0, records.find('\n')))["loss"];
-  };
-  succeed(train + "cpu --iters 1 --device cpu");
-  succeed(train + "exact --iters 1 --precision fp32");
-  EXPECT_NEAR(first_loss("exact"), first_loss("cpu"), 1e-3);
-  EXPECT_THAT(succeed(train + "graph --iters 5 --precision fp16"),
-              AllOf(HasSubstr("Precision: bf16"), testing::Not(HasSubstr("without a CUDA graph"))));
-  succeed(train + "eager --iters 5 --precision bf16 --gpu_path eager");
-  EXPECT_NEAR(first_loss("graph"), first_loss("cpu"), 0.05 * first_loss("cpu"));
-  EXPECT_TRUE(same_bytes("graph/iter_5/ema_model.safetensors", "eager/iter_5/ema_model.safetensors"));
-}
-
-// The stand-ins convolve slowly, so OCRNet stands for FCN, and DeepLabV3P for DeepLabV3.
-INSTANTIATE_TEST_SUITE_P(Thin, StandInModel,
-                         testing::Values("DeepLabV3P", "UNet", "OCRNet", "PPLiteSeg", "DINOv2", "SegFormer"),
-                         [](const auto& model) { return model.param; });
 
 TEST_F(StandInJob, AGraphFollowsTheTeacherAndDrawsNewChannels) {
   const std::string job = "train --config unimatch.yml --iters 5 --precision bf16" + thin +

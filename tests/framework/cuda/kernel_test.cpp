@@ -2,6 +2,8 @@
 #include <numeric>
 
 #include <dyseg/framework/backend/tally.h>
+#include <dyseg/ops/math.h>
+#include <dyseg/ops/nn/layer_norm.h>
 #include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/precision.h>
 
@@ -47,8 +49,8 @@ SelfCheck block_of(const Shape& x) {
     const Tensor y = batch_norm(pooled, norm(), {}, {batch_norm(input, norm(), {}, {.relu = true}), false});
     const Tensor z = batch_norm(input, norm(), {}, {t[0], true});
     seed_layers({RandomKey(1)});
-    const Tensor thinned = keeping_type::dropout(keeping_type::avg_pool2d(y, {2, 2, 0, true}), 0.2F);
-    return Tensors{keeping_type::adaptive_avg_pool2d(thinned, 2) + keeping_type::adaptive_avg_pool2d(z, 2), y, z};
+    const Tensor thinned = dropout(avg_pool2d(y, {2, 2, 0, true}), 0.2F);
+    return Tensors{adaptive_avg_pool2d(thinned, 2) + adaptive_avg_pool2d(z, 2), y, z};
   };
   return check_of("block", {x, {x[1]}, {x[1]}}, run);
 }
@@ -64,10 +66,10 @@ class Kernels : public StandIn, public testing::WithParamInterface<bool> {
 TEST_P(Kernels, SumsAreExactAtEveryWidthInAtMostTwoLaunches) {
   const Tally tally;
   EXPECT_EQ(wrong_sums(), 0);
-  for (const char* name :
-       {"1, ReadPixel<float>", "2, ReadPixel<float>", "4, ReadPixel<float>", "1, ReadPixel<BFloat16>",
-        "2, ReadPixel<BFloat16>", "4, ReadPixel<BFloat16>", "8, ReadPixel<BFloat16>"})
-    EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{} >", name))) << name;
+  for (const char* name : {"1, Joined<ReadPixel<float>", "2, Joined<ReadPixel<float>", "4, Joined<ReadPixel<float>",
+                           "1, Joined<ReadPixel<BFloat16>", "2, Joined<ReadPixel<BFloat16>",
+                           "4, Joined<ReadPixel<BFloat16>", "8, Joined<ReadPixel<BFloat16>"})
+    EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{} > >", name))) << name;
 }
 
 TEST_P(Kernels, AMissingBarrierFails) {
@@ -76,8 +78,9 @@ TEST_P(Kernels, AMissingBarrierFails) {
 }
 
 TEST_P(Kernels, NormsPoolsAndDropoutMatchTheCpuAtEveryWidthOnRaggedShapes) {
-  for (const Shape& x : {Shape{2, 1, 31, 33}, Shape{3, 5, 7, 9}, Shape{2, 6, 23, 19}, Shape{1, 12, 17, 21},
-                         Shape{2, 24, 13, 11}, Shape{1, 259, 5, 3}, Shape{2, 2056, 5, 5}}) {
+  for (const Shape& x :
+       {Shape{2, 1, 31, 33}, Shape{3, 5, 7, 9}, Shape{2, 6, 23, 19}, Shape{1, 12, 17, 21}, Shape{2, 24, 13, 11},
+        Shape{2, 18, 22, 10}, Shape{4, 11, 10, 13}, Shape{1, 259, 5, 3}, Shape{2, 2056, 5, 5}}) {
     const CheckResults expected = block_of(x).run(Device::cpu());
     for (const Precision precision : {Precision::Fp32, Precision::Bf16}) {
       configure(kGpu, tuned(precision, GpuPath::Plain));
@@ -87,10 +90,56 @@ TEST_P(Kernels, NormsPoolsAndDropoutMatchTheCpuAtEveryWidthOnRaggedShapes) {
       const CheckResults wide = block_of(x).run(kGpu);
       EXPECT_LT(worst_error(wide, expected), tolerance_of(precision)) << x.to_string();
       EXPECT_LT(worst_error(wide, narrow), tolerance_of(precision) / 5) << x.to_string();
-      const int64_t width = std::gcd(x[1], precision == Precision::Bf16 ? 8 : 4);
+      const int64_t width = std::gcd(x.count(), precision == Precision::Bf16 ? 8 : 4);
       const char* type = precision == Precision::Bf16 ? "BFloat16" : "float";
-      EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{}, InputGradient<{}> >", width, type)));
+      EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{}, Joined<InputGradient<{}> > >", width, type)));
     }
+  }
+}
+
+/// Every kernel of the launcher for rows, and the broadcasting ones between them.
+SelfCheck rows_of(const Shape& x) {
+  return check_of("rows", {x, x, {x[1]}, {x[1]}}, [](const Tensors& t) {
+    const Tensor branch = for_convolution(t[1]);
+    const auto [sum, normed] = add_and_norm(t[0], {branch, t[2]}, {t[2], t[3], 1e-3F});
+    const Tensor shares = softmax(branch) * static_cast<float>(branch.size(1));
+    return Tensors{normed * max(branch, {1}) + shares * mean(sum, {1}), sum, shares};
+  });
+}
+
+/// From a few threads to a row, over a warp, to a block that takes it in several turns. No block's rows are all there.
+int wrong_rows(Precision precision) {
+  configure(kGpu, tuned(precision));
+  int wrong = 0;
+  for (const Shape& x :
+       {Shape{1, 3, 67, 1}, {3, 32, 5, 5}, {1, 101, 3, 3}, {1, 384, 11, 1}, {1, 301, 3, 1}, {1, 2568, 5, 1}})
+    wrong += worst_error(rows_of(x).run(kGpu), rows_of(x).run(Device::cpu())) < tolerance_of(precision) ? 0 : 1;
+  return wrong;
+}
+
+TEST_P(Kernels, RowsMatchTheCpuHoweverManyThreadsShareOne) {
+  EXPECT_EQ(wrong_rows(Precision::Fp32), 0);
+  EXPECT_EQ(wrong_rows(Precision::Bf16), 0);
+  faults().skips_barriers = true;
+  EXPECT_EQ(wrong_rows(Precision::Fp32), 6);
+}
+
+TEST_P(Kernels, BroadcastsOfAnyShapeAreExactAndWide) {
+  RandomStream random{RandomKey(23)};
+  for (int trial = 0; trial < 100; ++trial) {
+    const Shape whole{random.integer(1, 3), random.integer(1, 5) << (trial % 2 * 3), random.integer(1, 7),
+                      random.integer(1, 7)};
+    Shape part = whole;
+    for (int axis = 0; axis < 4; ++axis) part = random.chance(0.5) ? part.with(axis, 1) : part;
+    const Tensor a = cast(whole_numbers(whole, RandomKey(trial)), DType::BFloat16);
+    const Tensor b =
+        cast(whole_numbers(part, RandomKey(trial + 100)), trial % 3 == 0 ? DType::Float32 : DType::BFloat16);
+    const Tensors on_gpu{a.to(kGpu), b.to(kGpu)};
+    const Tally tally;
+    const Tensor found = on_gpu[1] - on_gpu[0];
+    EXPECT_EQ(tally.count().all_kernels().wide_bytes, found.bytes() + a.bytes() + b.bytes());
+    EXPECT_EQ(to_float32(found).to_vector(), (to_float32(b) - to_float32(a)).to_vector())
+        << whole.to_string() << part.to_string();
   }
 }
 

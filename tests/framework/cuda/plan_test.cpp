@@ -35,28 +35,57 @@ cuda::PlanTarget described(const Gpu& gpu) {
                                    .finalize()};
 }
 
-/// What the reference job asks for in training and in inference, and an adversarial discriminator on its softmax maps.
-std::map<std::string, cuda::ConvolutionKind> asked_for(Precision precision) {
+Tensor input(const Shape& shape) { return trainable(empty(shape, Device::meta())); }
+
+/// What `work` asks for on the meta device.
+std::map<std::string, cuda::ConvolutionKind> asked_for(Precision precision, const std::function<void()>& work) {
   std::map<std::string, cuda::ConvolutionKind> kinds;
   configure(Device::meta(), {.precision = precision, .fused_norm = true, .path = GpuPath::Graphs});
   observe_on_meta([&](const Convolution& convolution, Convolution::Pass pass, DType dtype, Fusion fusion) {
     const cuda::ConvolutionKind kind{convolution, pass, dtype, fusion};
     kinds.emplace(kind.describe(), kind);
   });
-  const auto input = [](const Shape& shape) { return trainable(empty(shape, Device::meta())); };
-  const Model model(ModelCard::from_config(Config(source_path("configs/pspnet_resnet50_vd.yml"))), Device::meta());
-  const std::vector<Logits> outputs = (*model.network)(empty({2, 3, 512, 512}, Device::meta()));
-  (sum(outputs[0].coarse) + sum(outputs[1].coarse)).backward();
+  work();
+  observe_on_meta(nullptr);
+  return kinds;
+}
+
+void train_and_infer(const std::string& config) {
+  const Model model(ModelCard::from_config(Config(source_path("configs/" + config + ".yml"))), Device::meta());
+  Tensor total = zeros({}, Device::meta());
+  for (const Logits& output : (*model.network)(empty({2, 3, 512, 512}, Device::meta())))
+    total = total + sum(output.coarse);
+  total.backward();
+  const NoGrad no_grad;
+  model.network->set_training(false);
+  (*model.network)(empty({1, 3, 512, 512}, Device::meta()));
+}
+
+/// With an adversarial discriminator on its softmax maps.
+void reference_job() {
+  train_and_infer("pspnet_resnet50_vd");
   Tensor maps = input({2, 11, 512, 512});
   for (const int64_t channels : {64, 128, 256, 512, 1})
     maps = conv2d(maps, input({channels, maps.size(1), 4, 4}), input({channels}), {.stride = 2, .padding = 1});
   sum(maps).backward();
+}
 
-  const NoGrad no_grad;
-  model.network->set_training(false);
-  (*model.network)(empty({1, 3, 512, 512}, Device::meta()));
-  observe_on_meta(nullptr);
-  return kinds;
+void expect_other_models(const Gpu& gpu) {
+  const cuda::PlanTarget target = described(gpu);
+  const Precision precision = gpu.version < 800 ? Precision::Fp32 : Precision::Bf16;
+  for (const std::string config :
+       {"camvid_dinov2", "segformer_b0", "ocrnet_hrnet_w18", "pp_liteseg_stdc1", "deeplabv3p_resnet50_vd", "unet"}) {
+    for (const auto& [name, kind] : asked_for(precision, [&] { train_and_infer(config); })) {
+      EXPECT_NO_THROW(cuda::ConvolutionPlan(kind, {precision, true}, target)) << config << ": " << name;
+      if (precision != Precision::Bf16 || (kind.convolution.x[1] != 18 && kind.convolution.x[1] != 36)) continue;
+      // So HRNet's channels need no padding. Fp32 stands for the engines without tensor cores.
+      const cuda::Descriptor graph = cuda::describe_graph({kind.convolution, kind.pass, kind.dtype}, nullptr);
+      const auto engines = [&](Precision allowed) {
+        return cuda::allowed_configs(graph, CUDNN_HEUR_MODE_A, cuda::Engines::Precompiled, {allowed}, target).size();
+      };
+      EXPECT_GT(engines(Precision::Bf16), engines(Precision::Fp32)) << name;
+    }
+  }
 }
 
 void expect_plans(const Gpu& gpu) {
@@ -66,7 +95,7 @@ void expect_plans(const Gpu& gpu) {
   if (gpu.version < 800) precisions.resize(1);
   for (const Precision precision : precisions) {
     std::set<Fusion> patterns;
-    for (const auto& [name, kind] : asked_for(precision)) {
+    for (const auto& [name, kind] : asked_for(precision, reference_job)) {
       // What is planned in the deterministic mode is also offered outside it.
       const cuda::ConvolutionPlan plan(kind, {precision, true}, target);
       EXPECT_EQ(plan.fuses(), kind.fusion != Fusion()) << name << " in " << name_of(precision);
@@ -83,7 +112,7 @@ void expect_plans(const Gpu& gpu) {
       EXPECT_NO_THROW(cuda::ConvolutionPlan({grouped, pass, dtype}, {precision, true}, target));
     }
   }
-  grouped.y = grouped.y.with(2, grouped.y[2] + 1);
+  grouped.y = grouped.y.with(2, grouped.y[2] - 1);
   EXPECT_THAT(message_of([&] {
                 cuda::ConvolutionPlan({grouped, Forward, DType::Float32}, {}, target);
               }),
@@ -103,10 +132,12 @@ void expect_attention(const Gpu& gpu) {
   if (dlopen(DYSEG_DRIVER_STUB, RTLD_NOW) == nullptr) GTEST_SKIP() << "the toolkit has no stub of the driver";
   const cuda::PlanTarget target = described(gpu);
   // DINOv2-small's layers, and the first of SegFormer-B0.
-  for (cuda::AttentionKind kind : {cuda::AttentionKind{4, 6, 257, 257, 64, false}, {2, 1, 16384, 256, 32, false}}) {
-    for (const bool is_backward : {false, true}) {
-      kind.is_backward = is_backward;
-      SCOPED_TRACE(fmt::format("{} queries, backward: {}", kind.queries, is_backward));
+  for (cuda::AttentionKind kind :
+       {cuda::AttentionKind{4, 6, 257, 257, 64, 1152, 1152}, {2, 1, 16384, 256, 32, 32, 64}}) {
+    for (const std::string form : {"forward", "backward", "padded"}) {
+      kind.is_backward = form == "backward";
+      kind.is_padded = form == "padded";
+      SCOPED_TRACE(fmt::format("{} queries, {}", kind.queries, form));
       const auto graph = cuda::describe_graph(kind, nullptr);
       if (!graph) GTEST_SKIP() << "fused attention needs cuDNN 9.15.1";
       const auto configs =
@@ -117,6 +148,7 @@ void expect_attention(const Gpu& gpu) {
 }
 #else
 void expect_plans(const Gpu& /*gpu*/) { GTEST_SKIP() << "planning without a GPU needs cuDNN 9.8"; }
+void expect_other_models(const Gpu& gpu) { expect_plans(gpu); }
 void expect_attention(const Gpu& gpu) { expect_plans(gpu); }
 #endif
 
@@ -127,6 +159,9 @@ constexpr Gpu kT4{"T4", 750, 40, 65536, 4194304, 1590000, 5001000};
 TEST(CudnnPlans, OnAnH100) { expect_plans(kH100); }
 TEST(CudnnPlans, OnAnA100) { expect_plans(kA100); }
 TEST(CudnnPlans, OnAT4) { expect_plans(kT4); }
+TEST(CudnnPlans, OtherModelsOnAnH100) { expect_other_models(kH100); }
+TEST(CudnnPlans, OtherModelsOnAnA100) { expect_other_models(kA100); }
+TEST(CudnnPlans, OtherModelsOnAT4) { expect_other_models(kT4); }
 TEST(CudnnPlans, AttentionOnAnH100) { expect_attention(kH100); }
 TEST(CudnnPlans, AttentionOnAnA100) { expect_attention(kA100); }
 TEST(CudnnPlans, NoAttentionOnAT4) { expect_attention(kT4); }

@@ -4,7 +4,6 @@
 #include <dyseg/engine/infer/forward_pass.h>
 #include <dyseg/engine/train/trainee.h>
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/layers.h>
 
@@ -98,12 +97,6 @@ TEST_F(Replaying, WhatCannotBeCapturedRunsAsItIsAfterOneNote) {
   EXPECT_EQ(counters().graph_launches, 0);
 }
 
-TEST_F(Replaying, APluginRulesOutGraphs) {
-  load_plugin(DYSEG_PLUGIN);
-  EXPECT_THAT(log_of([] { EXPECT_TRUE(doubles_each_input(twice)); }), HasSubstr("what a plugin's code changes"));
-  EXPECT_EQ(counters().graph_launches, 0);
-}
-
 TEST_F(Replaying, ThePoolCountsUnderTheLimit) {
   constexpr int64_t kFloats = 5 << 20;
   constexpr size_t kTensorBytes = kFloats * sizeof(float);
@@ -130,7 +123,7 @@ TEST_F(Replaying, AWeightThatOtherWorkChangesIsSeen) {
   Replay replay(kGpu, "The work");
   const auto settled = [&] {
     const auto run = [&] {
-      return replay.run({x}, 0, [&](const Tensors& in) { return Tensors{layer(in[0]).detach()}; })[0];
+      return replay.run({x}, 0, [&](const Tensors& in) { return Tensors{to_float32(layer(in[0])).detach()}; })[0];
     };
     const Tensor first = run();
     for (int i = 0; i < Replay::kRunsToSettle; ++i) EXPECT_EQ(run().to_vector(), first.to_vector());
@@ -169,7 +162,7 @@ TEST_F(Replaying, InferenceAtARepeatedSizeIsOneLaunchAndGivesTheSame) {
     int64_t launches = 0;
     for (int i = 0; i < ForwardPass::kRunsToSettle; ++i) {
       const Tensor image = random_tensor({1, 3, 24, width}, i, kGpu);
-      const Tensor expected = (*model)(image).front().coarse;
+      const Tensor expected = to_float32((*model)(image).front().coarse);
       const int64_t before = counters().launches;
       EXPECT_EQ(forward.logits(image).coarse.to_vector(), expected.to_vector());
       launches = counters().launches - before;

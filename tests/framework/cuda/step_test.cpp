@@ -88,17 +88,23 @@ TEST_P(Steps, TwentyReplayedEqualTwentyEagerWithEvaluationsAndAResumeBetween) {
     EXPECT_TRUE(same_bytes(run + "/iter_20/model.safetensors", "eager/iter_20/model.safetensors")) << run;
 }
 
+const auto name_of_step = [](const auto& step) { return step.param.name; };
+
 INSTANTIATE_TEST_SUITE_P(
     StandIn, Steps,
+    testing::Values(StepCase{"bf16", Precision::Bf16, "job.yml"},
+                    StepCase{"adversarial", Precision::Bf16, "adversarial.yml", {{"semi_supervised.semi_start=5"}}, 2}),
+    name_of_step);
+
+INSTANTIATE_TEST_SUITE_P(
+    Long, Steps,
     testing::Values(
-        StepCase{"bf16", Precision::Bf16, "job.yml"},
         StepCase{"tf32_adamw_ohem",
                  Precision::Tf32,
                  "job.yml",
                  {{"optimizer={type: AdamW}"}, {"loss.types=[{type: OhemCrossEntropyLoss, min_kept: 100}]"}}},
-        StepCase{"adversarial", Precision::Bf16, "adversarial.yml", {{"semi_supervised.semi_start=5"}}, 2},
         StepCase{"weak_to_strong", Precision::Bf16, "weak_to_strong.yml", {{"semi_supervised.semi_start=5"}}, 2}),
-    [](const auto& step) { return step.param.name; });
+    name_of_step);
 
 }  // namespace
 }  // namespace dyseg::test

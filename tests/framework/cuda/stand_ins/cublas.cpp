@@ -1,10 +1,11 @@
-// cuBLAS's column-major SGEMM.
+// cuBLAS's batched products, which are column-major.
+#include <algorithm>
 #include <vector>
 
 #include <cublas_v2.h>
 #include <dnnl.h>
 
-#include "stand_in.h"
+#include "cudnn_tensor.h"
 
 using namespace stand_in;  // NOLINT(google-build-using-namespace)
 
@@ -12,7 +13,6 @@ using namespace stand_in;  // NOLINT(google-build-using-namespace)
 struct cublasContext {
   cudaStream_t stream = nullptr;
   void* workspace = nullptr;
-  bool tf32 = false;
 };
 
 namespace {
@@ -22,11 +22,52 @@ cublasStatus_t call(const Body& body) {
   return checked(CUBLAS_STATUS_INVALID_VALUE, body);
 }
 
-void require_matrix(const float* values, bool transposed, int64_t rows, int64_t columns, int64_t pitch) {
-  if (transposed) std::swap(rows, columns);
-  require(rows > 0 && columns > 0 && pitch >= rows, "a leading dimension is too small");
-  require_device_memory(values, ((columns - 1) * pitch + rows) * sizeof(float), sizeof(float));
-}
+/// Of each matrix of a batch.
+struct Layout {
+  int64_t element_bytes() const { return type == CUDA_R_32F ? 4 : 2; }
+
+  /// Its columns are the view's rows.
+  View at(const void* address, size_t alignment) const {
+    const bool transposed = operation != CUBLAS_OP_N;
+    require(rows > 0 && columns > 0 && pitch >= (transposed ? columns : rows), "a leading dimension is too small");
+    require(type == CUDA_R_32F || type == CUDA_R_16BF, "the data type is not supported");
+    const View view{{1, 1, columns, rows},
+                    {0, 0, transposed ? 1 : pitch, transposed ? pitch : 1},
+                    type == CUDA_R_32F ? CUDNN_DATA_FLOAT : CUDNN_DATA_BFLOAT16};
+    return {view.extents, view.strides, view.type, view.bound_to(address, alignment).data};
+  }
+
+  cublasOperation_t operation;
+  int64_t rows, columns, pitch;
+  cudaDataType type;
+};
+
+struct Product {
+  void check(cublasHandle_t handle) const {
+    require(handle->workspace != nullptr, "cuBLAS would allocate a workspace that the limit does not count");
+    require(a.type == b.type && (c.type == a.type || c.type == CUDA_R_32F), "these types do not go together");
+    require(compute == CUBLAS_COMPUTE_32F || (compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a.type == CUDA_R_32F),
+            "the compute type does not suit the data");
+  }
+
+  void run(const View& left, const View& right, const View& result) const {
+    const auto values_of = [&](const View& view) {
+      std::vector<float> values = view.load();
+      if (compute == CUBLAS_COMPUTE_32F_FAST_TF32) std::ranges::transform(values, values.begin(), rounded_to_tf32);
+      return values;
+    };
+    std::vector<float> product(result.count());
+    dnnl_sgemm('N', 'N', c.columns, c.rows, a.columns, 1, values_of(right).data(), a.columns, values_of(left).data(),
+               c.rows, 0, product.data(), c.rows);
+    result.store(product, alpha, beta);
+  }
+
+  Layout a, b, c;
+  cublasComputeType_t compute;
+  float alpha, beta;
+};
+
+float number_at(const void* address) { return *static_cast<const float*>(address); }
 
 }  // namespace
 
@@ -35,10 +76,10 @@ cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   return call([&] { *handle = new cublasContext; });
 }
 cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t stream) {
-  return call([&] { *handle = {stream, nullptr, handle->tf32}; });
+  return call([&] { *handle = {stream, nullptr}; });
 }
-cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
-  return call([&] { handle->tf32 = mode == CUBLAS_TF32_TENSOR_OP_MATH; });
+cublasStatus_t cublasSetMathMode(cublasHandle_t /*handle*/, cublasMath_t mode) {
+  return call([&] { require(mode == CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION, "the mode is not supported"); });
 }
 
 cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, size_t bytes) {
@@ -48,32 +89,56 @@ cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, siz
   });
 }
 
-cublasStatus_t cublasSgemm_v2(cublasHandle_t handle, cublasOperation_t a_operation, cublasOperation_t b_operation,
-                              int m, int n, int k, const float* alpha, const float* a, int a_pitch, const float* b,
-                              int b_pitch, const float* beta, float* c, int c_pitch) {
+cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_operation,
+                                             cublasOperation_t b_operation, int64_t m, int64_t n, int64_t k,
+                                             const void* alpha, const void* a, cudaDataType a_type, int64_t a_pitch,
+                                             long long a_step, const void* b, cudaDataType b_type, int64_t b_pitch,
+                                             long long b_step, const void* beta, void* c, cudaDataType c_type,
+                                             int64_t c_pitch, long long c_step, int64_t batch,
+                                             cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
   return call([&] {
-    require(handle->workspace != nullptr, "cuBLAS would allocate a workspace that the limit does not count");
-    require_matrix(a, a_operation != CUBLAS_OP_N, m, k, a_pitch);
-    require_matrix(b, b_operation != CUBLAS_OP_N, k, n, b_pitch);
-    require_matrix(c, false, m, n, c_pitch);
-    enqueue(handle->stream, [=, alpha = *alpha, beta = *beta, tf32 = handle->tf32] {
-      const auto dense = [&](const float* values, cublasOperation_t operation, int64_t pitch, int64_t rows,
-                             int64_t columns) {
-        std::vector<float> by_column(rows * columns);
-        for (int64_t i = 0; i < rows * columns; ++i) {
-          const float value =
-              operation == CUBLAS_OP_N ? values[i / rows * pitch + i % rows] : values[i % rows * pitch + i / rows];
-          by_column[i] = tf32 ? rounded_to_tf32(value) : value;
-        }
-        return by_column;
-      };
-      std::vector<float> product(int64_t{m} * n);
-      dnnl_sgemm('N', 'N', n, m, k, 1, dense(b, b_operation, b_pitch, k, n).data(), k,
-                 dense(a, a_operation, a_pitch, m, k).data(), m, 0, product.data(), m);
-      for (int64_t cell = 0; cell < int64_t{m} * n; ++cell) {
-        float& result = c[cell / m * c_pitch + cell % m];
-        result = alpha * product[cell] + (beta == 0 ? 0 : beta * result);
-      }
+    const Product product{{a_operation, m, k, a_pitch, a_type},
+                          {b_operation, k, n, b_pitch, b_type},
+                          {CUBLAS_OP_N, m, n, c_pitch, c_type},
+                          compute,
+                          number_at(alpha),
+                          number_at(beta)};
+    product.check(handle);
+    const auto view = [](const Layout& layout, const void* first, int64_t elements) {
+      return layout.at(static_cast<const char*>(first) + elements * layout.element_bytes(), layout.element_bytes());
+    };
+    std::vector<std::array<View, 3>> views(batch);
+    for (int64_t i = 0; i < batch; ++i)
+      views[i] = {view(product.a, a, i * a_step), view(product.b, b, i * b_step), view(product.c, c, i * c_step)};
+    enqueue(handle->stream, [=] {
+      log_work("product");
+      for (const auto& [left, right, result] : views) product.run(left, right, result);
+    });
+  });
+}
+
+cublasStatus_t cublasGemmBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_operation,
+                                      cublasOperation_t b_operation, int64_t m, int64_t n, int64_t k, const void* alpha,
+                                      const void* const a[], cudaDataType a_type, int64_t a_pitch,
+                                      const void* const b[], cudaDataType b_type, int64_t b_pitch, const void* beta,
+                                      void* const c[], cudaDataType c_type, int64_t c_pitch, int64_t batch,
+                                      cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  return call([&] {
+    const Product product{{a_operation, m, k, a_pitch, a_type},
+                          {b_operation, k, n, b_pitch, b_type},
+                          {CUBLAS_OP_N, m, n, c_pitch, c_type},
+                          compute,
+                          number_at(alpha),
+                          number_at(beta)};
+    product.check(handle);
+    for (const void* const* table : {a, b, static_cast<const void* const*>(c)})
+      require_device_memory(static_cast<const void*>(table), batch * sizeof(void*), sizeof(void*));
+    // The tables are read when the work runs, and tensor cores take their addresses to be aligned.
+    const size_t alignment = a_type == CUDA_R_32F && compute == CUBLAS_COMPUTE_32F ? sizeof(float) : 16;
+    enqueue(handle->stream, [=] {
+      log_work("product");
+      for (int64_t i = 0; i < batch; ++i)
+        product.run(product.a.at(a[i], alignment), product.b.at(b[i], alignment), product.c.at(c[i], alignment));
     });
   });
 }

@@ -10,6 +10,8 @@ namespace {
 
 using Values = std::vector<float>;
 
+constexpr size_t kOperandsWithoutPadding = 6;
+
 std::vector<Attribute> operands_of(cudnnBackendDescriptorType_t type) {
   if (type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR)
     return {CUDNN_ATTR_OPERATION_POINTWISE_XDESC, CUDNN_ATTR_OPERATION_POINTWISE_BDESC,
@@ -22,9 +24,10 @@ std::vector<Attribute> operands_of(cudnnBackendDescriptorType_t type) {
     return {CUDNN_ATTR_OPERATION_RESHAPE_XDESC, CUDNN_ATTR_OPERATION_RESHAPE_YDESC};
 #if CUDNN_VERSION >= 91501
   if (type == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR) {
-    return {CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC,
-            CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC,
-            CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC};
+    return {CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC,         CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC,
+            CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC,         CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC,
+            CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC,         CUDNN_ATTR_OPERATION_SDPA_FWD_STATSDESC,
+            CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_QDESC, CUDNN_ATTR_OPERATION_SDPA_FWD_SEQ_LEN_KVDESC};
   }
 #endif
   return {};
@@ -78,6 +81,20 @@ void attend(const View& q, View k, const View& v, const View& scale, const View&
   y.store(product(pointwise(CUDNN_POINTWISE_EXP, pointwise(CUDNN_POINTWISE_SUB, scores, logs), {0}), v), 1, 0);
 }
 
+/// The operands are as operands_of() lists them. The last two say how many tokens of each image are no padding.
+void attend(const std::vector<View>& operands) {
+  constexpr size_t kQueries = kOperandsWithoutPadding, kKeys = kQueries + 1;
+  for (int64_t n = 0; n < operands[0].extents[0]; ++n) {
+    const auto real = [&](size_t operand, size_t counts) {
+      const View& view = operands[operand];
+      if (operands.size() == kOperandsWithoutPadding) return view.part(n, view.extents[2]);
+      require(operands.at(counts).type == CUDNN_DATA_INT32, "the counts of tokens must be int32");
+      return view.part(n, static_cast<const int32_t*>(operands[counts].data)[n]);
+    };
+    attend(real(0, kQueries), real(1, kKeys), real(2, kKeys), operands[3], real(4, kQueries), real(5, kQueries));
+  }
+}
+
 }  // namespace
 
 bool Attention::is_meant_by(const Descriptor& graph) {
@@ -91,7 +108,8 @@ Attention::Attention(const Descriptor& graph) {
 void Attention::read_step(const Descriptor& operation) {
   Step& step = steps_.emplace_back(Step{operation.type, {}});
   for (const Attribute name : operands_of(operation.type)) {
-    if (name == CUDNN_ATTR_OPERATION_POINTWISE_BDESC && !operation.attributes.contains(name)) continue;
+    const bool is_optional = name == CUDNN_ATTR_OPERATION_POINTWISE_BDESC || step.ids.size() >= kOperandsWithoutPadding;
+    if (is_optional && !operation.attributes.contains(name)) continue;
     const Descriptor& tensor = operation.part(name);
     step.ids.push_back(tensor.one<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID));
     const Operand operand{view_of(tensor), tensor.one<uint8_t>(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0,
@@ -125,13 +143,14 @@ void Attention::bind(const Descriptor& pack) {
 }
 
 void Attention::run() const {
+  log_work(is_backward() ? "attention backward" : "attention forward");
   std::map<int64_t, Values> on_host;
   for (const Step& step : steps_) {
     std::vector<View> views;
     for (const int64_t id : step.ids) {
       const Operand& operand = operands_.at(id);
       View& view = views.emplace_back(operand.view);
-      if (view.data == nullptr) view.data = on_host.try_emplace(id, view.count(), operand.value).first->second.data();
+      if (view.data == nullptr) view.data = on_host.try_emplace(id, view.span(), operand.value).first->second.data();
     }
     run_step(step, views);
   }
@@ -150,7 +169,7 @@ void Attention::run_step(const Step& step, const std::vector<View>& operands) {
     case CUDNN_BACKEND_OPERATION_RESHAPE_DESCRIPTOR:
       return y.store(View{y.extents, y.strides, x.type, x.data}.load(), 1, 0);
     default:
-      return attend(x, operands[1], operands[2], operands[3], operands[4], y);
+      return attend(operands);
   }
 }
 

@@ -133,7 +133,8 @@ void Convolution::run(bool as_tf32) const {
   const int64_t own_filters = filters / groups;
   const int64_t taps = operands_[kWeight].view.count() / filters;
   const int64_t plane = down * across;
-  for (int64_t n = 0; n < batch; ++n) {
+  const int64_t images = written_ == kWeight && faults().loses_an_image ? batch - 1 : batch;
+  for (int64_t n = 0; n < images; ++n) {
     float* x = &values[kInput][n * operands_[kInput].view.count() / batch];
     std::vector<float> unrolled(groups * taps * plane);
     float* const patches = unrolled.data();

@@ -15,12 +15,26 @@ struct View {
   using Index = std::array<int64_t, 4>;
 
   int64_t count() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
-
-  View bound_to(const void* pointer, size_t alignment = 1) const {
+  /// From the first element to the last, gaps included.
+  int64_t span() const {
     int64_t last = 0;
     for (int axis = 0; axis < 4; ++axis) last += (extents[axis] - 1) * strides[axis];
-    require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_BFLOAT16, "the data type is not supported");
-    require_device_memory(pointer, (last + 1) * (type == CUDNN_DATA_FLOAT ? 4 : 2), alignment);
+    return last + 1;
+  }
+  int64_t element_bytes() const { return type == CUDNN_DATA_BFLOAT16 ? 2 : 4; }
+
+  /// The first `rows` of one image.
+  View part(int64_t image, int64_t rows) const {
+    return {{1, extents[1], rows, extents[3]},
+            strides,
+            type,
+            static_cast<char*>(data) + image * strides[0] * element_bytes()};
+  }
+
+  View bound_to(const void* pointer, size_t alignment = 1) const {
+    require(type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_BFLOAT16 || type == CUDNN_DATA_INT32,
+            "the data type is not supported");
+    require_device_memory(pointer, span() * element_bytes(), alignment);
     const Index channels_first{extents[1] * extents[2] * extents[3], extents[2] * extents[3], extents[3], 1};
     return {extents, faults().swaps_strides ? channels_first : strides, type, const_cast<void*>(pointer)};
   }

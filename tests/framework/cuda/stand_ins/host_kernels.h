@@ -11,6 +11,7 @@
 #define __shared__ static  // Blocks run one after another.
 #define __launch_bounds__(threads)
 #define __syncthreads ::stand_in::barrier
+#define __shfl_xor_sync ::stand_in::shuffle_xor
 // NOLINTEND(bugprone-reserved-identifier)
 #define gridDim ::stand_in::position.grid
 #define blockDim ::stand_in::position.block

@@ -1,6 +1,7 @@
 // The CUDA runtime: devices and memory.
 #include <bit>
 #include <cstring>
+#include <fstream>
 #include <map>
 #include <utility>
 
@@ -59,8 +60,13 @@ Counters& counters() {
 
 Faults& faults() {
   static Faults all{.skips_barriers = number_in("STAND_IN_SKIPS_BARRIERS", 0) != 0,
+                    .loses_an_image = number_in("STAND_IN_LOSES_AN_IMAGE", 0) != 0,
                     .nccl_stalls_after = number_in("STAND_IN_NCCL_STALLS_AFTER", INT32_MAX)};
   return all;
+}
+
+void log_work(const char* line) {
+  if (const char* file = std::getenv("STAND_IN_LOG")) std::ofstream(file, std::ios::app) << line << '\n';
 }
 
 std::string& last_refusal() {

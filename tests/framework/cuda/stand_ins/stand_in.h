@@ -30,6 +30,8 @@ struct Faults {
   bool skips_barriers = false;     ///< STAND_IN_SKIPS_BARRIERS=1 sets it for a program.
   bool swaps_strides = false;      ///< As if the back end had described channels-first memory.
   bool fuses_nothing = false;      ///< cuDNN has engines for bare convolutions only.
+  /// A weight gradient leaves out the last image, which no loss shows. STAND_IN_LOSES_AN_IMAGE=1 sets it.
+  bool loses_an_image = false;
   bool refuses_graphs = false;
   int failing_engine = -1;
   /// After so many sums, the next one never ends, as when a peer is gone. STAND_IN_NCCL_STALLS_AFTER sets it.
@@ -58,6 +60,9 @@ void keep_up();
 /// Only for work that is running. Events measure nothing else.
 void take_time(float milliseconds);
 
+/// Adds a line to the file that STAND_IN_LOG names, by which a test sees what a program has run.
+void log_work(const char* line);
+
 std::string& last_refusal();
 /// Of an environment variable.
 int number_in(const char* variable, int otherwise);
@@ -81,6 +86,8 @@ void launch(void (*kernel)(Parameters...), dim3 blocks, dim3 threads, cudaStream
   launch(blocks, threads, stream, [=] { kernel(arguments...); });
 }
 void barrier();
+/// All threads of the block must take part, which is more than CUDA asks.
+float shuffle_xor(unsigned mask, float value, int gap);
 /// Tells AddressSanitizer, once the stream gets there.
 void mark(void* address, size_t bytes, bool accessible);
 

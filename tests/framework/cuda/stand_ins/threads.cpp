@@ -88,6 +88,8 @@ Fibre& fibre(unsigned number) {
   return *all[number];
 }
 
+uint64_t barriers_passed = 0;
+
 // Backwards by default, so that a kernel that counts on the order of the CPU's loops shows.
 void run_block(const std::function<void()>& thread) {
   const unsigned count = position.block.x * position.block.y;
@@ -106,6 +108,7 @@ void run_block(const std::function<void()>& thread) {
       if (fibre(turn).resume(thread) != waiting) diverged();
     }
     if (!waiting) return;
+    ++barriers_passed;
     select(0);
     waiting = fibre(0).resume(thread);
   }
@@ -119,6 +122,18 @@ void barrier() {
   if (faults().skips_barriers) return;
   if (Fibre::running == nullptr) diverged();
   Fibre::running->pause(true);
+}
+
+// Two sets of slots take turns, so that no thread overwrites what another has yet to read.
+float shuffle_xor(unsigned mask, float value, int gap) {
+  constexpr int kWarp = 32;
+  if (mask != ~0U || gap >= kWarp || position.block.x * position.block.y % kWarp != 0) diverged();
+  static float slots[2][1024];
+  float* const offered = slots[barriers_passed % 2];
+  const unsigned thread = position.thread_index.y * position.block.x + position.thread_index.x;
+  offered[thread] = value;
+  barrier();
+  return offered[thread ^ gap];
 }
 
 void launch(dim3 blocks, dim3 threads, cudaStream_t stream, std::function<void()> thread) {
