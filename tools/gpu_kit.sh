@@ -12,7 +12,7 @@ rm -rf "$kit"
 mkdir -p "$kit"/{bin,lib,peer,datasets}
 cp build/bin/dyseg build/tests/ops_test "$kit/bin/"
 cp -r configs tools/gpu_kit/{run.sh,ratios.py} "$kit/"
-cp tools/bench/{torch_forms,torch_pspnet}.py "$kit/peer/"
+cp tools/bench/torch_{forms,models,pspnet,dinov2,segformer}.py "$kit/peer/"
 [[ ! -f build/lib/libkernel_times.so ]] || cp build/lib/libkernel_times.so "$kit/lib/"
 camvid=${1:-datasets/camvid}
 if [[ $# -gt 0 || -d $camvid ]]; then

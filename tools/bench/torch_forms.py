@@ -1,4 +1,4 @@
-"""Times each of PyTorch's forms of the reference job for the GPU kit, and lists the kernels of the fastest.
+"""Times each of PyTorch's forms of a shipped config's job for the GPU kit, and lists the kernels of the fastest.
 
 Its steps load no data. The results go to a JSON file after each form, so those before a time-out are kept.
 """
@@ -14,10 +14,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch_pspnet import PSPNet
+from torch_models import CLASSES, MODELS
 
-CLASSES = 11
-SIDE = 512
+TRANSFORMERS = ("camvid_dinov2", "segformer_b0")
 WARM_UPS = 3
 Step = Callable[[], object]
 
@@ -26,9 +25,10 @@ def make_step(job: argparse.Namespace, compiled: bool) -> Step:
     # Inference casts the weights once, and training keeps them in float32.
     stored = torch.bfloat16 if job.work == "infer" and job.precision == "bf16" else torch.float32
     place = {"device": job.device, "dtype": stored, "memory_format": torch.channels_last}
-    model = PSPNet(50, 8, 1024, CLASSES).to(**place).train(job.work == "train")
-    images = torch.randn(job.batch, 3, SIDE, SIDE).to(**place)
-    labels = torch.randint(CLASSES, (job.batch, SIDE, SIDE), device=job.device)
+    model = MODELS[job.config]().to(**place).train(job.work == "train")
+    side = 160 if job.config == "camvid_dinov2" else 512
+    images = torch.randn(job.batch, 3, side, side).to(**place)
+    labels = torch.randint(CLASSES, (job.batch, side, side), device=job.device)
 
     def find_labels() -> Tensor:
         with torch.no_grad():
@@ -38,14 +38,18 @@ def make_step(job: argparse.Namespace, compiled: bool) -> Step:
         # A graph cannot capture autocast's cache.
         with torch.autocast(job.device, torch.bfloat16, enabled=job.precision == "bf16", cache_enabled=False):
             losses = [functional.cross_entropy(logits, labels, ignore_index=255) for logits in model(images)]
-        return losses[0] + 0.4 * losses[1]
+        return sum((0.4 * loss for loss in losses[1:]), losses[0])
 
     forward: Callable[[], Tensor] = find_labels if job.work == "infer" else find_loss
     if compiled:
         forward = torch.compile(forward)
     if job.work == "infer":
         return forward
-    optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=4e-5, fused=True)
+    optimizer = (
+        torch.optim.AdamW(model.parameters(), 1e-4, fused=True, capturable=job.device == "cuda")
+        if job.config in TRANSFORMERS
+        else torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, weight_decay=4e-5, fused=True)
+    )
 
     def train() -> None:
         forward().backward()
@@ -120,6 +124,7 @@ def measure_all(job: argparse.Namespace) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", choices=MODELS)
     parser.add_argument("work", choices=["train", "infer"])
     parser.add_argument("precision", choices=["fp32", "tf32", "bf16"])
     parser.add_argument("batch", type=int)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_dinov2 import Dinov2
 from torch_pspnet import Block, PSPNet, ResNet, conv_bn
+from torch_segformer import SegFormer
 
 CLASSES = 11
 
@@ -210,6 +211,7 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
     "deeplabv3_resnet50_vd": lambda: DeepLab(plus=False),
     "deeplabv3p_resnet50_vd": lambda: DeepLab(plus=True),
     "camvid_dinov2": lambda: Dinov2(CLASSES),
+    "segformer_b0": lambda: SegFormer(CLASSES),
     "unet": UNet,
     "fcn_hrnet_w18": FCN,
     "ocrnet_hrnet_w18": OCRNet,
