@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(dyseg VERSION 0.2.0 DESCRIPTION "Semantic segmentation on a small dynamic-graph framework" LANGUAGES C CXX)
 
 set(DYSEG_CUDA AUTO CACHE STRING
-  "The CUDA back end: AUTO (for this machine's GPUs), ON (for all), IF_FOUND (for all, if there is a toolkit) or OFF")
+  "The CUDA back end: AUTO (for this machine's GPUs), ON (for all), IF_FOUND, ONE or OFF. See docs/gpu.md")
 option(DYSEG_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(DYSEG_PYTHON "Build the Python module" OFF)
 option(DYSEG_WERROR "Treat warnings as errors" OFF)

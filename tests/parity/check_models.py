@@ -1,6 +1,7 @@
-"""Compares dyseg's other models, losses and recipes with PaddleSeg's: check_models.py PROGRAM [--full] [NAME...]
+"""Compares dyseg's other models, losses and recipes with PaddleSeg's: check_models.py PROGRAM [--even] [--full] [NAME...]
 
-Without --full, each model has the thinnest backbone that PaddleSeg has for it.
+Without --full, each model has the thinnest backbone that PaddleSeg has for it. It trains at an odd size, and with --even
+or --full at an even one too.
 """
 
 import peer
@@ -19,6 +20,7 @@ CLASSES = 5
 PEER_RUNS = 5
 FULL = "--full" in sys.argv
 SIZES = {"even": (128, 96), "odd": (107, 91)} if FULL else {"even": (96, 64), "odd": (75, 67)}
+TRAINED = list(SIZES) if FULL or "--even" in sys.argv else ["odd"]
 RESNET = {"type": "ResNet50_vd", "multi_grid": [1, 2, 4]} if FULL else {"type": "ResNet18_vd", "output_stride": 16}
 HRNET = {"type": "HRNet_W18" if FULL else "HRNet_W18_Small_V1"}
 STDC = {"type": "STDC2" if FULL else "STDC1"}
@@ -99,6 +101,8 @@ def check_model(report, root, name):
     for parity, size in SIZES.items():
         job = start_job(root, *MODELS[name], size, [size])
         report.at_most(f"{name}, {parity} size: logits, relative L2", logit_errors(job)[0], 1e-4)
+        if parity not in TRAINED:
+            continue
         # These are so thin that one ReLU which rounds the other way outweighs all else, in either program.
         if MODELS[name][0].get("backbone") in (HRNET, STDC):
             nearest = peer.keep_relu_inputs_from_zero(job.config, job.weights)
@@ -140,7 +144,7 @@ def check_recipes(report, root):
 def main():
     report = Report()
     others = {"variants": check_variants, "recipes": check_recipes}
-    for name in [word for word in sys.argv[2:] if word != "--full"] or [*MODELS, *others]:
+    for name in [word for word in sys.argv[2:] if not word.startswith("--")] or [*MODELS, *others]:
         with tempfile.TemporaryDirectory() as folder:
             others[name](report, Path(folder)) if name in others else check_model(report, Path(folder), name)
     return report.finish()

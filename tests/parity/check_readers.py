@@ -16,6 +16,7 @@ from report import Report, norm
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 PROGRAM = Path(sys.argv[1]).resolve()
+FULL = "--full" in sys.argv
 BUILD = PROGRAM.parent.parent
 DEMO_CONFIG = Path("configs/demo.yml").resolve()
 # At each of them some bins overlap, and at the first there are more bins than cells.
@@ -23,7 +24,10 @@ SIZES = [(33, 47), (181, 240), (301, 129)]
 RESIZED = "val_dataset.transforms=[{type: Resize, target_size: [104, 72]}, {type: Normalize}]"
 MODELS = {
     "ResNet18_vd": [],
-    "ResNet50_vd": ["model.backbone={type: ResNet50_vd, output_stride: 8}", "model.pp_out_channels=1024"],
+    "ResNet50_vd": [
+        f"model.backbone={{type: ResNet50_vd, output_stride: 8, base_channels: {64 if FULL else 16}}}",
+        f"model.pp_out_channels={1024 if FULL else 256}",
+    ],
     "resized": ["model.align_corners=true", "model.backbone={type: ResNet18, base_channels: 16}", RESIZED],
     "SmallUnet": ["model={type: SmallUnet}", "loss.coef=[1]"],
     "DeepLabV3": ["model={type: DeepLabV3, backbone: {type: ResNet18_vd, base_channels: 16}}", "loss.coef=[1]"],

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks build/bin/dyseg against the real PaddleSeg, which it installs in an environment of its own.
-# With --full, the models besides PSPNet have their full backbones too.
+# With --even, the models besides PSPNet also train at an even size; with --full, they have their full backbones too.
 # Paddle 2.6 needs Python 3.8 to 3.12; set PYTHON if python3 is newer.
 source "$(dirname "$0")/../../tools/common.sh"
 

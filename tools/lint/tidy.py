@@ -1,4 +1,4 @@
-"""Runs clang-tidy on the changed files and on those that include them, or with --all on everything.
+"""Runs clang-tidy on the changed files and on one includer of each changed header, or with --all on everything.
 
 A file that passed is not checked again until it, a header that it includes, the checks or clang-tidy change.
 """
@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -53,6 +54,7 @@ def direct_includes(source: Path) -> list[Path]:
     return [path for path in candidates if path.is_file()]
 
 
+@cache
 def inputs_of(source: Path) -> set[Path]:
     """The file, the project's headers that it reaches, and its settings."""
     found, pending = {source}, [source]
@@ -64,23 +66,37 @@ def inputs_of(source: Path) -> set[Path]:
     return found | {path for path in settings if path.exists()}
 
 
-def compiled_sources() -> dict[Path, str]:
-    """Each source, with the build folder that says how to compile it."""
-    sources: dict[Path, str] = {}
+def compile_commands() -> dict[Path, dict[str, str]]:
+    """For each source, without GCC's precompiled headers: clang cannot read them, and they hide missing includes."""
+    entries: dict[Path, dict[str, str]] = {}
     for folder in BUILD_FOLDERS:
         for entry in json.loads((ROOT / folder / "compile_commands.json").read_text()):
-            sources.setdefault(Path(entry["file"]), folder)
-    return {source: folder for source, folder in sources.items() if source.is_relative_to(ROOT)}
+            entry["command"] = re.sub(r" (-include \S*cmake_pch\S*|-fpch-preprocess)", "", entry["command"])
+            entries.setdefault(Path(entry["file"]), entry)
+    return {
+        source: entry for source, entry in entries.items() if source.is_relative_to(ROOT) and "pch" not in source.name
+    }
 
 
-def passes(source: Path, build_folder: str, passed: Path, version: bytes) -> bool:
+def covering(changed: set[Path], sources: list[Path]) -> list[Path]:
+    """Findings in a header show in any file that includes it. Changed settings concern every file under them."""
+    settings = {path for path in changed if path.name == ".clang-tidy"}
+    chosen = [source for source in sources if source in changed or inputs_of(source) & settings]
+    for header in sorted(changed):
+        includers = [source for source in sources if header in inputs_of(source)]
+        if includers and not set(includers) & set(chosen):
+            chosen.append(min(includers, key=lambda source: (source.stem != header.stem, len(inputs_of(source)))))
+    return chosen
+
+
+def passes(source: Path, commands: str, passed: Path, version: bytes) -> bool:
     digest = hashlib.sha256(version)
     for path in sorted(inputs_of(source)):
         digest.update(bytes(path.relative_to(ROOT)) + path.read_bytes())
     stamp = passed / digest.hexdigest()
     if stamp.exists():
         return True
-    command = [CLANG_TIDY, "--quiet", "-p", build_folder, "--extra-arg=-Wno-unknown-warning-option", str(source)]
+    command = [CLANG_TIDY, "--quiet", "-p", commands, "--extra-arg=-Wno-unknown-warning-option", str(source)]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
@@ -97,10 +113,11 @@ def main() -> int:
     arguments.cache.mkdir(parents=True, exist_ok=True)
     version = subprocess.run([CLANG_TIDY, "--version"], capture_output=True, check=True).stdout
     changed = None if arguments.all else changed_files()
-    sources = compiled_sources()
-    chosen = [source for source in sources if changed is None or inputs_of(source) & changed]
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda source: passes(source, sources[source], arguments.cache, version), chosen))
+    sources = compile_commands()
+    chosen = list(sources) if changed is None else covering(changed, list(sources))
+    with tempfile.TemporaryDirectory() as commands, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        Path(commands, "compile_commands.json").write_text(json.dumps(list(sources.values())))
+        results = list(pool.map(lambda source: passes(source, commands, arguments.cache, version), chosen))
     print(f"clang-tidy: {len(chosen)} of {len(sources)} files covered, {results.count(False)} with findings")
     return 0 if all(results) else 1
 
