@@ -11,7 +11,8 @@
 namespace dyseg {
 namespace {
 
-constexpr int64_t kLeastBlock = 1 << 21;
+/// Scores in a block. A device goes below what its plan has counted only if its free memory is in pieces.
+constexpr int64_t kPlannedBlock = 1 << 21, kLeastBlock = 1 << 16;
 
 int64_t length_of(Range range) { return range.end - range.begin; }
 
@@ -187,7 +188,7 @@ void run(const Attention& a, int64_t most_scores) {
 void attend_by_products(const Attention& attention) {
   const Device device = attention.y.device();
   const bool is_dry_run = device == Device::meta() && modes().imitated_on_meta != nullptr;
-  if (device == Device::cpu() || is_dry_run) return run(attention, kLeastBlock);
+  if (device == Device::cpu() || is_dry_run) return run(attention, kPlannedBlock);
 
   // What did not fit is not tried again, so that steps are alike and can be replayed.
   thread_local std::map<Device, int64_t> most_scores;
