@@ -9,6 +9,7 @@
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/onnx/export.h>
 #include <dyseg/engine/report/page.h>
+#include <dyseg/engine/runs/find_model.h>
 #include <dyseg/engine/train/trainer.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/files.h>

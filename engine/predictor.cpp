@@ -5,6 +5,7 @@
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/jobs/path_check.h>
 #include <dyseg/engine/predictor.h>
+#include <dyseg/engine/runs/find_model.h>
 #include <dyseg/framework/backend/device_state.h>
 #include <dyseg/framework/ranks/machine_share.h>
 #include <dyseg/framework/support/at_scope_end.h>

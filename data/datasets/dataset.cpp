@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/datasets/paths.h>
@@ -122,6 +123,9 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
       Option("use_multilabel", Boolean,
              "labels hold a plane of 0 and 1 for each class, side by side; a job takes test_config's")
           .by_default(false),
+      Option("accept", Any,
+             "what would stop a job, but is meant: shifted_pairs, shared_images, other_normalize, other_classes")
+          .optional(),
       Option("edge", Boolean, "PaddleSeg's edge labels; only false works").by_default(false)};
   for (Option& option : own) {
     std::erase_if(all, [&](const Option& common) { return common.name() == option.name(); });
@@ -133,6 +137,8 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
 Dataset::Dataset(const Options& options, Listing listing)
     : facts_(options), transforms_(options["transforms"], facts_.ignore_index), listing_(std::move(listing)) {
   if (options.boolean("edge")) options["edge"].fail("no dyseg loss uses edge labels. Set it to false.");
+  if (!accepts(options.all(), Oddity::ShiftedPairs) && !listing_.shifted.empty())
+    listing_.faults.push_back(listing_.shifted + " " + how_to_accept("the data set", Oddity::ShiftedPairs));
   transforms_.final_normalization(facts_.channels);  // Checks its lengths.
 }
 

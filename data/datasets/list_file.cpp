@@ -110,19 +110,36 @@ size_t name_key(const std::string& path) {
   return std::hash<std::string>()(digits.empty() ? stem : digits);
 }
 
-void warn_if_shifted(const std::string& path, Listing& listing) {
+std::vector<std::string> numbers_in(const std::string& path) {
+  std::vector<std::string> numbers{""};
+  for (const unsigned char letter : fs::path(path).stem().string()) {
+    if (std::isdigit(letter) != 0) numbers.back() += static_cast<char>(letter);
+    if (std::isdigit(letter) == 0 && !numbers.back().empty()) numbers.emplace_back();
+  }
+  if (numbers.back().empty()) numbers.pop_back();
+  return numbers;
+}
+
+/// As 1.tif and 1_manual1.gif do, although the label's digits are also those of 11.tif.
+bool share_their_numbers(const FilePair& pair) {
+  const std::vector<std::string> image = numbers_in(pair.image);
+  const std::vector<std::string> label = numbers_in(pair.label);
+  return !std::ranges::search(label, image).empty() || !std::ranges::search(image, label).empty();
+}
+
+void note_shifted_pairs(const std::string& path, Listing& listing) {
   std::vector<size_t> keys(listing.pairs.size());
   std::ranges::transform(listing.pairs, keys.begin(), [](const FilePair& pair) { return name_key(pair.image); });
   std::ranges::sort(keys);
   const auto looks_shifted = [&](const FilePair& pair) {
     return !pair.label.empty() && name_key(pair.label) != name_key(pair.image) &&
-           std::ranges::binary_search(keys, name_key(pair.label));
+           std::ranges::binary_search(keys, name_key(pair.label)) && !share_their_numbers(pair);
   };
   const auto first = std::ranges::find_if(listing.pairs, looks_shifted);
   if (first == listing.pairs.end()) return;
-  listing.warnings.push_back(
+  listing.shifted =
       fmt::format("{}: {} pairs look shifted, as their label is named after another image. The first is {} with {}.",
-                  path, std::count_if(first, listing.pairs.end(), looks_shifted), first->image, first->label));
+                  path, std::count_if(first, listing.pairs.end(), looks_shifted), first->image, first->label);
 }
 
 void require_room(const std::string& list, size_t bytes) {
@@ -174,7 +191,7 @@ Listing read_list_file(const std::string& path, const std::string& root, Labels 
   }
   if (listing.pairs.empty()) listing.faults.insert(listing.faults.begin(), heading.begin(), heading.end());
   if (listing.pairs.empty() && listing.faults.empty()) listing.faults.push_back(path + ": the list is empty");
-  warn_if_shifted(path, listing);
+  note_shifted_pairs(path, listing);
   return listing;
 }
 

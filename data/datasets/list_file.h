@@ -19,6 +19,7 @@ struct Listing {
   std::vector<FilePair> pairs = {};
   std::vector<std::string> faults = {};  ///< Each names an entry that was left out, and why.
   std::vector<std::string> warnings = {};
+  std::string shifted = {};  ///< Says which pairs look shifted, if any do.
 };
 
 /// Reads lines of "image label", with paths under `root`. Where `separator` does not split a line into two files that

@@ -39,7 +39,7 @@ class CocoFile : public PolygonFiles {
     Annotations(CocoFile& all, MaskSource source)
         : all_(all), source_(std::move(source)), id_(++all.last_image_), own_(all.path_) {}
 
-    void add(const Patch& patch) override {
+    void add(const MaskPatch& patch) override {
       const PolygonJob& job = all_.job_;
       if (job.leaves_out(patch)) return;
       const Ring ring = simplified(slit_ring_of(patch, job.options.min_area), job.options.tolerance);

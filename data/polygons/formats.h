@@ -10,9 +10,9 @@ namespace dyseg {
 struct PolygonJob {
   /// Whether class 0 is called so. It is what lies between the polygons.
   bool is_background(uint16_t id) const;
-  bool is_too_small(const Patch& patch) const { return !patch.is_piece && patch.pixels() < options.min_area; }
+  bool is_too_small(const MaskPatch& patch) const { return !patch.is_piece && patch.pixels() < options.min_area; }
   /// Of the formats that have no need of the background, or of pixels without data.
-  bool leaves_out(const Patch& patch) const {
+  bool leaves_out(const MaskPatch& patch) const {
     return patch.value >= names.size() || is_background(patch.value) || is_too_small(patch);
   }
   /// The entry by which an import gives each class its id again.

@@ -28,7 +28,7 @@ class Features : public Shapes {
                             frame_ && frame_->epsg != 0 ? system_entry(frame_->epsg) : ""));
   }
 
-  void add(const Patch& patch) override {
+  void add(const MaskPatch& patch) override {
     if (job_.leaves_out(patch)) return;
     file_.write(std::exchange(has_features_, true) ? ",\n" : "\n");
     file_.write(
@@ -48,7 +48,7 @@ class Features : public Shapes {
   }
 
  private:
-  std::string ground_entry(const Patch& patch) const {
+  std::string ground_entry(const MaskPatch& patch) const {
     if (!frame_ || !frame_->square_metres({})) return "";
     double total = 0;
     for (const auto& [y, left, end] : patch.runs)

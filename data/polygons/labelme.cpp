@@ -13,7 +13,7 @@ class LabelmeShapes : public Shapes {
         path_(fmt::format("{}/{}.json", job.folder, source_.name)),
         shapes_(path_) {}
 
-  void add(const Patch& patch) override {
+  void add(const MaskPatch& patch) override {
     const cv::Rect bounds = patch.bounds();
     const bool may_fill_a_hole = (bounds & cv::Rect({1, 1}, source_.size - cv::Size(2, 2))) == bounds;
     if (job_.is_too_small(patch) || (job_.is_background(patch.value) && !may_fill_a_hole)) return;

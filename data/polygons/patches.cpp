@@ -4,13 +4,13 @@
 
 namespace dyseg {
 
-int64_t Patch::pixels() const {
+int64_t MaskPatch::pixels() const {
   int64_t count = 0;
   for (const Run& run : runs) count += run.end - run.left;
   return count;
 }
 
-cv::Rect Patch::bounds() const {
+cv::Rect MaskPatch::bounds() const {
   return {cv::Point(std::ranges::min(runs, {}, &Run::left).left, runs.front().y),
           cv::Point(std::ranges::max(runs, {}, &Run::end).end, runs.back().y + 1)};
 }
@@ -31,7 +31,7 @@ void PatchFinder::join(std::shared_ptr<Growing>& above, std::shared_ptr<Growing>
   large->patch.runs.insert(large->patch.runs.end(), small->patch.runs.begin(), small->patch.runs.end());
   large->patch.is_piece = large->patch.is_piece || small->patch.is_piece;
   large->last_row = below->last_row;
-  small->patch.runs = std::vector<Patch::Run>();
+  small->patch.runs = std::vector<MaskPatch::Run>();
   small->joined = large;
 }
 
@@ -75,7 +75,7 @@ void PatchFinder::hand_over(Growing& growing) {
   std::ranges::sort(growing.patch.runs);
   take_(growing.patch);
   held_runs_ -= growing.patch.runs.size();
-  growing.patch.runs = std::vector<Patch::Run>();
+  growing.patch.runs = std::vector<MaskPatch::Run>();
 }
 
 }  // namespace dyseg

@@ -10,7 +10,7 @@
 namespace dyseg {
 
 /// Pixels of one value that are joined by their sides.
-struct Patch {
+struct MaskPatch {
   struct Run {
     int y, left, end;
     auto operator<=>(const Run&) const = default;
@@ -28,7 +28,7 @@ class PatchFinder {
  public:
   /// `take` gets a patch after all those that lie in its holes. If the unfinished ones have more than `most_runs`, the
   /// largest is cut along the row.
-  PatchFinder(std::function<void(const Patch&)> take, size_t most_runs)
+  PatchFinder(std::function<void(const MaskPatch&)> take, size_t most_runs)
       : take_(std::move(take)), most_runs_(most_runs) {}
 
   /// 16-bit, of one channel.
@@ -38,7 +38,7 @@ class PatchFinder {
  private:
   /// One that has been joined to another only points there. One that has been taken has no runs.
   struct Growing {
-    Patch patch;
+    MaskPatch patch;
     int last_row;
     std::shared_ptr<Growing> joined = nullptr;
   };
@@ -52,7 +52,7 @@ class PatchFinder {
   void advance(std::vector<Open> row);
   void hand_over(Growing& growing);
 
-  std::function<void(const Patch&)> take_;
+  std::function<void(const MaskPatch&)> take_;
   size_t most_runs_, held_runs_ = 0;
   std::vector<Open> above_;
   int y_ = 0;

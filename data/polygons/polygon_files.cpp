@@ -70,7 +70,7 @@ PolygonWriter::PolygonWriter(PolygonFiles& files, const MaskSource& source, int 
   finders_.reserve(count);
   for (int plane = 0; plane < count; ++plane) {
     const auto take = [&shapes = *shapes_, &remarks, image = source.image, plane, planes,
-                       warned = false](const Patch& patch) mutable {
+                       warned = false](const MaskPatch& patch) mutable {
       if (planes > 0 && patch.value != 1) return;
       if (patch.is_piece && !std::exchange(warned, true))
         remarks.add("Patches too intricate to hold in memory are cut along a row, into polygons that adjoin.", image);

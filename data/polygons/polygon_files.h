@@ -25,7 +25,7 @@ class Shapes {
  public:
   virtual ~Shapes() = default;
   /// The patch's value is its class, or past the classes where there is no data.
-  virtual void add(const Patch& patch) = 0;
+  virtual void add(const MaskPatch& patch) = 0;
   virtual void finish() = 0;
 };
 

@@ -11,7 +11,7 @@ namespace {
 /// Edge 2 i goes up the left end of run i, and edge 2 i + 1 down its right end.
 class Edges {
  public:
-  explicit Edges(const Patch& patch) : runs_(patch.runs), next_(2 * runs_.size()), previous_(next_.size()) {
+  explicit Edges(const MaskPatch& patch) : runs_(patch.runs), next_(2 * runs_.size()), previous_(next_.size()) {
     // On each line between two rows, the edges that reach it pair up from the left. Where pixels touch only by a
     // corner, putting the left end first keeps a ring from touching itself.
     std::vector<std::pair<int, bool>> ends;  // An edge, and whether it finishes on this line.
@@ -72,7 +72,7 @@ class Edges {
  private:
   int size() const { return static_cast<int>(next_.size()); }
   cv::Point start(int edge) const {
-    const Patch::Run& run = runs_[edge / 2];
+    const MaskPatch::Run& run = runs_[edge / 2];
     return edge % 2 == 0 ? cv::Point(run.left, run.y + 1) : cv::Point(run.end, run.y);
   }
   cv::Point finish(int edge) const { return start(edge) + cv::Point(0, edge % 2 == 0 ? -1 : 1); }
@@ -81,7 +81,7 @@ class Edges {
     previous_[to] = from;
   }
 
-  const std::vector<Patch::Run>& runs_;
+  const std::vector<MaskPatch::Run>& runs_;
   std::vector<int> next_, previous_;
 };
 
@@ -91,7 +91,7 @@ cv::Point step_towards(cv::Point from, cv::Point to) {
 
 }  // namespace
 
-std::vector<Ring> rings_of(const Patch& patch, int64_t least_hole) {
+std::vector<Ring> rings_of(const MaskPatch& patch, int64_t least_hole) {
   const Edges edges(patch);
   const std::vector<int> starts = edges.ring_starts(least_hole);
   std::vector<Ring> rings(starts.size());
@@ -99,7 +99,7 @@ std::vector<Ring> rings_of(const Patch& patch, int64_t least_hole) {
   return rings;
 }
 
-Ring slit_ring_of(const Patch& patch, int64_t least_hole) {
+Ring slit_ring_of(const MaskPatch& patch, int64_t least_hole) {
   Edges edges(patch);
   const std::vector<int> starts = edges.ring_starts(least_hole);
   const std::vector<bool> kept = edges.edges_of(starts);

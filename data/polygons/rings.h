@@ -9,9 +9,9 @@ namespace dyseg {
 using Ring = std::vector<cv::Point>;
 
 /// The outer one, and then the holes of `least_hole` pixels or more. None crosses or touches itself.
-std::vector<Ring> rings_of(const Patch& patch, int64_t least_hole);
+std::vector<Ring> rings_of(const MaskPatch& patch, int64_t least_hole);
 /// Those as one, joined by slits of no width that stay inside the patch.
-Ring slit_ring_of(const Patch& patch, int64_t least_hole);
+Ring slit_ring_of(const MaskPatch& patch, int64_t least_hole);
 /// Through the pixels along the inside of a ring, for programs that draw a polygon's outline too.
 Ring inner_pixels_of(const Ring& ring);
 

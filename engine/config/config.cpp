@@ -134,11 +134,28 @@ void spread_multilabel(Value& root) {
   }
 }
 
-void warn_of_unknown_keys(const Value& root) {
+/// By one letter that is added, left out, replaced or swapped with the next, in any letter case.
+bool is_misspelling(std::string typed, std::string_view known) {
+  typed = lower_case(typed);
+  const size_t same = std::ranges::mismatch(typed, known).in1 - typed.begin();
+  const auto rest = [&](std::string_view text, size_t skipped) {
+    return text.substr(std::min(same + skipped, text.size()));
+  };
+  if (rest(typed, 1) == rest(known, 1) || rest(typed, 1) == rest(known, 0) || rest(typed, 0) == rest(known, 1))
+    return true;
+  if (same + 1 < typed.size()) std::swap(typed[same], typed[same + 1]);
+  return typed == known;
+}
+
+/// Other keys may hold YAML's anchors, or be for other programs.
+void check_keys(const Value& root) {
   std::vector<std::string> known;
   for (const Option& option : Config::declared_keys()) known.push_back(option.name());
   for (const Value& value : root.as_map()) {
     if (std::ranges::find(known, value.key()) != known.end()) continue;
+    for (const std::string& key : known) {
+      if (is_misspelling(value.key(), key)) value.fail("there is no such key. Did you mean '{}'?", key);
+    }
     log_warning("{}", value.locate("dyseg does not use this key." + suggest(value.key(), known)));
   }
 }
@@ -165,7 +182,7 @@ Config::Config(const std::string& path, const std::vector<Override>& overrides) 
   if (root_["test_config"].is_null()) root_.set("test_config", Value::map());
   for (const Override& change : overrides) apply(root_, change, fs::path(path).parent_path());
   spread_multilabel(root_);
-  warn_of_unknown_keys(root_);
+  check_keys(root_);
   load_plugins(root_["plugins"]);
 }
 

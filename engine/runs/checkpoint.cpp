@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include <dyseg/engine/runs/checkpoint.h>
+#include <dyseg/engine/weights/sealing.h>
 
 namespace dyseg {
 namespace fs = std::filesystem;
@@ -16,7 +17,8 @@ Metadata to_metadata(const TrainState& state) {
                     {"seed", std::to_string(state.seed)},
                     {"batch_size", std::to_string(state.batch_size)},
                     {"evaluations_since_best", std::to_string(state.evaluations_since_best)},
-                    {"evaluation_pending", state.evaluation_pending ? "true" : "false"}};
+                    {"evaluation_pending", state.evaluation_pending ? "true" : "false"},
+                    {"validates", state.validates ? "true" : "false"}};
   for (size_t kind = 0; kind < kModelKinds.size(); ++kind) {
     const BestScore& best = state.best[kind];
     if (kind != kTrained && best.iteration == 0) continue;
@@ -38,7 +40,7 @@ TrainState load_checkpoint(const std::string& folder, Model& model) {
         "weights alone, set model.pretrained.",
         path);
   }
-  WeightFile file = read_safetensors(path);
+  WeightFile file = read_intact(path);
   check_format(file.metadata, kFormat, TrainState::kFormatVersion, path);
   const auto entry = [&](const std::string& key) {
     Value value = Value::text(file.metadata[key]);
@@ -64,17 +66,25 @@ TrainState load_checkpoint(const std::string& folder, Model& model) {
 
 std::string damage_of_checkpoint(const std::string& folder) {
   try {
-    for (const char* name : {kStateFileName, kModelFileName}) read_safetensors(fs::path(folder) / name);
+    for (const char* name : {kStateFileName, kModelFileName}) read_intact(fs::path(folder) / name);
     if (const fs::path averaged = fs::path(folder) / kModelKinds[kAveraged].file; fs::exists(averaged))
-      read_safetensors(averaged);
+      read_intact(averaged);
   } catch (const InputError& error) {
     return error.what();
   }
   return "";
 }
 
+bool was_saved_without_validation(const std::string& folder) {
+  try {
+    return read_safetensors_metadata(fs::path(folder) / kStateFileName)["validates"] == "false";
+  } catch (const InputError&) {
+    return false;  // People delete the state of a finished run.
+  }
+}
+
 void write_train_state(const std::string& folder, const TrainState& state) {
-  write_safetensors(fs::path(folder) / kStateFileName, {state.tensors, to_metadata(state)});
+  write_sealed(fs::path(folder) / kStateFileName, {state.tensors, to_metadata(state)});
 }
 
 }  // namespace dyseg

@@ -36,6 +36,7 @@ struct TrainState {
   int64_t evaluations_since_best = 0;
   bool evaluation_pending = false;  ///< It was due at this iteration, but was cut short.
   NamedTensors tensors = {};        ///< The optimisers', and any discriminator's.
+  bool validates = false;           ///< The run has --do_eval, so its best model is up to date.
 };
 
 /// Reads a checkpoint folder into `model` and returns the rest.
@@ -43,6 +44,9 @@ TrainState load_checkpoint(const std::string& folder, Model& model);
 
 /// Why the folder's files cannot be read, or "". Whether they suit a job is another matter.
 std::string damage_of_checkpoint(const std::string& folder);
+
+/// False if the checkpoint does not say.
+bool was_saved_without_validation(const std::string& folder);
 
 /// Beside the model's file.
 void write_train_state(const std::string& folder, const TrainState& state);

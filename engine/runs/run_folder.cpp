@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 
 Checkpoints checkpoints_in(const std::string& save_dir) {
   Checkpoints found;
-  for (const auto& entry : fs::directory_iterator(save_dir)) {
+  for (const auto& entry : fs::directory_iterator(save_dir, fs::directory_options::skip_permission_denied)) {
     const std::string name = entry.path().filename();
     const auto iteration = name.starts_with("iter_") ? parse_integer(name.substr(5)) : std::nullopt;
     if (iteration && entry.is_directory()) found.emplace(*iteration, entry.path());

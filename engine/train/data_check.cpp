@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
+#include <dyseg/engine/config/disagreements.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/framework/backend/memory_limit.h>
@@ -51,6 +53,39 @@ std::vector<std::string> warnings_of(const CheckedSet& set) {
   return warnings;
 }
 
+constexpr FaultKind kSetsDisagree{"Data sets that disagree",
+                                  "The model would be scored and used otherwise than it is trained."};
+constexpr FaultKind kSharedImages{"Validation images that are also trained on",
+                                  "They would flatter the scores. Keep each in one set."};
+
+/// Also without validation: the model's file keeps val_dataset's transforms.
+void note_disagreements(const Config& config, CheckedSet& train) {
+  const Value& val = config[kValSet];
+  if (val.is_null()) return;
+  const DatasetFacts& facts = train.dataset->facts();
+  const auto note = [&](const std::optional<std::string>& finding, Oddity oddity) {
+    if (finding && !accepts(val, oddity))
+      train.survey.faults.emplace_back(kSetsDisagree, *finding + " " + how_to_accept(kValSet, oddity));
+  };
+  note(normalize_disagreement(config[kTrainSet]["transforms"], kTrainSet, val["transforms"], kValSet, facts.channels),
+       Oddity::OtherNormalize);
+  note(class_disagreement(facts.class_names, kTrainSet, DatasetFacts::of(val).class_names, kValSet),
+       Oddity::OtherClasses);
+  note(label_map_disagreement(config[kTrainSet], val), Oddity::OtherClasses);
+}
+
+void note_shared_images(const CheckedSet& trained, CheckedSet& scored) {
+  std::vector<std::string> shared;
+  for (const auto& [content, index] : scored.survey.index_by_content) {
+    if (trained.survey.index_by_content.contains(content)) shared.push_back(scored.dataset->files(index).image);
+  }
+  if (shared.empty()) return;
+  std::ranges::sort(shared);
+  scored.survey.faults.emplace_back(
+      kSharedImages, fmt::format("{} images of {} are in {} too: {}. {}", shared.size(), scored.key, trained.key,
+                                 join(shared, 5), how_to_accept(kValSet, Oddity::SharedImages)));
+}
+
 }  // namespace
 
 DataCheck::DataCheck(const Config& config, const std::vector<std::string>& keys, bool trusts_earlier) {
@@ -74,6 +109,10 @@ DataCheck::DataCheck(const Config& config, const std::vector<std::string>& keys,
                                  fmt::format("a batch takes {} images, but {} has {}", batch, key, dataset->size()));
     }
   }
+  if (sets_.empty() || sets_[0].key != kTrainSet) return;
+  note_disagreements(config, sets_[0]);
+  if (sets_.back().key != kValSet || accepts(config[kValSet], Oddity::SharedImages)) return;
+  for (size_t i = 0; i + 1 < sets_.size(); ++i) note_shared_images(sets_[i], sets_.back());
 }
 
 const CheckedSet& DataCheck::operator[](const std::string& key) const {
@@ -98,21 +137,6 @@ std::vector<std::string> DataCheck::warnings() const {
   }
   if (!unseen.empty())
     warnings.push_back(fmt::format("No training pixel has class {}. Is num_classes right?", join(unseen, 10)));
-  const CheckedSet& scored = sets_.back();
-  if (const auto warning =
-          class_disagreement(dataset->facts().class_names, key, scored.dataset->facts().class_names, scored.key);
-      warning && scored.key == kValSet)
-    warnings.push_back(*warning);
-  for (auto trained = sets_.begin(); scored.key == kValSet && trained + 1 != sets_.end(); ++trained) {
-    std::vector<std::string> shared;
-    for (const auto& [content, index] : scored.survey.index_by_content) {
-      if (trained->survey.index_by_content.contains(content)) shared.push_back(scored.dataset->files(index).image);
-    }
-    std::sort(shared.begin(), shared.end());
-    if (!shared.empty())
-      warnings.push_back(fmt::format("{} images of {} are also trained on, so its scores will flatter: {}.",
-                                     shared.size(), scored.key, join(shared, 5)));
-  }
   return warnings;
 }
 

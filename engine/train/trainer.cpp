@@ -75,6 +75,13 @@ class Trainer {
       if (is_due(options_.save_interval)) evaluate_and_save(log);
       progress.report(state_.iteration);
     }
+    if (last_evaluation_failed_) {
+      wait_for_ranks();  // The first may still be writing the report.
+      throw Error(
+          "training has finished and is saved, but its last evaluation failed, for the reason above. So {} does not "
+          "cover it. Mend that, and run dyseg eval.",
+          kBestModelFolder);
+    }
   }
 
  private:
@@ -221,7 +228,8 @@ class Trainer {
       if (!evaluation) break;
       evaluations.push_back(std::move(*evaluation));
     }
-    state_.evaluation_pending = evaluations.size() < evaluators_.size() && on_any_rank(is_cancelled());
+    last_evaluation_failed_ = evaluations.size() < evaluators_.size();
+    state_.evaluation_pending = last_evaluation_failed_ && on_any_rank(is_cancelled());
     if (!state_.evaluation_pending && !evaluations.empty()) keep_the_best(evaluations, log);
     if (rank() == 0) save();
     if (state_.evaluation_pending) stop();
@@ -262,6 +270,7 @@ class Trainer {
   void save() {
     TrainState state = state_;
     state.tensors = step_.state();
+    state.validates = options_.do_eval;
     if (folder_) log_info("Saved {}.", folder_->save(models_, state));
     saved_iteration_ = state_.iteration;
   }
@@ -283,6 +292,7 @@ class Trainer {
   std::deque<Evaluator> evaluators_;
   TrainState state_;
   int64_t saved_iteration_ = 0;
+  bool last_evaluation_failed_ = false;
 };
 
 void rehearse(const Config& config, const Resources& resources) {

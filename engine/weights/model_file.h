@@ -28,17 +28,13 @@ struct Model {
 /// Each of the twin's tensors, and the network's that it stands for.
 std::vector<std::pair<Tensor, Tensor>> paired_weights(const Module& twin, const Module& network);
 
-/// `given` is a file, a folder that holds one, or a save_dir: then its best model, else its newest. If the save_dir has
-/// neither, the save_dirs inside it are searched.
-std::string find_model_file(const std::string& given);
-
-/// If the card in the file at `path` means other things by its classes or by an image's values.
+/// For pretrained weights, if their card means other things by its classes or by an image's values.
 void warn_of_other_data(const ModelCard& stored, const ModelCard& wanted, const std::string& path);
 
 void save_model(const Model& model, const std::string& path);
 /// Strictly, into a model that is built already. Warns if the file describes another one with the same tensors.
 void load_weights(Model& model, const std::string& path);
-/// In evaluation mode, as `config` describes it or, without one, as the file does.
+/// In evaluation mode, as the file describes it or, if it does not, as `config` does. Their data must agree.
 Model load_model(const std::string& path, const Config* config, Device device);
 
 }  // namespace dyseg

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <dyseg/engine/weights/pretrained.h>
+#include <dyseg/engine/weights/sealing.h>
 #include <dyseg/engine/weights/timm_weights.h>
 #include <dyseg/engine/weights/transformer_weights.h>
 #include <dyseg/engine/weights/weight_cache.h>
@@ -74,7 +75,7 @@ void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::s
 }
 
 void load_whole_model(const Model& whole, const std::string& path, const std::string& type) {
-  WeightFile file = read_weights(path);
+  WeightFile file = read_intact(path);
   if (ModelCard::is_in(file.metadata, path))
     warn_of_other_data(ModelCard::from_metadata(file.metadata, path), whole.card, path);
   SegmentationModel& model = *whole.network;
@@ -105,7 +106,7 @@ void load_whole_model(const Model& whole, const std::string& path, const std::st
 void load_backbone(Module& module, const std::string& prefix, const std::string& path, const std::string& type,
                    const std::optional<Normalization>& fed, Device device) {
   const NamedTensors own = without_prefix(module.state(), prefix);
-  WeightFile file = read_weights(path);
+  WeightFile file = read_intact(path);
   const bool from_timm = has_timm_names(file.tensors);
   const bool expects_image_net = from_timm || has_transformers_names(file.tensors);
   NamedTensors stored = under_own_names(in_own_form(std::move(file), own), own, path);

@@ -43,9 +43,7 @@ Tensor read_tensor(const InputFile& file, uint64_t data_start, const Json& entry
   return decode_array(shape, type, bytes.raw());
 }
 
-}  // namespace
-
-WeightFile read_safetensors(const std::string& path) {
+WeightFile read_content(const std::string& path, bool with_tensors) {
   const InputFile file(path);
   std::string part = "the safetensors file";
   try {
@@ -57,7 +55,7 @@ WeightFile read_safetensors(const std::string& path) {
       part = fmt::format("tensor '{}'", name);
       if (name == kMetadataKey) {
         content.metadata = entry.get<Metadata>();
-      } else {
+      } else if (with_tensors) {
         content.tensors.emplace(name, read_tensor(file, data_start, entry, unclaimed));
       }
     }
@@ -70,6 +68,11 @@ WeightFile read_safetensors(const std::string& path) {
     throw InputError("{}: cannot read {}: the header is damaged ({})", path, part, error.what());
   }
 }
+
+}  // namespace
+
+WeightFile read_safetensors(const std::string& path) { return read_content(path, true); }
+Metadata read_safetensors_metadata(const std::string& path) { return read_content(path, false).metadata; }
 
 void write_safetensors(const std::string& path, const WeightFile& content) {
   Json header = Json::object();

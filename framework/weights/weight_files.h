@@ -17,6 +17,8 @@ struct WeightFile {
 };
 
 WeightFile read_safetensors(const std::string& path);
+/// Without reading any tensor.
+Metadata read_safetensors_metadata(const std::string& path);
 /// Atomic and durable. Elements are written in logical order, and equal content gives equal bytes.
 void write_safetensors(const std::string& path, const WeightFile& content);
 

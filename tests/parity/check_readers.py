@@ -166,6 +166,7 @@ def check_transforms(report, folder):
         job = ["--model_path", "UNet", "--config", DEMO_CONFIG, "--opts", *MODELS["UNet"]]
         job += [f"val_dataset.transforms=[{transforms}, {{type: Normalize}}]"]
         job += [f"{part}_dataset.value_range=[[0, 255], [-9, 300], [20, 200]]" for part in ("train", "val")]
+        job += ["val_dataset.accept=other_normalize"]
         free = onnxruntime.InferenceSession(exported(folder, "free.onnx", *job))
         errors = []
         for size in SIZES:

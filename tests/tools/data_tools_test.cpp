@@ -35,12 +35,14 @@ class DataTools : public ProgramTest {
 };
 
 TEST_F(DataTools, CheckDescribesSoundDataAndTrainSkipsWhatHasNotChanged) {
-  dir.write("scenes/val.txt", "images/val_000.png labels/val_000.png\ncopy.bmp labels/train_000.png");
+  dir.write("scenes/val.txt", "images/val_000.png labels/val_000.png\ncopy.bmp labels/copy.png");
+  dir.write("scenes/labels/copy.png", read_file(label_path(0)));
   write_image(dir / "scenes/copy.bmp", read_image(dir / "scenes/images/train_000.png"));
-  EXPECT_THAT(succeed("check --config job.yml --json report.json"),
+  EXPECT_THAT(expect_exit(2, "check --config job.yml"),
+              testing::ContainsRegex("1 images of val_dataset are in train_dataset too.*copy.bmp"));
+  EXPECT_THAT(succeed("check --config job.yml --json report.json --opts val_dataset.accept=shared_images"),
               AllOf(testing::ContainsRegex("\n  sign +[0-9]+ "), HasSubstr("Suggested class weights"),
-                    HasSubstr("Planned peak memory of training"),
-                    testing::ContainsRegex("1 images of val_dataset are also trained on.*copy.bmp")));
+                    HasSubstr("Planned peak memory of training")));
   int64_t sky = 0;
   for (int i = 0; i < 5; ++i) sky += cv::countNonZero(read_label(label_path(i)) == 0);
   EXPECT_EQ(json::parse(read_file(dir / "report.json"))["train_dataset"]["class_pixels"][0], sky);
@@ -167,7 +169,8 @@ TEST_F(DataTools, FromLabelmeToARunInThreeCommands) {
     EXPECT_EQ(ids(y, x), id) << x << ", " << y;
   }
   succeed("init set");
-  EXPECT_THAT(succeed("train --config set/config.yml --iters 1 --do_eval"), HasSubstr("\n  roof "));
+  EXPECT_THAT(succeed("train --config set/config.yml --iters 1 --do_eval --opts val_dataset.accept=shared_images"),
+              HasSubstr("\n  roof "));
 }
 
 TEST_F(DataTools, ImportsCocoPolygonsAndRuns) {

@@ -81,7 +81,7 @@ batch_size: 1
 model: {0}
 loss: {{types: [{{type: CrossEntropyLoss}}]}}
 train_dataset: {{{1}, train_path: {2}, transforms: [{{type: RandomPaddingCrop, crop_size: [64, 48]}}, {{type: Normalize}}]}}
-val_dataset: {{{1}, val_path: drawn.txt}}
+val_dataset: {{{1}, val_path: drawn.txt, accept: shared_images}}
 )",
                          draw.model, data, list_name);
     };

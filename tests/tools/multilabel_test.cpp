@@ -42,7 +42,7 @@ optimizer: {type: Adam}
 lr_scheduler: {type: PolynomialDecay, learning_rate: 0.03}
 train_dataset:
   {type: Dataset, dataset_root: ., train_path: list.txt, num_classes: 3, transforms: [{type: RandomHorizontalFlip}, {type: Normalize}]}
-val_dataset: {type: Dataset, dataset_root: ., val_path: last.txt, num_classes: 3, transforms: [{type: Normalize}]})");
+val_dataset: {type: Dataset, dataset_root: ., val_path: last.txt, accept: shared_images, num_classes: 3, transforms: [{type: Normalize}]})");
   }
 
   nlohmann::json json_in(const std::string& name) const { return nlohmann::json::parse(read_file(dir / name)); }

@@ -52,7 +52,7 @@ TEST_F(RasterJobs, TenBitsWithTheirRangeGiveWhatEightBitsGive) {
   EXPECT_LT(relative_error(read_npy(dir / "ten/logits/val_000.npy"), read_npy(dir / "eight/logits/val_000.npy")), 1e-5);
   EXPECT_EQ(read_safetensors(dir / "eight/iter_2/model.safetensors").metadata.at("format_version"), "1");
   EXPECT_EQ(read_safetensors(dir / "ten/iter_2/model.safetensors").metadata.at("format_version"), "2");
-  EXPECT_THAT(succeed("eval --config job.yml --model_path ten"), HasSubstr("was trained with value_range"));
+  EXPECT_THAT(expect_exit(2, "eval --config job.yml --model_path ten"), HasSubstr("was trained with value_range"));
 }
 
 TEST_F(RasterJobs, PixelsWithoutDataCountNowhere) {
@@ -120,15 +120,13 @@ TEST_F(RasterJobs, RgbWeightsStartAModelOfSixBands) {
   for (size_t i = 0; i < six.size(); ++i) ASSERT_EQ(six[i], three.at(i / 54 * 27 + i % 27) / 2) << i;
 }
 
-TEST_F(RasterJobs, AModelsOtherClassesAndClassesWithoutLabelsShow) {
+TEST_F(RasterJobs, ClassesWithoutLabelsShow) {
   succeed("train --config job.yml --iters 1");
   for (const char* name : {"val_000", "val_001"}) {
     const std::string path = dir / fmt::format("scenes/labels/{}.png", name);
     write_label(path, cv::min(read_label(path), 1), class_palette(256));
   }
-  EXPECT_THAT(succeed("eval --config job.yml --json scores.json --opts 'val_dataset.class_names=[a, b, c, d, e, f]' "
-                      "'train_dataset.class_names=[a, b, c, d, e, f]'"),
-              AllOf(HasSubstr("class 0 is 'sky' in"), HasSubstr("classes that have labels")));
+  EXPECT_THAT(succeed("eval --config job.yml --json scores.json"), HasSubstr("classes that have labels"));
   const json scores = read_json("scores.json");
   EXPECT_DOUBLE_EQ(scores["miou_labelled"].get<double>(),
                    (scores["class_iou"][0].get<double>() + scores["class_iou"][1].get<double>()) / 2);

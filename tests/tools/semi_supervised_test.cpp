@@ -55,9 +55,10 @@ TEST_F(UnlabeledData, IsAListOrAFolderAndIsCheckedBeforeStepOne) {
   EXPECT_THAT(expect_exit(2, train + ".train_path=more"),
               HasSubstr("a batch takes 2 images, but unlabeled_dataset has 1"));
   std::filesystem::copy(dir / "scenes/images/val_000.png", dir / "more/deeper/b.PNG");
-  EXPECT_THAT(succeed(train + "='{dataset_root: more}' --do_eval"),
+  EXPECT_THAT(expect_exit(2, train + "='{dataset_root: more}' --do_eval"),
               AllOf(HasSubstr("Checked unlabeled_dataset: 2 images"),
-                    HasSubstr("1 images of val_dataset are also trained on")));
+                    HasSubstr("1 images of val_dataset are in unlabeled_dataset too")));
+  succeed(train + "='{dataset_root: more}'");
   dir.write("more/c.jpg", "text");
   EXPECT_THAT(expect_exit(2, "check --config adversarial.yml --opts semi_supervised.unlabeled_dataset.train_path=more"),
               HasSubstr("more/c.jpg"));

@@ -93,8 +93,6 @@ TEST_F(Train, PretrainedWeightsMayDifferInTheClassifierOnly) {
               HasSubstr("is [16] but must be [8]"));
   EXPECT_THAT(expect_exit(2, "eval --config job.yml --model_path first --opts" + seven_classes),
               HasSubstr("is [6] but must be [7]"));
-  EXPECT_THAT(succeed("eval --config job.yml --model_path first --opts model.align_corners=true"),
-              HasSubstr("other model options"));
 }
 
 TEST_F(Train, ClassWeightsComeFromTheDataOrGoByName) {

@@ -56,6 +56,7 @@ def overfit(h: Harness) -> None:
     crops = [(a.crop(window), b.crop(window)) for a, b in itertools.islice(inputs.pairs(h.camvid), 0, None, 100)]
     data = inputs.write_set(h.scratch / "crops", "train", crops)
     unchanged = 'train_dataset.transforms=[{"type":"Normalize"}] val_dataset.val_path=train.txt'
+    unchanged += " val_dataset.accept=shared_images"
     flags = ("--batch_size", 4, "--iters", 60, "--do_eval", "--save_dir", "overfit")
     h.run("train", "--config", REFERENCE, *flags, data=data, opts=unchanged)
     h.expect("pixel accuracy on four crops", h.records("overfit", "eval")[-1]["acc"], 0.95, 1)

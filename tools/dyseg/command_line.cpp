@@ -18,7 +18,7 @@ void declare(CLI::App& app, const Flag& flag) {
             return app.add_option(flag.name, *target, flag.help)->expected(0, 1)->default_str("true");
           return app.add_flag(flag.name, *target, flag.help);
         } else if constexpr (std::is_same_v<T, std::string> || std::is_same_v<T, int64_t>) {
-          return app.add_option(flag.name, *target, flag.help)->capture_default_str()->take_last();
+          return app.add_option(flag.name, *target, flag.help)->capture_default_str();
         } else {
           return app.add_option(flag.name, *target, flag.help);
         }
@@ -85,6 +85,11 @@ Command* parse_command_line(int argc, char** argv, const std::vector<std::unique
     const CLI::App& context = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
     const std::string help = &context == &app ? "dyseg --help" : fmt::format("dyseg {} --help", context.get_name());
     const auto unknown = context.remaining();
+    for (const CLI::Option* option : context.get_options()) {
+      if (option->get_items_expected_max() == 1 && option->count() > 1)
+        throw InputError("{} is given {} times, but takes one value. Keep the one that you mean.", option->get_name(),
+                         option->count());
+    }
     if (unknown.empty()) throw InputError("{}. See {}.", error.what(), help);
     throw InputError("'{}' is not expected here.{} See {}.", unknown.front(), suggestion_for(unknown.front(), context),
                      help);

@@ -1,5 +1,6 @@
 #include <dyseg/engine/jobs/infer_job.h>
 #include <dyseg/engine/jobs/job.h>
+#include <dyseg/engine/runs/find_model.h>
 
 #include "shared_flags.h"
 

@@ -81,9 +81,10 @@ TEST_F(Texts, WhatIsOddInAListIsNamed) {
               ElementsAre(HasSubstr("list.txt:1: 'image,label' names no image")));
   EXPECT_THAT(list("a9.png,m/9.png\na1.png,m/1.png").faults, ElementsAre(HasSubstr("list.txt:1")));
   EXPECT_THAT(list("a1.png,m/1.png,train").faults, ElementsAre(HasSubstr("more columns")));
-  EXPECT_THAT(list("a1.png m/2.png\na2.png m/3.png\na3.png m/1.png").warnings,
-              ElementsAre(HasSubstr("3 pairs look shifted")));
-  EXPECT_THAT(list("a1.png m/1.png\na2.png m/2.png").warnings, IsEmpty());
+  EXPECT_THAT(list("a1.png m/2.png\na2.png m/3.png\na3.png m/1.png").shifted, HasSubstr("3 pairs look shifted"));
+  EXPECT_THAT(list("a1.png m/1.png\na2.png m/2.png").shifted, IsEmpty());
+  for (const char* name : {"a11.png", "m/1_manual1.png", "m/11_manual1.png"}) dir.write(name, "");
+  EXPECT_THAT(list("a1.png m/1_manual1.png\na11.png m/11_manual1.png").shifted, IsEmpty());
 }
 
 TEST_F(Texts, EachToolsClassTable) {

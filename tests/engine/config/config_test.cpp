@@ -61,9 +61,12 @@ TEST(Config, FaultsGiveFileAndLine) {
   EXPECT_THAT(refusal("model: &a [*a]"), HasSubstr("alias"));
   EXPECT_THAT(refusal("model: {}"), HasSubstr("needs 'iters'"));
   EXPECT_THAT(refusal(""), HasSubstr("expected a mapping"));
-  EXPECT_THAT(
-      log_of([&] { Config(dir.write("job.yml", "iters: 1\nbatchsize: 2")); }),
-      AllOf(HasSubstr("[WARNING]"), HasSubstr("job.yml:2: batchsize"), HasSubstr("Did you mean 'batch_size'?")));
+  for (const char* key : {"batchsize", "batch_sizes", "batch-size", "bacth_size", "Batch_Size", "atch_size"}) {
+    EXPECT_THAT(input_error([&] { Config(dir.write("job.yml", fmt::format("iters: 1\n{}: 2", key))); }),
+                AllOf(HasSubstr(fmt::format("job.yml:2: {}", key)), HasSubstr("Did you mean 'batch_size'?")));
+  }
+  EXPECT_THAT(log_of([&] { Config(dir.write("job.yml", "iters: 1\nexport: 2")); }),
+              AllOf(HasSubstr("[WARNING]"), HasSubstr("job.yml:2: export")));
 }
 
 TEST(Config, SpellingsOfPaddleSegAndOfYaml) {

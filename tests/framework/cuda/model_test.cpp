@@ -4,6 +4,7 @@
 #include <opencv2/core.hpp>
 
 #include <dyseg/data/images/image_file.h>
+#include <dyseg/engine/predictor.h>
 #include <dyseg/framework/support/files.h>
 
 #include "framework/cuda/fixture.h"

@@ -1,0 +1,60 @@
+#include <filesystem>
+#include <optional>
+#include <ranges>
+#include <tuple>
+
+#include <dyseg/engine/runs/find_model.h>
+#include <dyseg/engine/runs/run_folder.h>
+#include <dyseg/framework/support/log.h>
+
+namespace dyseg {
+namespace fs = std::filesystem;
+namespace {
+
+std::optional<fs::path> model_in(const fs::path& folder) {
+  for (const char* name : {kModelFileName, "model.pdparams"}) {
+    if (std::error_code ignored; fs::is_regular_file(folder / name, ignored)) return folder / name;
+  }
+  return std::nullopt;
+}
+
+/// Of what `find` gives for each folder inside `parent`, the file that was written last.
+template <class Find>
+std::optional<fs::path> newest_among(const fs::path& parent, const Find& find) {
+  const auto age = [](const fs::path& file) { return std::tuple(fs::last_write_time(file), file); };
+  std::optional<fs::path> newest;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(parent, ignored)) {
+    if (entry.path().filename().string().starts_with('.')) continue;  // Still being written.
+    const auto file = find(entry.path());
+    if (file && (!newest || age(*file) > age(*newest))) newest = file;
+  }
+  return newest;
+}
+
+std::optional<fs::path> model_of_run(const fs::path& save_dir) {
+  if (std::error_code ignored; !fs::is_directory(save_dir, ignored)) return std::nullopt;
+  std::optional<fs::path> best = model_in(save_dir / kBestModelFolder);
+  const Checkpoints checkpoints = checkpoints_in(save_dir);
+  for (const auto& [iteration, folder] : std::views::reverse(checkpoints)) {
+    std::optional<fs::path> latest = model_in(folder);
+    if (!latest) continue;
+    if (best && !was_saved_without_validation(folder)) return best;
+    if (best) log_info("Training went on without --do_eval, so {} is taken and not {}.", folder, kBestModelFolder);
+    return latest;
+  }
+  return best ? best : newest_among(save_dir, model_in);
+}
+
+}  // namespace
+
+std::string find_model_file(const std::string& given) {
+  if (fs::is_regular_file(given)) return given;
+  auto file = model_in(given);
+  if (!file) file = model_of_run(given);
+  if (!file) file = newest_among(given, model_of_run);
+  if (!file) throw InputError("there is no model at or under '{}'. Train one, or name one with --model_path.", given);
+  return *file;
+}
+
+}  // namespace dyseg
