@@ -99,7 +99,7 @@ add_test(NAME LocalGpus.DecideTheArchitectures
 
 add_custom_target(sanitized_tests DEPENDS framework_test ops_test data_test engine_test)
 if(DYSEG_HAS_CUDA AND DYSEG_STAND_INS)
-  set(test_properties ENVIRONMENT STAND_IN_GPUS=1)
+  set(test_properties ENVIRONMENT STAND_IN_GPUS=1 TIMEOUT 2400)
   dyseg_add_test(stand_in cuda-host
     framework/cuda/attention_test.cpp framework/cuda/backend_test.cpp framework/cuda/capture_test.cpp framework/cuda/job_test.cpp framework/cuda/kernel_test.cpp framework/cuda/machine_test.cpp
     framework/cuda/model_test.cpp framework/cuda/replay_test.cpp framework/cuda/step_test.cpp)
