@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(FILTER sources EXCLUDE REGEX "^(onnx|weights/fetch)/")
 dyseg_add_layer(engine ${sources})
 target_link_libraries(dyseg_engine PRIVATE
-  Eigen3::Eigen nlohmann_json::nlohmann_json third_party::opencv_core ZLIB::ZLIB)
+  Eigen3::Eigen nlohmann_json::nlohmann_json third_party::opencv_core third_party::nettle ZLIB::ZLIB)
 
 dyseg_add_part(fetch weights/fetch/download.cpp weights/fetch/unpack.cpp)
 target_link_libraries(dyseg_fetch PRIVATE CURL::libcurl LibArchive::LibArchive)

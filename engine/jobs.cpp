@@ -1,4 +1,5 @@
 #include <cmath>
+#include <deque>
 #include <filesystem>
 #include <map>
 
@@ -15,6 +16,7 @@
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/on_demand.h>
+#include <dyseg/framework/support/output_folder.h>
 
 namespace dyseg {
 namespace {
@@ -56,20 +58,14 @@ void check_export_options(const ExportOptions& options, int64_t channels) {
 }  // namespace
 
 void train(const JobOptions& job, const TrainOptions& options) {
-  if (options.save_interval < 1 || options.log_iters < 1 || options.early_stop_intervals.value_or(1) < 1)
+  if (options.save_interval.value_or(1) < 1 || options.log_iters.value_or(1) < 1 ||
+      options.early_stop_intervals.value_or(1) < 1)
     throw InputError("--save_interval, --log_iters and --early_stop_intervals take at least 1");
-  std::vector<Override> overrides;
-  if (options.iters) overrides.push_back({fmt::format("iters={}", *options.iters), "--iters"});
-  if (options.batch_size) overrides.push_back({fmt::format("batch_size={}", *options.batch_size), "--batch_size"});
-  if (options.learning_rate)
-    overrides.push_back({fmt::format("lr_scheduler.learning_rate={}", *options.learning_rate), "--learning_rate"});
-  if (options.accumulate_steps)
-    overrides.push_back({fmt::format("accumulate_steps={}", *options.accumulate_steps), "--accumulate_steps"});
-  if (options.use_ema) overrides.push_back({"use_ema=true", "--use_ema"});
-  Job running(job, overrides);
+  const RunFlags flags = RunFlags::of(options, job.opts);
+  Job running(job, flags.overrides);
   const Config& config = running.config();
   const Device device = running.start_device_for_config();
-  run_training(config, options, {device, running.workers(), job.spill_dir});
+  run_training(config, options, flags, {device, running.workers(), job.spill_dir});
 }
 
 Scores evaluate(const JobOptions& job, const EvaluateOptions& options) {
@@ -79,9 +75,19 @@ Scores evaluate(const JobOptions& job, const EvaluateOptions& options) {
   const auto dataset = build_dataset(running.config().require("val_dataset"));
   const std::string file = find_model_file(options.model_path);
   const Model model = running.load(file, device);
+  dataset->match_classes(model.card.class_names);
+  const std::string& list = dataset->listing().source;
+  const std::string run_folder = run_folder_of(file);
+  std::deque<OutputFolder> guards;
+  if (!run_folder.empty() && rank() == 0) guards.emplace_back(run_folder);
+  for (const std::string& result : {options.json, options.report}) {
+    if (!result.empty() && rank() == 0) guards.emplace_back(result, std::vector{job.config, file, list});
+  }
   Remarks remarks;
-  for (int64_t i = 0; i < dataset->size() && rank() == 0; ++i)
+  for (int64_t i = 0; i < dataset->size() && rank() == 0; ++i) {
     remarks.add(dataset->open_image(i).remarks(), dataset->files(i).image);
+    dataset->require_same_place(i);
+  }
   remarks.log();
   Evaluator evaluator(model, dataset, inference, running.workers());
   evaluator.announce();
@@ -89,7 +95,9 @@ Scores evaluate(const JobOptions& job, const EvaluateOptions& options) {
   evaluation->metrics.log();
   if (rank() == 0) {
     if (!options.json.empty()) write_file(options.json, evaluation->metrics.to_json(2) + "\n");
-    const Report report{model.card, run_folder_of(file), file, evaluation};
+    const std::string data =
+        list.empty() ? std::filesystem::path(dataset->files(0).image).parent_path().string() : list;
+    const Report report{model.card, run_folder, fmt::format("{}, on {}", file, data), evaluation};
     if (!options.report.empty()) write_report(report, options.report);
     if (options.report.empty() && !report.run_folder.empty()) refresh_report(report);
   }
@@ -101,6 +109,7 @@ void export_onnx(const JobOptions& job, const std::string& model_path, const std
   if (!output.ends_with(".onnx")) throw InputError("--output must end in .onnx, found '{}'", output);
   Job running(job);
   const std::string file = find_model_file(model_path);
+  const OutputFolder guard(output, std::vector{job.config, file});
   const Model model = running.load(file, running.start_device());
   check_export_options(options, model.network->in_channels());
   if (options.dtype == "int8" && job.config.empty())

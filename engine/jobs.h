@@ -43,11 +43,12 @@ class Cancelled : public Error {
   Cancelled() : Error("interrupted") {}
 };
 
+/// A resumed run keeps what it was started with, as far as that is not given again.
 struct TrainOptions {
   std::string save_dir = "output";
-  int64_t save_interval = 1000;
-  int64_t log_iters = 10;
-  int64_t keep_checkpoint_max = 5;
+  std::optional<int64_t> save_interval = {};        ///< By default 1000.
+  std::optional<int64_t> log_iters = {};            ///< By default 10.
+  std::optional<int64_t> keep_checkpoint_max = {};  ///< By default 5.
   bool do_eval = false;
   bool use_tensorboard = false;
   std::string resume_model = {};  ///< A checkpoint, or "auto" for the latest in save_dir if there is one.

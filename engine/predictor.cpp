@@ -43,8 +43,9 @@ Source source_of(const cv::Mat& image, const ImageCoding& coding, bool is_rgb) {
   cv::Mat pixels = is_picture && !(is_rgb && image.channels() == 3) ? three_colors(image, !is_rgb) : image;
   if (is_picture && channels == 1) pixels = grey_of(pixels);
   pixels = coding.range.apply(pixels.isContinuous() ? pixels : pixels.clone(), missing);
-  if (image.depth() == CV_32F && coding.range.empty() && cv::norm(pixels, cv::NORM_INF) <= 1)
-    log_warning("The image's floats are at most 1, but the model takes them from 0 to 255. Multiply them by 255.");
+  const auto has_fractions = [&] { return cv::countNonZero((pixels.reshape(1) > 0) & (pixels.reshape(1) < 1)) > 0; };
+  if (image.depth() == CV_32F && coding.range.empty() && cv::norm(pixels, cv::NORM_INF) <= 1 && has_fractions())
+    throw InputError("the image's floats are at most 1, but the model takes them from 0 to 255. Multiply them by 255.");
   return {{"the image", {plane_of(pixels), pixels.type()}, pixels}, missing};
 }
 

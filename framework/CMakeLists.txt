@@ -12,7 +12,7 @@ set_source_files_properties(cpu/kernels/avx512_bf16.cpp PROPERTIES COMPILE_OPTIO
 set_source_files_properties(cpu/kernels/avx512.cpp cpu/kernels/avx512_bf16.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(support/card_notes.cpp plugin.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dyseg_framework PRIVATE
-  OpenMP::OpenMP_CXX third_party::dnnl nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  OpenMP::OpenMP_CXX third_party::dnnl nlohmann_json::nlohmann_json ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 if(DYSEG_HAS_CUDA)
   # Its own target, so that the other files compile alike with and without CUDA.

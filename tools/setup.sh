@@ -18,7 +18,8 @@ for group in "${@:-build}"; do
     build)
       packages+=(g++ cmake ninja-build ccache libdnnl-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev
         libeigen3-dev libcli11-dev libopencv-core-dev libopencv-imgproc-dev libpng-dev libjpeg-dev libtiff-dev libstb-dev
-        libwebp-dev libpugixml-dev libarchive-dev libonnx-dev libprotobuf-dev ca-certificates openmpi-bin libopenmpi-dev)
+        libwebp-dev libexif-dev libcsv-dev nettle-dev libpugixml-dev libarchive-dev
+        libonnx-dev libprotobuf-dev ca-certificates openmpi-bin libopenmpi-dev)
       # Debian has three builds of libcurl's headers, which exclude each other.
       installed libcurl4-gnutls-dev || packages+=(libcurl4-openssl-dev) ;;
     package) packages+=(dpkg-dev file git) ;;

@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include <dyseg/data/annotations/annotation.h>
+#include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/images/codecs/codecs.h>
 #include <dyseg/framework/support/text.h>
 
@@ -20,21 +21,39 @@ Region turned(Region region, cv::Point2d pivot, double degrees) {
 
 }  // namespace
 
-void Runs::check() const {
-  int64_t left = int64_t{grid.width} * grid.height;
-  for (const int64_t run : lengths) {
-    if (run < 0 || run > left) throw Error("its run-length mask does not fit {} x {} pixels", grid.width, grid.height);
-    left -= run;
-  }
-}
-
-void AnnotationFile::attempt(const std::function<std::string()>& what, const std::function<void()>& read) {
+void AnnotationFile::attempt(const Name& what, const std::function<void()>& read) {
   try {
     read();
   } catch (const Error& error) {
-    remarks.add("Annotations that cannot be used are left out. Correct them and import again.",
-                fmt::format("{} ({})", what(), error.what()));
+    failures.push_back(fmt::format("{}: {}", what(), error.what()));
   }
+}
+
+void AnnotationFile::add_shape(Annotation& annotation, const Name& what, const Shape& make, const Shape& stand_in) {
+  try {
+    annotation.regions.push_back(make());
+  } catch (const Error& error) {
+    try {
+      Region ignored = stand_in();
+      ignored.label = kIgnoredLabel;
+      annotation.regions.push_back(std::move(ignored));
+      note_unusable(what(), error.what(), false);
+    } catch (const Error&) {
+      annotation.has_lost_shape = true;
+      note_unusable(what(), error.what(), true);
+    }
+  }
+}
+
+void AnnotationFile::note_unusable(const std::string& what, const std::string& cause, bool is_lost) {
+  remarks.add(fmt::format("Some shapes cannot be used, so {} ignored. Correct them and import again.",
+                          is_lost ? "in their images all that no other shape covers is" : "the pixels there are"),
+              fmt::format("{} ({})", what, cause));
+}
+
+Region extent_of(const std::vector<cv::Point2d>& points) {
+  if (points.empty()) throw Error("it has no points");
+  return {kIgnoredLabel, Region::Kind::Extent, points};
 }
 
 cv::Point2d checked_point(double x, double y) {

@@ -1,12 +1,11 @@
+#include <algorithm>
 #include <numeric>
 
 #include <opencv2/imgproc.hpp>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include <dyseg/data/annotations/annotation.h>
+#include <dyseg/data/annotations/pillow_rules.h>
+#include <dyseg/data/annotations/regions.h>
 #include <dyseg/data/images/label_file.h>
-#include <dyseg/framework/support/at_scope_end.h>
 
 namespace dyseg {
 namespace {
@@ -15,14 +14,11 @@ namespace {
 constexpr int kLineWidth = 10;
 constexpr int kPointRadius = 5;
 
-/// Decoders read files, so the bytes go into one that has no place on a disk.
 cv::Mat decode_mask(const std::string& bytes, cv::Size most) {
-  const int descriptor = memfd_create("mask", MFD_CLOEXEC);
-  const AtScopeEnd until_done([descriptor] { close(descriptor); });
-  DYSEG_CHECK(write(descriptor, bytes.data(), bytes.size()) == std::ssize(bytes), "cannot hold a mask in memory");
+  const FileInMemory file(bytes);
   try {
     const LabelCoding as_stored;
-    LabelReader reader(fmt::format("/proc/self/fd/{}", descriptor), as_stored);
+    LabelReader reader(file.path(), as_stored);
     if (reader.size().width > most.width + 1 || reader.size().height > most.height + 1) throw InputError("too large");
     return reader.next(reader.size().height) != 0;
   } catch (const InputError&) {
@@ -34,17 +30,20 @@ cv::Mat decode_mask(const std::string& bytes, cv::Size most) {
 Coverage around(const std::vector<cv::Point2d>& points, double margin, cv::Size image) {
   const cv::Rect tight = cv::boundingRect(std::vector<cv::Point>(points.begin(), points.end()));
   const int more = static_cast<int>(margin) + 1;
-  const cv::Rect place = (tight - cv::Point(more, more) + cv::Size(2 * more, 2 * more)) & cv::Rect({0, 0}, image);
-  return {place, place.empty() ? cv::Mat() : cv::Mat::zeros(place.size(), CV_8U)};
+  return Coverage::blank(tight - cv::Point(more, more) + cv::Size(2 * more, 2 * more), image);
+}
+
+cv::Point cut_off(cv::Point2d point) { return {static_cast<int>(point.x), static_cast<int>(point.y)}; }
+
+std::vector<cv::Point> cut_off(const std::vector<cv::Point2d>& points) {
+  std::vector<cv::Point> whole(points.size());
+  std::ranges::transform(points, whole.begin(), [](cv::Point2d point) { return cut_off(point); });
+  return whole;
 }
 
 Coverage placed(const cv::Mat& mask, cv::Point corner, cv::Size image) {
   const cv::Rect place = cv::Rect(corner, mask.size()) & cv::Rect({0, 0}, image);
   return {place, place.empty() ? cv::Mat() : mask(place - corner)};
-}
-
-cv::Point corner_of(const Region& region) {
-  return {static_cast<int>(region.points[0].x), static_cast<int>(region.points[0].y)};
 }
 
 /// The rows or columns of the grid that are named, each as a row.
@@ -86,19 +85,14 @@ Coverage cover_runs(const Region& region, cv::Size image) {
   if (after_last == runs.lengths[0]) return {};
   const cv::Point skipped = runs.by_rows ? cv::Point(0, first) : cv::Point(first, 0);
   return placed(lines_of(runs, first, (after_last + length - 1) / length),
-                (region.points.empty() ? cv::Point() : corner_of(region)) + skipped, image);
+                (region.points.empty() ? cv::Point() : cut_off(region.points[0])) + skipped, image);
 }
 
-Coverage cover_circle(const cv::Point2d& centre, double radius, cv::Size image) {
-  Coverage covered = around({centre}, radius, image);
-  const cv::Rect& place = covered.place;
-  for (int y = place.y; y < place.br().y; ++y) {
-    if (std::abs(y - centre.y) > radius) continue;
-    const double half = std::sqrt(std::max(0.0, radius * radius - (y - centre.y) * (y - centre.y)));
-    const auto left = static_cast<int>(std::max<double>(place.x, std::ceil(centre.x - half)));
-    const auto end = static_cast<int>(std::min<double>(place.br().x, std::floor(centre.x + half) + 1));
-    if (left < end) covered.inside.row(y - place.y).colRange(left - place.x, end - place.x) = 255;
-  }
+Coverage cover_circles(const std::vector<cv::Point2d>& centres, double radius, cv::Size image) {
+  Coverage covered = around(centres, radius + 1, image);
+  const cv::Point2d reach(radius, radius);
+  for (const cv::Point2d& centre : centres)
+    pillow::fill_ellipse(covered, cut_off(centre - reach), cut_off(centre + reach));
   return covered;
 }
 
@@ -146,15 +140,38 @@ Coverage cover_area(const std::vector<cv::Point2d>& points, cv::Size image) {
   return covered;
 }
 
-Coverage cover_outline(const Region& region, cv::Size image) {
-  Coverage covered = around(region.points, region.kind == Region::Kind::Line ? kLineWidth : 0, image);
-  if (covered.place.empty()) return covered;
-  std::vector<cv::Point> points(region.points.begin(), region.points.end());
-  for (cv::Point& point : points) point -= covered.place.tl();
-  if (region.kind == Region::Kind::Polygon)
-    cv::fillPoly(covered.inside, std::vector<std::vector<cv::Point>>{points}, 255);
-  if (region.kind == Region::Kind::Line) cv::polylines(covered.inside, points, false, 255, kLineWidth);
-  if (region.kind == Region::Kind::Rectangle) cv::rectangle(covered.inside, cv::boundingRect(points), 255, cv::FILLED);
+Coverage cover_polygon(const std::vector<cv::Point2d>& points, cv::Size image) {
+  Coverage covered = around(points, 1, image);
+  pillow::fill_polygon(covered, cut_off(points));
+  return covered;
+}
+
+Coverage cover_line(const std::vector<cv::Point2d>& points, cv::Size image) {
+  Coverage covered = around(points, kLineWidth, image);
+  for (size_t i = 1; i < points.size(); ++i)
+    pillow::fill_line(covered, cut_off(points[i - 1]), cut_off(points[i]), kLineWidth);
+  return covered;
+}
+
+Coverage cover_box(const std::vector<cv::Point2d>& points, cv::Size image) {
+  Coverage covered = Coverage::blank(cv::boundingRect(cut_off(points)), image);
+  if (!covered.place.empty()) covered.inside = 255;
+  return covered;
+}
+
+Coverage cover_contour(const std::vector<cv::Point2d>& points, cv::Size image) {
+  Coverage covered = around(points, 1, image);
+  if (!covered.place.empty())
+    cv::fillPoly(covered.inside, std::vector<std::vector<cv::Point>>{cut_off(points)}, 255, cv::LINE_8, 0,
+                 -covered.place.tl());
+  return covered;
+}
+
+Coverage cover_ellipse(cv::Point2d centre, cv::Point2d radii, double degrees, cv::Size image) {
+  Coverage covered = around({centre}, std::max(radii.x, radii.y) + 2, image);
+  if (!covered.place.empty())
+    cv::ellipse(covered.inside, cv::Point(centre) - covered.place.tl(), cv::Point(radii), degrees, 0, 360, 255,
+                cv::FILLED);
   return covered;
 }
 
@@ -165,16 +182,28 @@ Coverage rasterize(const Region& region, cv::Size image) {
     case Region::Kind::Area:
       return cover_area(region.points, image);
     case Region::Kind::Circle:
-      return cover_circle(region.points[0], cv::norm(region.points[1] - region.points[0]), image);
+      return cover_circles({region.points[0]}, cv::norm(region.points[1] - region.points[0]), image);
     case Region::Kind::Point:
-      return cover_circle(region.points[0], kPointRadius, image);
+      return cover_circles(region.points, kPointRadius, image);
     case Region::Kind::Mask:
-      return placed(decode_mask(region.mask, image), corner_of(region), image);
+      return placed(decode_mask(region.mask, image), cut_off(region.points[0]), image);
     case Region::Kind::Runs:
       return cover_runs(region, image);
-    default:
-      return cover_outline(region, image);
+    case Region::Kind::Contour:
+      return cover_contour(region.points, image);
+    case Region::Kind::Ellipse:
+      return cover_ellipse(region.points[0], region.points[1], region.points[2].x, image);
+    case Region::Kind::Polygon:
+      return cover_polygon(region.points, image);
+    case Region::Kind::Line:
+      return cover_line(region.points, image);
+    case Region::Kind::Rectangle:
+    case Region::Kind::Extent:
+      return cover_box(region.points, image);
+    case Region::Kind::Segment:
+      break;
   }
+  throw Error("a panoptic segment has no picture of its own");
 }
 
 }  // namespace dyseg

@@ -1,9 +1,11 @@
-// Finds out what kind of export a source is, and where its images lie.
+// Finds out what kind of export a source is, and brings each of its images into the set.
+#include <dyseg/data/annotations/formats/yolo_folder.h>
+#include <dyseg/data/annotations/image_finder.h>
 #include <dyseg/data/annotations/imported_set.h>
 #include <dyseg/data/annotations/painting.h>
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/mask_folders.h>
-#include <dyseg/data/datasets/yaml.h>
+#include <dyseg/data/datasets/paths.h>
 #include <dyseg/data/images/sample.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
@@ -19,35 +21,14 @@ std::vector<std::string> with_extension(std::vector<std::string> files, const st
   return files;
 }
 
-bool is_image(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_regular_file(path, ignored) && has_image_signature(path);
-}
-
-/// Label Studio puts eight hexadecimal digits and a dash before the name of an upload.
-std::string as_uploaded(const std::string& name) {
-  return name.find_first_not_of("0123456789abcdef") == 8 && name[8] == '-' ? name.substr(9) : name;
-}
-
-/// A list, or a mapping from 0, 1, 2.
-std::vector<std::string> yolo_names(const Value& names) {
-  const bool is_list = names.kind() == Value::Kind::List;
-  std::vector<std::string> labels(is_list ? names.as_list().size() : names.as_map().size());
-  for (size_t i = 0; i < labels.size(); ++i) {
-    const Value& name = is_list ? names.as_list()[i] : names[std::to_string(i)];
-    if (name.is_null() || trim(name.as_text()).empty() || name.as_text().find('\n') != std::string::npos)
-      names.fail("class {} has no name on one line", i);
-    labels[i] = trim(name.as_text());
-  }
-  return labels;
-}
-
-/// As Ultralytics has it: the last folder "images" becomes "labels". Or else it lies beside the image.
-fs::path yolo_label_of(const std::string& image) {
-  std::string path = fs::absolute(image).lexically_normal().replace_extension(".txt");
-  if (const size_t at = path.rfind("/images/"); at != std::string::npos && !fs::exists(path))
-    path.replace(at + 1, 6, "labels");
-  return path;
+/// CVAT sorts its labelmap by name. Its background is black, whatever it is called.
+std::vector<std::string> with_background_first(const ClassTable& table) {
+  std::vector<std::string> names = table.names;
+  auto background = std::ranges::find_if(names, is_background_name);
+  if (background == names.end() && !table.colors.empty())
+    background = names.begin() + (std::ranges::find(table.colors, StoredLabel{0}) - table.colors.begin());
+  if (background != names.end()) std::rotate(names.begin(), background, background + 1);
+  return names;
 }
 
 class Importer {
@@ -57,7 +38,9 @@ class Importer {
         text_{options.encoding},
         is_folder_(fs::is_directory(options.source)),
         root_(is_folder_ ? fs::path(options.source) : fs::path(options.source).parent_path() / "."),
-        set_(options, remarks_) {}
+        finder_(root_, options.images),
+        set_(options, remarks_),
+        painter_([this](const std::string& label) { return set_.id_of(label); }, options.smallest_on_top) {}
 
   void run() {
     std::vector<std::string> files = is_folder_ ? files_under(root_) : std::vector{options_.source};
@@ -76,7 +59,13 @@ class Importer {
     }
     const int64_t written = set_.finish();
     remarks_.log();
-    log_info("Wrote {} masks to {}/labels. Next: dyseg init {}", written, options_.output, options_.output);
+    if (const auto overlaps = painter_.overlaps(); !overlaps.empty()) {
+      log_warning(
+          "Other classes cover {}, and a pixel keeps only the top one. If both hold there, make masks for "
+          "--use_multilabel instead.",
+          join(overlaps, 10));
+    }
+    log_info("Wrote {} masks to {}/labels. Next: dyseg init {}", written, options_.output, shell_word(options_.output));
     if (failures_ > 0) throw InputError("{} annotations could not be used, for the reasons above", failures_);
     if (written == 0) throw InputError("{}: it has no annotated image", options_.source);
   }
@@ -102,8 +91,12 @@ class Importer {
       set_.add_classes(ClassTable::parse(lines, list).names, list);
       break;
     }
-    for (const std::string& path : files)
-      attempt([&] { convert(parse_annotations(read_text(path, text_), path), path); });
+    for (const std::string& path : files) {
+      attempt([&] {
+        TextStream json(path, text_);
+        convert(parse_annotations(json, path), path);
+      });
+    }
     return !files.empty();
   }
 
@@ -120,40 +113,39 @@ class Importer {
     return found;
   }
 
-  std::vector<std::string> find_yolo_names(const std::vector<std::string>& configs) const {
-    for (const std::string& path : configs) {
-      const Value config = parse_yaml(read_text(path, text_), {path, ""}, LineNumbers::Shown);
-      if (!config["names"].is_null()) return yolo_names(config["names"]);
-    }
-    for (const char* name : {"classes.txt", "labels/classes.txt", "obj.names"}) {
-      if (fs::is_regular_file(root_ / name)) return ClassTable::read(root_ / name, text_).names;
-    }
-    return {};
-  }
-
   bool from_yolo(const std::vector<std::string>& configs) {
-    const std::vector<std::string> labels = find_yolo_names(configs);
-    if (labels.empty()) return false;
+    YoloFolder folder(root_, configs, text_);
+    if (folder.names().empty()) return false;
     std::set<std::string> unused;
     for (const std::string& path : with_extension(files_under(root_), {".txt"}))
       unused.insert(fs::absolute(path).lexically_normal());
     const std::vector<std::string> images = images_under(options_.images.empty() ? root_ : fs::path(options_.images));
-    const auto label_of = [&](const std::string& image) {
-      return yolo_label_of(options_.images.empty() ? fs::path(image)
-                                                   : root_ / "images" / relative_to(image, options_.images));
+    const auto in_export = [&](const std::string& image) {
+      return options_.images.empty() ? fs::path(image) : root_ / "images" / relative_to(image, options_.images);
     };
-    if (std::ranges::none_of(images, [&](const std::string& image) { return unused.contains(label_of(image)); }))
-      return false;
-    set_.add_classes(labels, options_.source);
+    std::set<fs::path> labelled_folders;
     for (const std::string& image : images) {
-      const fs::path label = label_of(image);
-      unused.erase(label);
+      if (unused.erase(YoloFolder::label_of(in_export(image))) > 0)
+        labelled_folders.insert(fs::path(image).parent_path());
+    }
+    if (labelled_folders.empty()) return false;
+    folder.read_splits();
+    set_.add_classes(folder.names(), options_.source);
+    for (const std::string& image : images) {
+      const fs::path label = YoloFolder::label_of(in_export(image));
+      const Split split = folder.split_of(in_export(image));
+      const bool is_trained_or_scored = split == Split::Train || split == Split::Val;
+      if (!labelled_folders.contains(fs::path(image).parent_path()) && !is_trained_or_scored) {
+        remarks_.add(kUnannotatedRemark, image);
+        continue;
+      }
       if (!fs::exists(label)) remarks_.add("As in YOLO, images without a label file are all background.", image);
       attempt([&] {
-        AnnotationFile file = parse_yolo(fs::exists(label) ? read_lines(label, text_) : std::vector<TextLine>(), labels,
-                                         relative_to(label, "."));
+        AnnotationFile file = parse_yolo(fs::exists(label) ? read_lines(label, text_) : std::vector<TextLine>(),
+                                         folder.names(), relative_to(label, "."));
         file.annotations[0].image = image;
-        add(file.annotations[0], {image, "", name_below_root(image)}, file);
+        file.annotations[0].subset = name_of(split);
+        add(file.annotations[0], finder_.at(image), file);
         remarks_.add(file.remarks);
       });
     }
@@ -169,10 +161,12 @@ class Importer {
     if (!is_folder_ || (table.names.empty() && !fs::is_directory(root_ / "SegmentationClass"))) return false;
     LabelCoding coding{table.names.empty() ? 255 : std::ssize(table.names), 255, table.color_map()};
     coding.map.emplace(kVocBorder, 255);
-    if (!table.names.empty()) set_.add_classes(table.names, table.path, true);
-    for (const SplitPair& pair : find_pairs({root_, options_.images, "", options_.encoding}).pairs) {
+    if (!table.names.empty()) set_.add_classes(with_background_first(table), table.path, true);
+    const std::vector<SplitPair> pairs = find_pairs({root_, options_.images, "", options_.encoding}).pairs;
+    for (const SplitPair& pair : pairs) set_.protect(pair.files.label);
+    for (const SplitPair& pair : pairs) {
       attempt([&] {
-        set_.add({pair.files.image, "", name_below_root(pair.files.image)}, pair.split,
+        set_.add(finder_.at(pair.files.image), pair.split,
                  [&](cv::Size size) { return with_own_ids(pair.files.label, size, coding, table); });
       });
     }
@@ -196,26 +190,25 @@ class Importer {
   }
 
   void convert(AnnotationFile file, const std::string& path) {
+    for (const std::string& failure : file.failures) log_warning("{}", failure);
+    failures_ += std::ssize(file.failures);
     set_.add_classes(file.labels, path, file.lists_background);
     for (Annotation& annotation : file.annotations) {
       attempt([&] {
         std::ranges::replace(annotation.image, '\\', '/');
-        add(annotation, find_image(annotation), file);
+        add(annotation, finder_.of(annotation), file);
       });
     }
     remarks_.add(file.remarks);
   }
 
-  void add(Annotation& annotation, ImportedSet::Image image, AnnotationFile& file) {
-    const std::string source = annotation.source;
+  void add(const Annotation& annotation, ImportedSet::Image image, AnnotationFile& file) {
     const Split split = split_of(annotation, image.name);
-    const auto id_of = [&](const std::string& label) { return set_.id_of(label); };
+    set_.protect(annotation.segment_file);
     try {
-      set_.add(std::move(image), split, [&](cv::Size size) {
-        return paint(std::move(annotation), size, id_of, options_.smallest_on_top, file);
-      });
+      set_.add(std::move(image), split, [&](cv::Size size) { return painter_.paint(annotation, size, file); });
     } catch (const InputError& error) {
-      throw InputError("{}: {}", source, error.what());
+      throw InputError("{}: {}", annotation.source, error.what());
     }
   }
 
@@ -228,50 +221,14 @@ class Importer {
     return Split::None;
   }
 
-  /// It never leads out of a folder.
-  fs::path name_below_root(const fs::path& path) const {
-    fs::path name;
-    for (const fs::path& part :
-         fs::path(relative_to(path, options_.images.empty() ? root_.string() : options_.images)).relative_path()) {
-      if (part != ".." && part != "images") name /= part;
-    }
-    if (!has_image_extension(name)) name += extension_for(InputFile(path).head(16));
-    return name;
-  }
-
-  /// By its whole path wherever that is found, before its last part is tried.
-  ImportedSet::Image find_image(Annotation& annotation) const {
-    const fs::path folder = fs::path(annotation.source).parent_path();
-    const fs::path named = annotation.image;
-    for (const fs::path& name : {named, named.filename(), fs::path(as_uploaded(named.filename()))}) {
-      for (const fs::path& place :
-           {options_.images.empty() ? folder : fs::path(options_.images), folder / "images", folder / "../images"}) {
-        for (const fs::path& original : {place / annotation.subset / name, place / name}) {
-          if (is_image(original)) return {original, "", name_below_root(original)};
-        }
-      }
-      if (const fs::path original = folder / ".." / annotation.subset / name;
-          !annotation.subset.empty() && is_image(original))
-        return {original, "", name_below_root(original)};
-    }
-    const std::string extension = extension_for(annotation.image_data);
-    if (extension.empty()) {
-      throw InputError(
-          "{}: the image '{}' was not found{}. Name its folder with --images", annotation.source, annotation.image,
-          annotation.image_data.empty() ? "" : fmt::format(", and the embedded one is no {} file", kImageFormats));
-    }
-    const fs::path name = has_image_extension(named)
-                              ? named.filename()
-                              : fs::path(annotation.source).filename().replace_extension(extension);
-    return {"", std::move(annotation.image_data), name_below_root(folder / name)};
-  }
-
   const ImportOptions& options_;
   TextOptions text_;
   bool is_folder_;
   fs::path root_;
+  ImageFinder finder_;
   Remarks remarks_;
   ImportedSet set_;
+  Painter painter_;
   int64_t failures_ = 0;
 };
 

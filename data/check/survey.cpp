@@ -1,11 +1,14 @@
 #include <cmath>
+#include <filesystem>
 #include <numeric>
 
 #include <dyseg/data/check/survey.h>
 #include <dyseg/data/check/survey_cache.h>
+#include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/loading/prefetcher.h>
 #include <dyseg/framework/backend/memory_limit.h>
+#include <dyseg/framework/support/output_folder.h>
 
 namespace dyseg {
 namespace {
@@ -64,7 +67,7 @@ void inspect_image(const Dataset& dataset, int64_t index, Finding& finding) {
 
 void inspect_label(const Dataset& dataset, int64_t index, Finding& finding) {
   PairSummary& summary = finding.summary;
-  LabelReader label(dataset.files(index).label, dataset.facts().coding);
+  LabelReader label(dataset.files(index).label, dataset.facts().coding, summary.size);
   summary.read_bytes += label.raster().working_bytes() +
                         label.raster().size().area() * (CV_ELEM_SIZE(label.raster().stored().header.type) +
                                                         sizeof(uint16_t) * (dataset.facts().coding.overlaps() ? 4 : 1));
@@ -87,20 +90,22 @@ void inspect_label(const Dataset& dataset, int64_t index, Finding& finding) {
     }
   }
   summary.missing_pixels = label.missing_pixels();
+  summary.lumps = ObjectNumbers::lumps_in(label);
   finding.label_remarks = label.remarks();
   label.require_valid();
 }
 
-void compare_sizes(const Dataset& dataset, int64_t index, Finding& finding) {
+void compare_files(const Dataset& dataset, int64_t index, Finding& finding) {
   const PairSummary& summary = finding.summary;
-  if (summary.size.area() > 0 && (!summary.counts.empty() || summary.missing_pixels > 0))
-    dataset.open_label(index, summary.size);
+  if (summary.size.area() == 0 || (summary.counts.empty() && summary.missing_pixels == 0)) return;
+  dataset.open_label(index, summary.size);
+  dataset.require_same_place(index);
 }
 
 /// Each inspection runs whatever the others found, so that one pass reports every fault.
 void inspect(const Dataset& dataset, int64_t index, Finding& finding) {
   finding.decoded = true;
-  for (const auto inspection : {inspect_image, inspect_label, compare_sizes}) {
+  for (const auto inspection : {inspect_image, inspect_label, compare_files}) {
     try {
       inspection(dataset, index, finding);
     } catch (const DataFault& fault) {
@@ -108,6 +113,17 @@ void inspect(const Dataset& dataset, int64_t index, Finding& finding) {
     }
     if (dataset.files(index).label.empty()) return;
   }
+}
+
+/// Of the image file's size and the classes' pixels, on which no decoder has a say.
+uint32_t mark_of(const FilePair& files, const PairSummary& summary) {
+  std::map<uint32_t, int64_t> by_class;
+  for (const auto& [stored, id, pixels] : summary.counts) by_class[id] += pixels;
+  std::error_code ignored;
+  FileSum sum;
+  sum.add(std::to_string(std::filesystem::file_size(files.image, ignored)));
+  for (const auto& [id, pixels] : by_class) sum.add(fmt::format(" {}:{}", id, pixels));
+  return sum.crc;
 }
 
 void add(Survey& survey, const Finding& finding, int64_t index) {
@@ -124,6 +140,7 @@ void add(Survey& survey, const Finding& finding, int64_t index) {
   }
   for (const uint32_t id : classes) ++survey.class_images[id];
   if (!finding.faults.empty()) return;
+  survey.object_numbers.add({classes.begin(), classes.end()}, summary.lumps);
   ++survey.sizes[summary.size];
   survey.index_by_content.emplace(summary.content, index);
   survey.largest_read_bytes = std::max(survey.largest_read_bytes, summary.read_bytes);
@@ -135,6 +152,10 @@ void conclude(Survey& survey, const Dataset& dataset) {
     survey.ignored_pixels += std::exchange(survey.class_pixels[facts.ignore_index], 0);
     survey.class_images[facts.ignore_index] = 0;
   }
+  if (const auto finding = survey.object_numbers.finding();
+      finding && only_counts(facts.class_names) && !facts.accepts_object_numbers && !facts.coding.overlaps())
+    survey.faults.emplace_back(fault::kObjectNumbers,
+                               fmt::format("{} and the others: {}", dataset.files(0).label, *finding));
   const auto found = [&](const FaultKind& kind) {
     return std::any_of(survey.faults.begin(), survey.faults.end(),
                        [&](const DataFault& fault) { return &fault.kind() == &kind; });
@@ -190,6 +211,7 @@ Survey survey_dataset(const Dataset& dataset, const SurveyOptions& options) {
   for (int64_t index = 0; index < dataset.size(); ++index) {
     const Finding finding = findings.next();
     add(survey, finding, index);
+    survey.marks.push_back(mark_of(dataset.files(index), finding.summary));
     survey.remarks.add(finding.image_remarks, dataset.files(index).image);
     survey.remarks.add(finding.label_remarks, dataset.files(index).label);
     if (finding.faults.empty() && finding.image_remarks.empty() && finding.label_remarks.empty())

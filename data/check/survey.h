@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include <dyseg/data/check/object_numbers.h>
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/images/remarks.h>
 
@@ -22,6 +23,8 @@ struct Survey {
   int64_t missing_pixels = 0;  ///< Without data, and not among those.
   Remarks remarks = {};
   ScaleUse scale_use = {};
+  ObjectNumbers object_numbers = {};
+  std::vector<uint32_t> marks = {};  ///< One for each pair, which stays the same on any machine and in any release.
   std::map<Size2, int64_t> sizes = {};
   std::set<StoredLabel> stored_labels = {};
   std::map<uint64_t, int64_t> index_by_content = {};  ///< A hash of each image's pixels.

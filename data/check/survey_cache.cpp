@@ -11,7 +11,7 @@
 namespace dyseg {
 namespace {
 
-constexpr std::string_view kFirstLine = "dyseg.survey 2";
+constexpr std::string_view kFirstLine = "dyseg.survey 3";
 
 std::string identity_of(const std::string& path) {
   struct stat status {};
@@ -27,6 +27,7 @@ SurveyCache::SurveyCache(const Dataset& dataset) {
   const DatasetFacts& facts = dataset.facts();
   settings_ = fmt::format("{} {} {} {} {} {}", facts.num_classes, facts.ignore_index, facts.channels,
                           facts.range.to_json(), facts.coding.in_alpha, facts.coding.threshold.value_or(NAN));
+  if (facts.accepts_misplaced_labels) settings_ += " anywhere";
   if (facts.coding.overlaps()) settings_ += fmt::format(" {} planes", facts.coding.planes);
   for (const auto& [stored, id] : facts.coding.map) settings_ += fmt::format(" {}:{}", stored.code, id);
   const std::string first =
@@ -50,7 +51,7 @@ void SurveyCache::load() {
   size_t count = 0;
   for (uint64_t key = 0; file >> key >> summary.size.height >> summary.size.width >> summary.content >>
                              summary.read_bytes >> lowest >> highest >> samples >> outside >> summary.missing_pixels >>
-                             count &&
+                             summary.lumps >> count &&
                          count <= kMostCounts;) {
     const size_t bytes = kEntryBytes + count * sizeof(PairSummary::Count);
     if (bytes > room) return;
@@ -69,9 +70,9 @@ const PairSummary* SurveyCache::find(uint64_t key) const {
 void SurveyCache::keep(uint64_t key, const PairSummary& summary) {
   constexpr size_t kMostHeld = size_t{1} << 20;
   const auto& [lowest, highest, samples, outside] = summary.scale_use;
-  kept_ +=
-      fmt::format("\n{} {} {} {} {} {} {} {} {} {} {}", key, summary.size.height, summary.size.width, summary.content,
-                  summary.read_bytes, lowest, highest, samples, outside, summary.missing_pixels, summary.counts.size());
+  kept_ += fmt::format("\n{} {} {} {} {} {} {} {} {} {} {} {}", key, summary.size.height, summary.size.width,
+                       summary.content, summary.read_bytes, lowest, highest, samples, outside, summary.missing_pixels,
+                       summary.lumps, summary.counts.size());
   for (const auto& [stored, id, pixels] : summary.counts) kept_ += fmt::format(" {} {} {}", stored, id, pixels);
   if (kept_.size() > kMostHeld) write_kept(false);
 }

@@ -14,7 +14,7 @@ struct PairSummary {
   uint64_t content = 0;
   size_t read_bytes = 0;
   ScaleUse scale_use;
-  int64_t missing_pixels = 0;
+  int64_t missing_pixels = 0, lumps = 0;
   struct Count {
     int64_t stored;
     uint32_t id;

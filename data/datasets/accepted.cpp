@@ -7,7 +7,8 @@ namespace dyseg {
 namespace {
 
 const std::vector<std::string>& names() {
-  static const std::vector<std::string> by_oddity{"shifted_pairs", "shared_images", "other_normalize", "other_classes"};
+  static const std::vector<std::string> by_oddity{"shifted_pairs", "shared_images",    "other_normalize",
+                                                  "other_classes", "misplaced_labels", "object_numbers"};
   return by_oddity;
 }
 

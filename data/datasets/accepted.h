@@ -7,7 +7,7 @@
 
 namespace dyseg {
 
-enum class Oddity { ShiftedPairs, SharedImages, OtherNormalize, OtherClasses };
+enum class Oddity { ShiftedPairs, SharedImages, OtherNormalize, OtherClasses, MisplacedLabels, ObjectNumbers };
 
 /// `dataset` is a data set's config. Throws InputError if it names something that is no Oddity.
 bool accepts(const Value& dataset, Oddity oddity);

@@ -32,33 +32,30 @@ void add_colored(ClassTable& table, const TextLine& line) {
   table.colors.push_back(color);
 }
 
-std::string_view cell_text(std::string_view cell) {
-  cell = trim(cell);
-  return cell.size() > 1 && cell.starts_with('"') && cell.ends_with('"') ? trim(cell.substr(1, cell.size() - 2)) : cell;
-}
-
 /// id, name. The rows before the first are a heading.
 void add_numbered(ClassTable& table, const TextLine& line) {
-  const std::string_view text = line.text;
-  if (text.find_first_not_of(",;\t\" ") == std::string::npos) return;
-  const size_t cut = text.find_first_of(",;\t");
-  const auto id = parse_number(cell_text(text.substr(0, cut)));
+  const size_t cut = line.text.find_first_of(",;\t");
+  std::vector<std::string> cells = cells_of(line.text, cut == std::string::npos ? ',' : line.text[cut]);
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+  if (cells.empty()) return;
+  const auto id = parse_number(cells[0]);
   if (!id && table.names.empty()) return;
-  const std::string_view cell =
-      cut == std::string::npos ? "" : trim(text.substr(cut + 1, text.find_last_not_of(",;\t ") - cut));
-  const bool has_more_cells =
-      !cell.empty() && cell.find(text[cut], cell.starts_with('"') ? cell.find('"', 1) : 0) != std::string::npos;
-  if (id != static_cast<double>(table.names.size()) || cell_text(cell).empty() || has_more_cells)
+  if (id != static_cast<double>(table.names.size()) || cells.size() != 2)
     throw InputError("{}:{}: expected two cells, {} and its name, found '{:.80}'", table.path, line.number,
-                     table.names.size(), text);
-  table.names.emplace_back(cell_text(cell));
+                     table.names.size(), line.text);
+  table.names.push_back(cells[1]);
+}
+
+}  // namespace
+
+bool is_background_name(const std::string& name) {
+  const std::string word = lower_case(name);
+  return word == "background" || word == "_background_" || word == "__background__";
 }
 
 bool only_counts(const std::vector<std::string>& names) {
   return std::ranges::all_of(names, [](const std::string& name) { return parse_integer(name).has_value(); });
 }
-
-}  // namespace
 
 ClassTable ClassTable::parse(const std::vector<TextLine>& lines, const std::string& path) {
   ClassTable table{path};
@@ -71,7 +68,7 @@ ClassTable ClassTable::parse(const std::vector<TextLine>& lines, const std::stri
       add_colored(table, line);
     } else if (name == "_classes.csv") {
       add_numbered(table, line);
-    } else if (name != "labels.txt" || line.text != "__ignore__") {
+    } else if (!table.names.empty() || line.text != kIgnoredLabel) {
       table.names.push_back(line.text);
     }
     if (table.names.size() > kMostClasses)

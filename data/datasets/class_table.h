@@ -8,6 +8,14 @@ namespace dyseg {
 /// Of the outlines in VOC's masks, which are ignored.
 inline const StoredLabel kVocBorder = StoredLabel::of_color(224, 224, 192);
 
+// As labelme names them.
+constexpr const char* kIgnoredLabel = "__ignore__";
+constexpr const char* kBackgroundLabel = "_background_";
+
+bool is_background_name(const std::string& name);
+/// Whether the names are only the classes' numbers, or there are none.
+bool only_counts(const std::vector<std::string>& names);
+
 /// Classes in the order of their ids, as a labelling tool lists them.
 struct ClassTable {
   /// One name a line, which may follow labelme's __ignore__; CVAT's labelmap.txt; or Roboflow's _classes.csv.

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/images/geo/map_frame.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
@@ -22,7 +24,7 @@ std::vector<std::string> read_class_names(const Options& options, std::vector<st
   const int64_t classes = options.integer("num_classes");
   const auto root = find_path(options["dataset_root"]);
   const Value& given = options["class_names"];
-  const TextOptions text{encoding_of(options), &warnings};
+  const TextOptions text{encoding_of(options)};
   const bool names_file = given.kind() == Value::Kind::Scalar;
   const ClassTable found = root && !names_file ? ClassTable::find(*root, text) : ClassTable();
   if (given.is_null()) {
@@ -42,8 +44,13 @@ std::vector<std::string> read_class_names(const Options& options, std::vector<st
     return {};
   }
   if (std::ssize(names) != classes) given.fail("{} names, but num_classes is {}", names.size(), classes);
-  if (const auto warning = class_disagreement(names, given.origin().place, found.names, found.path))
-    warnings.push_back(*warning);
+  const auto disagreement = class_disagreement(names, given.origin().place, found.names, found.path);
+  if (!disagreement) return names;
+  // Other names may be a translation. The same ones in another order would score each class as another.
+  if (std::ranges::is_permutation(names, found.names) && !options.has("label_map") &&
+      !accepts(options.all(), Oddity::OtherClasses))
+    throw InputError("{} {}", *disagreement, how_to_accept("the data set", Oddity::OtherClasses));
+  warnings.push_back(*disagreement);
   return names;
 }
 
@@ -70,6 +77,8 @@ DatasetFacts::DatasetFacts(const Options& options)
       channels(options.integer("img_channels")),
       range(options["value_range"], channels),
       coding{num_classes, ignore_index},
+      accepts_misplaced_labels(accepts(options.all(), Oddity::MisplacedLabels)),
+      accepts_object_numbers(accepts(options.all(), Oddity::ObjectNumbers)),
       class_names(read_class_names(options, warnings)) {
   coding.in_alpha = options.text("label_band") == "alpha";
   if (options.has("label_threshold")) coding.threshold = options.number("label_threshold");
@@ -92,6 +101,21 @@ DatasetFacts::DatasetFacts(const Options& options)
   if (options.has("label_map")) coding.set_map(options["label_map"]);
 }
 
+bool DatasetFacts::can_match_classes(const std::vector<std::string>& names) const {
+  const bool ignores_a_class = ignore_index >= 0 && ignore_index < num_classes;
+  const std::set distinct(names.begin(), names.end());
+  return !coding.overlaps() && !ignores_a_class && distinct.size() == names.size() && !only_counts(names) &&
+         class_names.size() == names.size() && distinct == std::set(class_names.begin(), class_names.end());
+}
+
+std::string DatasetFacts::label_map_text() const {
+  std::vector<std::string> entries;
+  for (const auto& [stored, id] : coding.map) {
+    if (stored.code != id) entries.push_back(fmt::format("{}: {}", stored.to_string(), id));
+  }
+  return fmt::format("{{{}}}", join(entries));
+}
+
 DatasetFacts DatasetFacts::of(const Value& config) {
   return DatasetFacts(resolve_options(find_component(Dataset::kKind, config), config, implied_by_key(config)));
 }
@@ -112,7 +136,7 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
       Option("value_range", Any,
              "the stored values that stand for black and white: [low, high], or one such for each band")
           .optional(),
-      Option("encoding", Text, "of lists and class names that are not UTF-8, such as windows-1252 or gbk").optional(),
+      Option("encoding", Text, "of lists and class names, such as windows-1252 or gbk; by default UTF-8").optional(),
       Option("class_names", Any,
              "a list, or a file of one name a line; by default class_names.txt or its like in the root")
           .optional(),
@@ -121,10 +145,11 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
       Option("label_band", Text, "what holds a label's values").by_default("color").one_of({"color", "alpha"}),
       Option("label_threshold", Number, "read label values from this on as 1, and lower ones as 0").optional(),
       Option("use_multilabel", Boolean,
-             "labels hold a plane of 0 and 1 for each class, side by side; a job takes test_config's")
+             "labels hold a plane of 0 and 1 for each class, side by side or stacked; a job takes test_config's")
           .by_default(false),
       Option("accept", Any,
-             "what would stop a job, but is meant: shifted_pairs, shared_images, other_normalize, other_classes")
+             "what would stop a job, but is meant: shifted_pairs, shared_images, other_normalize, other_classes, "
+             "misplaced_labels, object_numbers")
           .optional(),
       Option("edge", Boolean, "PaddleSeg's edge labels; only false works").by_default(false)};
   for (Option& option : own) {
@@ -143,7 +168,7 @@ Dataset::Dataset(const Options& options, Listing listing)
 }
 
 LabelReader Dataset::open_label(int64_t index, Size2 image) const {
-  LabelReader label(files(index).label, facts_.coding);
+  LabelReader label(files(index).label, facts_.coding, image);
   if (label.size() == image) return label;
   const Size2 stored = label.raster().size();
   std::string hint;
@@ -154,6 +179,28 @@ LabelReader Dataset::open_label(int64_t index, Size2 image) const {
   throw DataFault(fault::kSizes,
                   fmt::format("{} is {} x {}, but its label {} is {} x {}{}", files(index).image, image.width,
                               image.height, files(index).label, stored.width, stored.height, hint));
+}
+
+void Dataset::require_same_place(int64_t index) const {
+  if (facts_.accepts_misplaced_labels) return;
+  const RasterReader label(files(index).label);
+  const auto of_label = MapFrame::of(label.stored().header.georeference);
+  if (!of_label) return;
+  const RasterReader image(files(index).image);
+  const auto of_image = MapFrame::of(image.stored().header.georeference);
+  if (const auto mismatch = of_image ? of_image->mismatch(*of_label, image.stored().header.size) : std::nullopt)
+    throw DataFault(fault::kMisplaced,
+                    fmt::format("in {}, the label of {}, {}", label.path(), image.path(), *mismatch));
+}
+
+void Dataset::match_classes(const std::vector<std::string>& names) {
+  if (names == facts_.class_names || !facts_.can_match_classes(names)) return;
+  for (int64_t id = 0; id < facts_.num_classes; ++id) facts_.coding.map.emplace(StoredLabel{id}, id);
+  for (auto& [stored, id] : facts_.coding.map) {
+    if (id < names.size()) id = static_cast<uint16_t>(std::ranges::find(names, facts_.class_names[id]) - names.begin());
+  }
+  facts_.class_names = names;
+  log_info("The data has the model's classes in another order. They are matched by name.");
 }
 
 std::vector<std::string> Dataset::warnings() const {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/datasets/lists/list_file.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/data/transforms/transform.h>
@@ -17,11 +17,16 @@ struct DatasetFacts {
   /// From a config's `train_dataset` or `val_dataset`. The data need not be on this machine.
   static DatasetFacts of(const Value& config);
   ImageCoding image_coding() const { return {channels, range}; }
+  /// Whether `names` are this set's in another order.
+  bool can_match_classes(const std::vector<std::string>& names) const;
+  /// label_map, in one spelling.
+  std::string label_map_text() const;
   int64_t label_channels() const { return coding.overlaps() ? num_classes : 1; }
 
   int64_t num_classes, ignore_index, channels;
   ValueRange range;
   LabelCoding coding;
+  bool accepts_misplaced_labels, accepts_object_numbers;
   std::vector<std::string> warnings;
   std::vector<std::string> class_names;  ///< Empty if none are given or found.
 };
@@ -47,6 +52,10 @@ class Dataset {
   ImageReader open_image(int64_t index) const { return {files(index).image, facts_.image_coding()}; }
   /// Throws DataFault unless the label has the size `image`.
   LabelReader open_label(int64_t index, Size2 image) const;
+  /// Throws DataFault if both files are GeoTIFFs, and lie in different places.
+  void require_same_place(int64_t index) const;
+  /// Gives the labels the ids that their classes have among `names`, if can_match_classes().
+  void match_classes(const std::vector<std::string>& names);
   /// Thread-safe. Each label is a class, or the ignore_index, as it is wherever the image has no data. An image without
   /// a label gets one class all over, so that the ignore_index marks its padding.
   Sample read_whole(int64_t index) const;

@@ -125,7 +125,11 @@ class Pairing {
     for (const auto& [name, image] : images) {
       auto mask = masks.extract(name);
       for (const std::string& suffix : kMaskSuffixes) {
-        if (mask.empty() && !images.contains(name + suffix)) mask = masks.extract(name + suffix);
+        if (images.contains(name + suffix) || !masks.contains(name + suffix)) continue;
+        if (!mask.empty())
+          throw InputError("{} and {} are both named as masks of {}. Move one of them away.", mask.mapped(),
+                           masks.at(name + suffix), image);
+        mask = masks.extract(name + suffix);
       }
       const Split split = listed_.contains(name)      ? listed_.at(name)
                           : part.split != Split::None ? part.split
@@ -149,13 +153,18 @@ std::map<std::string, Split> read_splits(const std::string& root) {
   const std::string path = fs::path(root) / "splits.txt";
   for (const TextLine& line : fs::exists(path) ? read_lines(path) : std::vector<TextLine>()) {
     if (line.text.starts_with('#')) continue;
-    const size_t cut = line.text.find_first_of(" \t,;");
-    const Split split = split_named(line.text.substr(0, cut));
-    if (split == Split::None || cut == std::string::npos)
+    const size_t cut = std::min(line.text.find_first_of(" \t,;"), line.text.size() - 1);
+    // After a space comes the name as it stands, which may hold more of them.
+    std::vector<std::string> cells = line.text[cut] == ' '
+                                         ? Names{line.text.substr(0, cut), std::string(trim(line.text.substr(cut)))}
+                                         : cells_of(line.text, line.text[cut]);
+    std::erase(cells, "");
+    if (cells.empty()) continue;
+    if (cells.size() != 2 || split_named(cells[0]) == Split::None)
       throw InputError(
           "{}:{}: expected train, val or test and then an image's name, found '{:.80}'. Correct or remove the file.",
           path, line.number, line.text);
-    splits[std::string(trim(line.text.substr(cut + 1)))] = split;
+    splits[cells[1]] = split_named(cells[0]);
   }
   return splits;
 }

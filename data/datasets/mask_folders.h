@@ -4,7 +4,7 @@
 #include <map>
 
 #include <dyseg/data/datasets/folders.h>
-#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/datasets/lists/list_file.h>
 
 namespace dyseg {
 

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include <fmt/format.h>
+
 #include <dyseg/data/datasets/paths.h>
 #include <dyseg/framework/support/text.h>
 
@@ -33,6 +35,14 @@ std::string resolve_path(const Value& path, const std::string& also_under) {
   const auto found = find_path(path, also_under);
   if (!found) path.fail("'{}' does not exist. Looked for: {}", path.as_text(), join(candidates(path, also_under)));
   return *found;
+}
+
+std::string shell_word(const std::string& path) {
+  const std::string word = path.starts_with('-') ? "./" + path : path;
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '/' || c == '.' || c == '_' || c == '-';
+  };
+  return std::ranges::all_of(word, is_plain) ? word : fmt::format("'{}'", fmt::join(split(word, "'"), R"('\'')"));
 }
 
 }  // namespace dyseg

@@ -13,4 +13,7 @@ std::optional<std::string> find_path(const Value& path, const std::string& also_
 /// As find_path, but throws an InputError that lists where it looked.
 std::string resolve_path(const Value& path, const std::string& also_under = "");
 
+/// For a command that the user is to paste.
+std::string shell_word(const std::string& path);
+
 }  // namespace dyseg

@@ -9,6 +9,7 @@ namespace {
 
 constexpr size_t kMostBytes = 1 << 20;
 constexpr int kMostDepth = 64;
+constexpr size_t kMostKeys = 8192;    // Of one mapping, whose keys are searched one by one.
 constexpr int kMostValues = 100'000;  // After aliases are expanded.
 
 class Converter {
@@ -40,6 +41,8 @@ class Converter {
 
  private:
   void fill_map(const YAML::Node& node, Value& map, int depth) {
+    if (node.size() > kMostKeys)
+      throw InputError("{}: a mapping has {} keys; the limit is {}", map.origin().place, node.size(), kMostKeys);
     for (const auto& entry : node) {
       const Origin origin = origin_at(entry.first.Mark().line);
       const std::string key = entry.first.Scalar();

@@ -18,6 +18,15 @@ inline constexpr FaultKind kNoRange{"Images whose range is not known",
                                     "Train with the data sets' value_range, which dyseg init measures."};
 inline constexpr FaultKind kSizes{"Images and labels of different sizes",
                                   "Make them the same size. EXIF rotation is applied to both."};
+inline constexpr FaultKind kMisplaced{
+    "Labels that lie elsewhere than their images",
+    "Pair each image with its own label, or warp the label onto its grid. If only its "
+    "tags are wrong, add `accept: [misplaced_labels]` to the data set."};
+inline constexpr FaultKind kObjectNumbers{"Labels that number objects",
+                                          "To find the objects, set num_classes: 2 and label_threshold: 1 (or a "
+                                          "label_map, if a palette's background is not black). If the "
+                                          "numbers are classes, give class_names, or add "
+                                          "`accept: [object_numbers]` to the data set."};
 inline constexpr FaultKind kLossyLabel{"JPEG labels",
                                        "Export the label again as PNG. Of two classes, set label_threshold: 128."};
 inline constexpr FaultKind kTransparent{

@@ -14,13 +14,13 @@ void write_whole(const std::string& path, const RasterHeader& header, const cv::
   writer.finish();
 }
 
-/// Whether the last band is anything but clear and opaque.
-bool has_shades(const cv::Mat& pixels) {
+/// How many pixels' last band is neither clear nor opaque.
+int count_shades(const cv::Mat& pixels) {
   cv::Mat alpha;
   cv::extractChannel(pixels, alpha, pixels.channels() - 1);
   cv::Mat shaded = (alpha != 0) & (alpha != (pixels.depth() == CV_16U ? 65535 : 255));
   if (pixels.depth() == CV_32F) shaded &= alpha != 1;
-  return cv::countNonZero(shaded) > 0;
+  return cv::countNonZero(shaded);
 }
 
 cv::Mat without_last_band(const cv::Mat& pixels) {
@@ -37,11 +37,13 @@ ImageReader::ImageReader(const std::string& path, ImageCoding coding)
     : raster_(path, coding.channels), coding_(std::move(coding)) {
   const int bands = CV_MAT_CN(raster_.stored().header.type);
   const int64_t channels = coding_.channels;
-  drops_alpha_ = raster_.stored().alpha != Decoder::Alpha::None && bands != channels;
+  const Decoder::Alpha alpha = raster_.stored().alpha;
+  drops_alpha_ = alpha == Decoder::Alpha::Mask || (alpha != Decoder::Alpha::None && bands != channels);
   const int kept = bands - (drops_alpha_ ? 1 : 0);
   const auto is_picture = [](int64_t count) { return count == 1 || count == 3; };
   if (kept != channels && !(is_picture(kept) && is_picture(channels))) {
-    throw DataFault(fault::kBands, fmt::format("{}: it has {} bands, but img_channels is {}", path, bands, channels));
+    throw DataFault(fault::kBands, fmt::format("{}: it has {} bands, but img_channels is {}", path,
+                                               alpha == Decoder::Alpha::Mask ? kept : bands, channels));
   }
   if (CV_MAT_DEPTH(raster_.stored().header.type) == CV_32F && coding_.range.empty())
     throw DataFault(fault::kNoRange, fmt::format("{}: its samples are float, signed or wider than 16 bits", path));
@@ -59,8 +61,9 @@ bool ImageReader::may_lack_data() const {
 
 cv::Mat ImageReader::next_stored(int64_t rows) {
   cv::Mat pixels = raster_.next(rows);
-  alpha_holds_data_ = alpha_holds_data_ || (drops_alpha_ && has_shades(pixels));
-  if (alpha_holds_data_ && raster_.stored().alpha == Decoder::Alpha::Claimed) {
+  if (drops_alpha_) shaded_pixels_ += count_shades(pixels);
+  // Soft edges are few. A band such as near infrared is shaded almost everywhere.
+  if (2 * shaded_pixels_ > size().area() && raster_.stored().alpha == Decoder::Alpha::Claimed) {
     throw DataFault(
         fault::kBands,
         fmt::format("{}: the last of its {} bands is marked as alpha but holds data, and img_channels is {}",
@@ -97,7 +100,7 @@ cv::Mat ImageReader::next_missing(int64_t rows) {
 
 std::vector<std::string> ImageReader::remarks() const {
   std::vector<std::string> all = raster_.stored().remarks;
-  if (alpha_holds_data_) {
+  if (shaded_pixels_ > 0) {
     all.push_back(
         fmt::format("The alpha band is left out, although it holds more than clear and opaque; where it is 0, "
                     "a pixel has no data. To read it as a band, set img_channels to {}.",

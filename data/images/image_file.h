@@ -37,7 +37,8 @@ class ImageReader {
 
   RasterReader raster_;
   ImageCoding coding_;
-  bool drops_alpha_, alpha_holds_data_ = false;
+  bool drops_alpha_;
+  int64_t shaded_pixels_ = 0;
   cv::Mat missing_;
 };
 

@@ -5,6 +5,7 @@
 
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/data/images/overlapping.h>
+#include <dyseg/data/images/value_range.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {
@@ -61,7 +62,7 @@ std::string propose_label_map(const std::vector<StoredLabel>& values, const Labe
   return "label_map: {" + join(entries) + "}";
 }
 
-LabelReader::LabelReader(const std::string& path, const LabelCoding& coding)
+LabelReader::LabelReader(const std::string& path, const LabelCoding& coding, Size2 image)
     : raster_(path), coding_(coding), bands_(CV_MAT_CN(raster_.stored().header.type)) {
   if (raster_.stored().lossy && !coding.threshold)
     throw DataFault(fault::kLossyLabel, path + ": the label is a JPEG, whose compression changes class ids");
@@ -70,6 +71,8 @@ LabelReader::LabelReader(const std::string& path, const LabelCoding& coding)
     throw DataFault(fault::kUnreadable, fmt::format("{}: a label has one band or three, not {}", path, bands_));
   if (coding.in_alpha && colors == bands_)
     throw DataFault(fault::kUnreadable, fmt::format("{}: label_band is alpha, but the file has none", path));
+  if (coding.overlaps() && raster_.size() == Size2(coding.planes * image.height, image.width))
+    raster_.unstack(coding.planes);
   if (coding.overlaps() && raster_.size().width % coding.planes != 0) {
     throw DataFault(fault::kSizes,
                     fmt::format("{}: with use_multilabel it holds {} classes side by side, but it is {} wide", path,
@@ -114,6 +117,7 @@ template <class Sample>
 std::optional<StoredLabel> LabelReader::value_of(const Sample* pixel, int x) {
   constexpr int kShift = std::is_same_v<Sample, uint16_t> ? 8 : 0;
   const RasterHeader& header = raster_.stored().header;
+  if (raster_.stored().alpha == Decoder::Alpha::Mask && pixel[bands_ - 1] == 0) return std::nullopt;
   if (bands_ % 2 == 0 && pixel[bands_ - 1] != (kShift == 0 ? 255 : 65535)) {
     has_transparency_ = true;
     if (coding_.map.empty() && !coding_.in_alpha)
@@ -127,7 +131,8 @@ std::optional<StoredLabel> LabelReader::value_of(const Sample* pixel, int x) {
   if (std::isnan(value)) return std::nullopt;
   if (coding_.threshold)
     return StoredLabel{static_cast<int64_t>(brightness_of(value, header.palette) >= *coding_.threshold)};
-  const bool is_marked = header.no_data.size() == 1 && static_cast<float>(header.no_data[0]) == value;
+  const bool is_marked =
+      header.no_data.size() == 1 && is_no_data(static_cast<float>(value), static_cast<float>(header.no_data[0]));
   if (value != std::floor(value) || std::abs(value) > UINT32_MAX || (!grey && std::is_floating_point_v<Sample>)) {
     if (is_marked) return std::nullopt;
     throw DataFault(fault::kBlended,
@@ -159,6 +164,7 @@ void LabelReader::decode_row(const cv::Mat& stored, int y, const uint8_t* missin
     }
     Tally& tally = tally_of(*value, x);
     tally.pixels += end - x;
+    tally.bounds |= cv::Rect(x, row_, end - x, 1);
     if (y > 0 && end - x > 1 && std::equal(pixel, pixel + 2 * bands, stored.ptr<Sample>(y - 1, x)))
       tally.solid += end - x;
     std::fill(ids + x, ids + end, tally.id.value_or(kNoClass));

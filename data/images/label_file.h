@@ -47,10 +47,12 @@ class LabelReader {
     std::optional<uint16_t> id;  ///< Empty if it is neither a class nor ignored.
     int64_t pixels;
     cv::Point first;
+    cv::Rect bounds = {};
     int64_t solid = 0;  ///< Pixels in runs that start below their like, which those of a smoothed edge seldom do.
   };
 
-  LabelReader(const std::string& path, const LabelCoding& coding);
+  /// The size of its `image` shows how overlapping classes lie in the file.
+  LabelReader(const std::string& path, const LabelCoding& coding, Size2 image = {});
 
   const RasterReader& raster() const { return raster_; }
   Size2 size() const { return {raster_.size().height, raster_.size().width / std::max(coding_.planes, 1)}; }

@@ -1,5 +1,5 @@
 // Labels whose classes may overlap. In memory they have a 16-bit channel for each class, of 0, 1 or the ignore_index.
-// In a file those planes stand side by side, as in PaddleSeg.
+// In a file those planes stand side by side or below each other, as in PaddleSeg.
 #pragma once
 
 #include <opencv2/core/mat.hpp>

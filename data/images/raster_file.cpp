@@ -43,6 +43,7 @@ std::unique_ptr<Decoder> open_decoder(const std::string& path, int64_t wanted_ba
   if (format == Format::Tiff) return open_tiff(path, wanted_bands);
   if (format == Format::Webp) return open_webp(path);
   if (InputFile(path).size() == 0) throw Error("the file is empty");
+  if (const std::string other = other_format_of(path); !other.empty()) throw Error(other);
   throw Error("the file is not a {} image", kImageFormats);
 }
 
@@ -96,16 +97,54 @@ std::string extension_for(std::string_view bytes) {
 
 bool has_image_signature(const std::string& path) { return format_by_content(path) != Format::Unknown; }
 
+std::string other_format_of(const std::string& path) {
+  using namespace std::string_view_literals;
+  struct Signature {
+    size_t at;
+    std::string_view bytes;
+    const char* kind;
+  };
+  constexpr const char* kVideo = "a video. Save its frames first, as by: ffmpeg -i FILE frame_%06d.png";
+  constexpr const char* kVolume = "a NIfTI volume. Save its slices as TIFF files first";
+  constexpr const char* kJpeg2000 = "a JPEG 2000 image. Convert it first, as by: gdal_translate FILE out.tif";
+  constexpr const char* kPhoto = "a HEIF or AVIF image. Convert it to PNG first";
+  constexpr Signature kSignatures[] = {{4, "ftyphe", kPhoto},
+                                       {4, "ftypmif1", kPhoto},
+                                       {4, "ftypavi", kPhoto},
+                                       {4, "ftyp", kVideo},
+                                       {8, "AVI LIST", kVideo},
+                                       {0, "\x1a\x45\xdf\xa3", kVideo},
+                                       {4, "jP  \r\n", kJpeg2000},
+                                       {0, "\xff\x4f\xff\x51", kJpeg2000},
+                                       {344, "n+1\0"sv, kVolume},
+                                       {4, "n+2\0"sv, kVolume},
+                                       {128, "DICM", "a DICOM file. Convert it to TIFF first, as by: dcm2pnm +ot"},
+                                       {0, "GIF8", "a GIF image. Convert it to PNG first"},
+                                       {0, "%PDF-", "a PDF document. Save its pages as PNG files first"},
+                                       {0, "PK\3\4", "a zip archive. Unpack it first"},
+                                       {0, "\x1f\x8b", "compressed with gzip. Unpack it first"}};
+  const std::string head = InputFile(path).head(352);
+  if (lower_case(path).ends_with(".nii.gz")) return fmt::format("the file is {}", kVolume);
+  for (const auto& [at, bytes, kind] : kSignatures) {
+    const bool is_words = at == 128 && head.find('\0') == std::string::npos;  // A list may name a folder DICM.
+    if (!is_words && head.size() > at && head.compare(at, bytes.size(), bytes) == 0)
+      return fmt::format("the file is {}", kind);
+  }
+  return "";
+}
+
 RasterReader::RasterReader(std::string path, int64_t wanted_bands)
     : path_(std::move(path)), decoder_(reading(path_, [&] { return open_decoder(path_, wanted_bands); })) {}
 
 Size2 RasterReader::size() const {
   const cv::Size size = decoder_->header.size;
-  return decoder_->orientation >= 5 ? Size2(size.width, size.height) : Size2(size.height, size.width);
+  const auto [height, width] =
+      decoder_->orientation >= 5 ? Size2(size.width, size.height) : Size2(size.height, size.width);
+  return {height / stacked_, width * stacked_};
 }
 
 size_t RasterReader::working_bytes() const {
-  const size_t copies = streams() ? 0 : decoder_->orientation >= 5 ? 2 : 1;
+  const size_t copies = streams() ? 0 : decoder_->orientation >= 5 || stacked_ > 1 ? 2 : 1;
   return decoder_->working_bytes + copies * size().area() * CV_ELEM_SIZE(decoder_->header.type);
 }
 
@@ -119,7 +158,13 @@ cv::Mat RasterReader::next(int64_t rows) {
   const int first = std::exchange(next_row_, next_row_ + static_cast<int>(rows));
   if (streams()) return decode(next_row_ - first);
   if (whole_.empty()) whole_ = upright(decode(decoder_->header.size.height), decoder_->orientation);
-  return whole_.rowRange(first, next_row_);
+  if (stacked_ == 1) return whole_.rowRange(first, next_row_);
+  std::vector<cv::Mat> planes;
+  for (int top = 0; top < whole_.rows; top += whole_.rows / stacked_)
+    planes.push_back(whole_.rowRange(top + first, top + next_row_));
+  cv::Mat side_by_side;
+  cv::hconcat(planes, side_by_side);
+  return side_by_side;
 }
 
 RasterWriter::RasterWriter(const std::string& path, const RasterHeader& header)

@@ -14,6 +14,8 @@ bool can_write_image(const std::string& path);
 /// ".png", or "" if the bytes are no image.
 std::string extension_for(std::string_view bytes);
 bool has_image_signature(const std::string& path);
+/// For a video, a volume or another kind of image: what the file is, and what to do. Otherwise empty.
+std::string other_format_of(const std::string& path);
 
 /// A file's samples, upright: its EXIF or TIFF orientation is applied. Failures are DataFaults.
 class RasterReader {
@@ -27,14 +29,16 @@ class RasterReader {
   /// What it holds while it reads. A file that is interlaced or rotated is held whole.
   size_t working_bytes() const;
   cv::Mat next(int64_t rows);
+  /// Before the first row: the file is `count` planes below each other, and is read as if they stood side by side.
+  void unstack(int count) { stacked_ = count; }
 
  private:
-  bool streams() const { return decoder_->in_bands && decoder_->orientation == 1; }
+  bool streams() const { return decoder_->in_bands && decoder_->orientation == 1 && stacked_ == 1; }
 
   std::string path_;
   std::unique_ptr<Decoder> decoder_;
   cv::Mat whole_;
-  int next_row_ = 0;
+  int next_row_ = 0, stacked_ = 1;
 };
 
 /// Writes the format that the extension names. The file appears when finish() is called.

@@ -23,7 +23,7 @@ void find_missing(const cv::Mat& stored, const std::vector<double>& no_data, boo
       int marked = 0;
       bool lacks = is_alpha && pixel[bands] == 0;
       for (int c = 0; c < bands; ++c) {
-        marked += pixel[c] == marks[c] ? 1 : 0;
+        marked += is_no_data(pixel[c], marks[c]) ? 1 : 0;
         lacks = lacks || !std::isfinite(pixel[c]);
       }
       missing.ptr(y)[x] = lacks || marked >= (one_is_enough ? 1 : bands) ? 255 : 0;

@@ -37,6 +37,13 @@ struct ScaleUse {
   int64_t samples = 0, outside = 0;
 };
 
+/// Programs write float32's ends with too few digits, such as -3.40282e+38, and GDAL takes those for them.
+inline bool is_no_data(float sample, float mark) {
+  constexpr float kNearTheEnd = 3.4e38F;
+  return sample == mark || (mark <= -kNearTheEnd && sample <= -kNearTheEnd) ||
+         (mark >= kNearTheEnd && sample >= kNearTheEnd);
+}
+
 /// 255 where a pixel has no data: a sample that is not finite, the samples `no_data`, or a clear last band if that
 /// `is_alpha`. Empty if there is no such pixel.
 cv::Mat missing_pixels(const cv::Mat& stored, const std::vector<double>& no_data, bool is_alpha);

@@ -2,15 +2,14 @@
 
 #include <opencv2/core.hpp>
 
+#include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/polygons/formats.h>
 #include <dyseg/framework/support/text.h>
 #include <dyseg/framework/value.h>
 
 namespace dyseg {
 
-bool PolygonJob::is_background(uint16_t id) const {
-  return id == 0 && (lower_case(names[0]) == "background" || names[0] == "_background_");
-}
+bool PolygonJob::is_background(uint16_t id) const { return id == 0 && is_background_name(names[0]); }
 
 std::string PolygonJob::classes_entry() const {
   std::vector<std::string> quoted(names.size());

@@ -1,8 +1,8 @@
 // Writes masks as polygons, for labelling tools and for a GIS.
 #pragma once
 
+#include <dyseg/data/images/geo/map_frame.h>
 #include <dyseg/data/images/remarks.h>
-#include <dyseg/data/polygons/map_frame.h>
 #include <dyseg/data/polygons/patches.h>
 
 namespace dyseg {

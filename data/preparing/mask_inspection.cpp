@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <dyseg/data/check/object_numbers.h>
 #include <dyseg/data/images/remarks.h>
 #include <dyseg/data/preparing/inspection.h>
 #include <dyseg/framework/support/log.h>
@@ -25,6 +26,11 @@ struct Census {
         values[stored].first += tally.solid;
         values[stored].second += tally.pixels;
       }
+      std::set<int64_t> numbers;
+      for (const auto& [stored, tally] : mask.census()) {
+        if (stored.code != kIgnored) numbers.insert(stored.code);
+      }
+      object_numbers.add(numbers, ObjectNumbers::lumps_in(mask));
       has_transparency = has_transparency || mask.has_transparency();
       has_palette = has_palette && !mask.raster().stored().header.palette.empty();
       remarks.add(mask.remarks(), pair.files.label);
@@ -42,6 +48,7 @@ struct Census {
 
   std::map<StoredLabel, std::pair<int64_t, int64_t>> values;  ///< Solid pixels, and all.
   bool has_transparency = false, has_palette = true;
+  ObjectNumbers object_numbers;
   Remarks remarks;
 };
 
@@ -85,6 +92,17 @@ bool code_by_values(const Census& census, int64_t named, LabelCoding& coding) {
   return are_ids;
 }
 
+/// For objects in a palette without black, all of whose colours would pass a threshold.
+MaskFindings by_index(std::vector<InspectedPair>& pairs, const ClassTable& table) {
+  MaskFindings findings{{2, kIgnored}, table.names.size() == 2 ? table.names : std::vector<std::string>()};
+  const Census census(pairs, {});
+  for (const auto& [stored, pixels] : census.values) {
+    if (stored.code > 1) findings.coding.map[stored] = 1;
+  }
+  for (InspectedPair& pair : pairs) pair.labels = {{0}, {pair.labels.rbegin()->code > 0 ? 1 : 0}};
+  return findings;
+}
+
 }  // namespace
 
 MaskFindings inspect_masks(std::vector<InspectedPair>& pairs, const ClassTable& table,
@@ -95,6 +113,7 @@ MaskFindings inspect_masks(std::vector<InspectedPair>& pairs, const ClassTable& 
   Census census(pairs, as_stored);
   LabelCoding coding{2, kIgnored};
   coding.threshold = threshold;
+  if (threshold == 1 && census.has_palette && census.values.size() == 1) return by_index(pairs, table);
   const bool has_one_color = census.values.size() <= 2 || census.is_anti_aliased();
   if (census.has_transparency && has_one_color) {
     coding.in_alpha = true;
@@ -104,6 +123,12 @@ MaskFindings inspect_masks(std::vector<InspectedPair>& pairs, const ClassTable& 
   }
   census.remarks.log();
   if (census.values.empty()) throw InputError("no pixel of the masks has data");
+  if (const auto finding = census.object_numbers.finding(); finding && table.names.size() <= 2 && !coding.threshold) {
+    throw InputError(
+        "the masks number objects, and not classes: {}. To tell all objects from the background, run dyseg init again "
+        "with --threshold 1. If the numbers are classes, name them in class_names.txt.",
+        *finding);
+  }
   if (census.is_anti_aliased()) {
     throw InputError(
         "the masks are anti-aliased: most of their {} values occur only along edges. If they show two classes, run "
@@ -118,9 +143,16 @@ MaskFindings inspect_masks(std::vector<InspectedPair>& pairs, const ClassTable& 
                 table.names.size(), coding.num_classes);
     return {coding, {}};
   }
-  if (!are_ids && coding.num_classes > 2)
-    log_warning("{} does not say which colour or value each name has. Check the order of the label_map in config.yml.",
-                table.path);
+  // Of two classes, the one that is black is the first.
+  const bool is_clear = coding.num_classes == 2 && census.values.contains({0}) && !is_background_name(table.names[1]);
+  if (!are_ids && !is_clear) {
+    std::vector<std::string> stored;
+    for (const auto& [value, id] : coding.map) stored.push_back(value.to_string());
+    throw InputError(
+        "{} does not say which of the masks' values {} each name has. Replace it by a labelmap.txt with a line such as "
+        "road:128,64,128 for each class. Or move it away, and name the classes in the config's order afterwards.",
+        table.path, join(stored, 12));
+  }
   return {coding, table.names};
 }
 

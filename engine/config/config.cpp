@@ -102,6 +102,20 @@ Value& descend(Value& parent, const std::string& name, bool may_be_new, const st
   throw InputError("{}: the config has no '{}' there.{}", place, name, suggest(name, keys));
 }
 
+/// PaddleSeg's --opts are Python literals, in which 0.75,1.0 and (512, 512) are tuples.
+std::string with_tuple_as_list(const std::string& text) {
+  std::string_view items = trim(text);
+  if (items.find(',') == std::string::npos) return text;
+  if (items.starts_with('(') && items.ends_with(')')) items = trim(items.substr(1, items.size() - 2));
+  if (items.ends_with(',')) items.remove_suffix(1);
+  const auto is_literal = [](const std::string& item) {
+    const std::string_view word = trim(item);
+    const bool is_quoted = word.size() > 1 && (word[0] == '\'' || word[0] == '"') && word.back() == word[0];
+    return is_quoted || parse_number(word) || word == "True" || word == "False" || word == "None";
+  };
+  return std::ranges::all_of(split(items, ","), is_literal) ? fmt::format("[{}]", items) : text;
+}
+
 void apply(Value& root, const Override& change, const std::string& folder) {
   const size_t equals = change.assignment.find('=');
   if (equals == 0 || equals == std::string::npos) {
@@ -109,7 +123,8 @@ void apply(Value& root, const Override& change, const std::string& folder) {
   }
   const std::string key = change.assignment.substr(0, equals);
   const std::string place = change.flag == "--opts" ? "--opts " + key : change.flag;
-  Value value = parse_yaml(change.assignment.substr(equals + 1), {place, folder}, LineNumbers::Hidden);
+  Value value =
+      parse_yaml(with_tuple_as_list(change.assignment.substr(equals + 1)), {place, folder}, LineNumbers::Hidden);
   read_none_as_null(value);
 
   const std::vector<std::string> names = split(key, ".");

@@ -4,6 +4,7 @@
 
 #include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
+#include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/transforms/transform.h>
 #include <dyseg/engine/config/disagreements.h>
 #include <dyseg/framework/support/text.h>
@@ -62,8 +63,19 @@ void require_data_as_trained(const ModelCard& stored, const std::string& path, c
   }
   require_none(normalize_disagreement(stored.transforms, path, wanted.transforms, "the config", channels),
                Oddity::OtherNormalize);
-  require_none(class_disagreement(stored.class_names, path, wanted.class_names, "the config's data"),
-               Oddity::OtherClasses);
+  // With classes in another order, the map is another too.
+  const std::vector<std::string> own_names =
+      val_dataset.is_null() ? wanted.class_names : DatasetFacts::of(val_dataset).class_names;
+  if (!val_dataset.is_null() && own_names != stored.class_names &&
+      DatasetFacts::of(val_dataset).can_match_classes(stored.class_names))
+    return;
+  for (const std::vector<std::string>& names : {own_names, wanted.class_names})
+    require_none(class_disagreement(stored.class_names, path, names, "the config's data"), Oddity::OtherClasses);
+  if (stored.label_map && wanted.label_map && stored.label_map != wanted.label_map) {
+    require_none(fmt::format("{} was trained with label_map {:.200}, but the config has {:.200}. Make them the same.",
+                             path, *stored.label_map, *wanted.label_map),
+                 Oddity::OtherClasses);
+  }
 }
 
 }  // namespace dyseg

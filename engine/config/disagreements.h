@@ -14,7 +14,7 @@ std::optional<std::string> normalize_disagreement(const Value& a, const std::str
 std::optional<std::string> label_map_disagreement(const Value& a, const Value& b);
 
 /// Throws InputError if `wanted` would feed the model at `path`, or name its classes, otherwise than its training did.
-/// `val_dataset`, which may be null, can accept that.
+/// `val_dataset`, which may be null, can accept that, and may have the model's classes in another order.
 void require_data_as_trained(const ModelCard& stored, const std::string& path, const ModelCard& wanted,
                              const Value& val_dataset, int64_t channels);
 

@@ -27,6 +27,7 @@ DatasetFacts dataset_facts(const Config& config) {
     if (val.range != train.range)
       val_config.fail("value_range is {} here, but {} for train_dataset", val.range.to_json(), train.range.to_json());
     if (train.class_names.empty()) train.class_names = val.class_names;
+    train.coding.map = val.coding.map;
   }
   return train;
 }
@@ -66,8 +67,12 @@ ModelCard ModelCard::from_config(const Config& config) {
                                ? Transforms(config["train_dataset"]["transforms"]).evaluation_part()
                                : config["val_dataset"]["transforms"];
   Transforms(transforms).require_fit_for_evaluation();
-  return {spelt_out(SegmentationModel::kKind, model, implied), transforms, config["test_config"], facts.class_names,
-          facts.range};
+  return {spelt_out(SegmentationModel::kKind, model, implied),
+          transforms,
+          config["test_config"],
+          facts.class_names,
+          facts.range,
+          facts.label_map_text()};
 }
 
 bool ModelCard::is_in(const Metadata& metadata, const std::string& path) {
@@ -85,6 +90,7 @@ ModelCard ModelCard::from_metadata(const Metadata& metadata, const std::string& 
                  {}};
   const Value names = parse_entry(metadata, "class_names", path);
   for (const Value& name : names.as_list()) card.class_names.push_back(name.as_text());
+  if (metadata.contains("label_map")) card.label_map = metadata.at("label_map");
   if (metadata.contains("value_range")) {
     const Value bands = parse_entry(metadata, "value_range", path);
     card.range = ValueRange(bands, std::ssize(bands.as_list()));
@@ -102,6 +108,7 @@ Metadata ModelCard::to_metadata() const {
                     {"transforms", transforms.to_json()},
                     {"test_config", test_config.to_json()},
                     {"class_names", "[" + join(names) + "]"}};
+  if (label_map) metadata["label_map"] = *label_map;
   if (!range.empty()) metadata["value_range"] = range.to_json();
   return metadata;
 }

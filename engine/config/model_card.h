@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct ModelCard {
   Value test_config;
   std::vector<std::string> class_names;  ///< One per class; their numbers, if the data set names none.
   ValueRange range = {};
+  std::optional<std::string> label_map = {};  ///< Of the validation data. Older files do not say.
 };
 
 /// Throws InputError unless `metadata` says that the file is of `format`, in a version up to `newest_version`.

@@ -42,6 +42,7 @@ ImageBudget::ImageBudget(const Model& of_model, const InferenceOptions& with_opt
   const auto lazy = transforms.apply_lazily(shapes_of(image.size), changes);
   const auto bounds = transforms.bounds(image.size, CV_MAT_CN(image.type));
   views = scaled_views(lazy.value_or(shapes_of(bounds.size)), options);
+  for (Field& view : views) view = thick_enough(view, model);
   std::ranges::sort(views, {}, [](const Field& view) { return view.size.area(); });
   base.window_bytes = lazy ? row_bytes : 0;
   base.reserve(image.decoder_bytes + (lazy ? 2 * row_bytes : row_bytes * image.size.height + bounds.bytes));

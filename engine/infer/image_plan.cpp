@@ -98,6 +98,22 @@ void ImagePlan::reserve(size_t bytes) {
 
 Shape image_shape(const Model& model, Size2 size) { return {1, model.twin->in_channels(), size.height, size.width}; }
 
+Field thick_enough(const Field& view, const Model& model) {
+  constexpr int64_t kAlwaysEnough = 64;
+  if (std::min(view.size.height, view.size.width) >= kAlwaysEnough) return view;
+  for (const int64_t least : {int64_t{1}, kAlwaysEnough / 4, kAlwaysEnough / 2, kAlwaysEnough}) {
+    const Size2 size{std::max(view.size.height, least), std::max(view.size.width, least)};
+    try {
+      const Size2 corner = (Box::of(size) & Box::of(2 * kAlwaysEnough)).size();
+      dry_run_peak(model.device, [&] { (*model.twin)(empty(image_shape(model, corner), Device::meta())); });
+      return size == view.size ? view : padded(view, size, {0});
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return view;  // Its own pass will say what the model wants.
+}
+
 ImageFacts::ImageFacts(const ImageReader& reader)
     : size(reader.size()), type(reader.type()), decoder_bytes(reader.raster().working_bytes()) {
   if (reader.may_lack_data()) decoder_bytes *= 2;  // A second reader finds those pixels.

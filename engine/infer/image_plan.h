@@ -47,6 +47,8 @@ std::vector<Field> scaled_views(const Field& image, const InferenceOptions& opti
 std::vector<std::vector<int>> flips_of(const InferenceOptions& options);
 
 Shape image_shape(const Model& model, Size2 size);
+/// Padded at the bottom and right, if it is thinner than the model's poolings and strides allow.
+Field thick_enough(const Field& view, const Model& model);
 
 /// Of running the model on one window.
 struct WindowCost {

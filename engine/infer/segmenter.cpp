@@ -87,6 +87,8 @@ void Segmenter::segment(const ImageJob& image, const std::function<std::unique_p
   twin_is_faithful(model_);  // The plan must know.
   for (ImagePlan chosen = first_plan(image, held);;) {
     try {
+      if (chosen.method == ImagePlan::Method::SlidingInstead && told_of_windows_.insert(image.path).second)
+        log_line(LogLevel::OwnWarning, fmt::format("{} {}.", image.path, chosen.describe()));
       const HostReservation reservation(chosen.reserved_bytes + held.host);
       return run(image, chosen, *make_receiver());
     } catch (const OutOfMemory& error) {
@@ -108,11 +110,11 @@ Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& ch
   std::vector<Field> results;
   for (const Field& scaled : scaled_views(image, options_)) {
     for (const auto& axes : flips_of(options_)) {
-      const Field view = mirrored(scaled, axes);
+      const Field view = thick_enough(mirrored(scaled, axes), model_);
       const Field logits = plan.method == ImagePlan::Method::Tiles
                                ? tiled_logits({model_, image_shape(model_, view.size), false}, view, plan.tiles)
                                : sliding_logits(forward_, view, plan.windows);
-      results.push_back(resized(mirrored(logits, axes), image.size));
+      results.push_back(resized(mirrored({scaled.size, logits.read}, axes), image.size));
     }
   }
   Field logits = mean_of(results);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include <dyseg/data/planes/pixel_source.h>
 #include <dyseg/engine/infer/image_plan.h>
 
@@ -49,6 +51,7 @@ class Segmenter {
   ImagePlanner planner_;
   ForwardPass forward_;
   std::optional<std::pair<ImageFacts, ImagePlan>> latest_;
+  std::set<std::string> told_of_windows_;
 };
 
 }  // namespace dyseg

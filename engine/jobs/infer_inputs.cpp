@@ -4,7 +4,7 @@
 #include <set>
 
 #include <dyseg/data/datasets/folders.h>
-#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/datasets/lists/list_file.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/engine/jobs/infer_inputs.h>
 #include <dyseg/framework/error.h>
@@ -28,7 +28,7 @@ void expand(const fs::path& source, const std::string& encoding, std::vector<Inf
     const auto images = images_under(source, {kMaskFolder, kOverlayFolder});
     if (images.empty()) throw InputError("{}: the folder holds no {} image", source.string(), kImageFormats);
     for (const std::string& image : images) inputs.push_back(named_from(image, source));
-  } else if (has_image_extension(source) || has_image_signature(source)) {
+  } else if (has_image_extension(source) || has_image_signature(source) || !other_format_of(source).empty()) {
     inputs.push_back(named_from(source, source.parent_path()));
   } else {
     const Listing listing = read_list_file(source, source.parent_path(), Labels::Ignored, " ", encoding);

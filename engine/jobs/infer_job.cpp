@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <filesystem>
 
 #include <dyseg/engine/jobs/result_writer.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/output_folder.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {
@@ -128,6 +130,15 @@ class InferJob {
 
 void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
                  const InferOutputs& outputs) {
+  OutputFolder folder(outputs.save_dir);
+  // Only those inside it, so that the folder does not hold an entry for every image.
+  if (std::filesystem::exists(outputs.save_dir)) {
+    const std::string root = std::filesystem::canonical(outputs.save_dir) / "";
+    for (const InferInput& input : inputs) {
+      if (std::filesystem::weakly_canonical(input.path).string().starts_with(root)) folder.protect(input.path);
+    }
+  }
+  for (const std::string& file : outputs.other_inputs) folder.protect(file);
   InferJob(model, inputs, options, outputs).run();
 }
 

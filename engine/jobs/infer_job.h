@@ -17,6 +17,7 @@ struct InferOutputs {
   bool save_areas = false;
   std::vector<double> custom_color = {};  ///< Red, green and blue of the first classes.
   PolygonOptions polygons = {};
+  std::vector<std::string> other_inputs = {};  ///< Lists and the like, which no result may replace.
 };
 
 /// Writes a mask and an overlay for each input, which the ranks share out. It goes on past files that cannot be read,

@@ -3,12 +3,14 @@
 
 #include <fmt/ranges.h>
 
+#include <dyseg/data/datasets/paths.h>
 #include <dyseg/data/preparing/splitting.h>
 #include <dyseg/engine/jobs.h>
 #include <dyseg/engine/jobs/init_job.h>
 #include <dyseg/engine/jobs/init_recipe.h>
 #include <dyseg/engine/weights/weight_cache.h>
 #include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/output_folder.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {
@@ -102,21 +104,37 @@ val_dataset:
       has_test ? "  test_path: $CONFIG_DIR/test.txt  # Scored by: dyseg eval --opts val_dataset.mode=test\n" : "");
 }
 
-void refuse_to_replace(const fs::path& path) {
-  if (fs::exists(path)) throw InputError("{} exists. Move it away to make a new one.", path.string());
+void refuse_to_replace(const OutputFolder& files, const fs::path& path) {
+  if (fs::exists(fs::symlink_status(path)) && !files.is_own(path))
+    throw InputError("{} exists, and is not as dyseg init wrote it. Move it away to make a new one.", path.string());
+}
+
+/// A file as a list in `folder` names it.
+std::string listed(const std::string& file, const fs::path& folder) {
+  std::string name = relative_to(file, folder);
+  if (!is_one_line_of_utf8(name)) throw InputError("{}: {}.", file, kUnlistableName);
+  return name;
+}
+
+/// Lists are UTF-8, which a byte order mark must say if the config names another encoding.
+void write_list(const fs::path& path, const std::string& lines, const InitOptions& options) {
+  const bool is_ascii = std::ranges::all_of(lines, [](unsigned char letter) { return letter < 128; });
+  const bool reads_as_it_is =
+      options.encoding.empty() || (is_ascii && !lower_case(options.encoding).starts_with("utf"));
+  write_file(path, reads_as_it_is ? lines : "\xef\xbb\xbf" + lines);
 }
 
 /// Returns how many it has listed.
-size_t list_unlabeled(const std::vector<std::string>& images, const fs::path& folder) {
+size_t list_unlabeled(const std::vector<std::string>& images, const OutputFolder& files, const InitOptions& options) {
   if (images.empty()) return 0;
-  const fs::path list = folder / "unlabeled.txt";
-  if (fs::exists(list)) {
+  const fs::path list = fs::path(options.folder) / "unlabeled.txt";
+  if (fs::exists(list) && !files.is_own(list)) {
     log_warning("{} exists, so the images without a mask are not listed there.", list.string());
     return 0;
   }
   std::string lines;
-  for (const std::string& image : images) lines += relative_to(image, folder) + "\n";
-  write_file(list, lines);
+  for (const std::string& image : images) lines += listed(image, options.folder) + "\n";
+  write_list(list, lines, options);
   log_info("{} lists {} images without a mask. The config's last lines can switch them on.", list.string(),
            images.size());
   return images.size();
@@ -132,7 +150,8 @@ void init_job(const InitOptions& options) {
   if (!preset.empty() && preset != "fast" && preset != "accurate")
     throw InputError("--preset takes fast or accurate, not '{}'", options.preset);
   check_encoding(options.encoding);
-  for (const char* name : {"train.txt", "val.txt", "config.yml"}) refuse_to_replace(folder / name);
+  const OutputFolder files(folder);
+  for (const char* name : {"train.txt", "val.txt", "config.yml"}) refuse_to_replace(files, folder / name);
   std::vector<InspectedPair> pairs;
   FoundPairs found = find_pairs({options.folder, options.images, options.masks, options.encoding});
   pairs.reserve(found.pairs.size());
@@ -148,11 +167,10 @@ void init_job(const InitOptions& options) {
 
   std::map<Split, std::string> lists;
   for (const InspectedPair& pair : pairs)
-    lists[pair.split] +=
-        fmt::format("{} {}\n", relative_to(pair.files.image, folder), relative_to(pair.files.label, folder));
-  if (lists.contains(Split::Test)) refuse_to_replace(folder / "test.txt");
-  for (const auto& [side, lines] : lists) write_file(folder / fmt::format("{}.txt", name_of(side)), lines);
-  const size_t unlabeled = list_unlabeled(found.unlabeled, folder);
+    lists[pair.split] += fmt::format("{} {}\n", listed(pair.files.image, folder), listed(pair.files.label, folder));
+  if (lists.contains(Split::Test)) refuse_to_replace(files, folder / "test.txt");
+  for (const auto& [side, lines] : lists) write_list(folder / fmt::format("{}.txt", name_of(side)), lines, options);
+  const size_t unlabeled = list_unlabeled(found.unlabeled, files, options);
   if (!table.path.empty()) table.path = relative_to(table.path, folder);
   const std::string encoding =
       options.encoding.empty() ? "" : fmt::format("  encoding: {}\n", json_quoted(options.encoding));
@@ -166,7 +184,7 @@ void init_job(const InitOptions& options) {
   log_info("{} pairs to train on and {} to validate{}. Next: dyseg train --config {} --do_eval", count_on(Split::Train),
            count_on(Split::Val),
            count_on(Split::Test) == 0 ? "" : fmt::format("; {} are kept for testing", count_on(Split::Test)),
-           (folder / "config.yml").string());
+           shell_word(folder / "config.yml"));
 }
 
 }  // namespace dyseg

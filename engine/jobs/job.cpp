@@ -21,6 +21,13 @@ GpuPath parse_path(const std::string& text) {
   throw InputError("--gpu_path must be tuned, eager or plain, found '{}'", text);
 }
 
+std::vector<Override> overrides_of(const std::vector<std::string>& opts) {
+  std::vector<Override> overrides;
+  overrides.reserve(opts.size());
+  for (const std::string& assignment : opts) overrides.push_back({assignment});
+  return overrides;
+}
+
 }  // namespace
 
 std::unique_lock<std::recursive_mutex> take_turn() {
@@ -35,10 +42,11 @@ Precision parse_precision(const std::string& text) {
   throw InputError("--precision must be fp32, tf32 or bf16, found '{}'", text);
 }
 
-Job::Job(const JobOptions& options, std::vector<Override> earlier) : options_(options) {
-  for (const std::string& assignment : options.opts) earlier.push_back({assignment});
+Job::Job(const JobOptions& options) : Job(options, overrides_of(options.opts)) {}
+
+Job::Job(const JobOptions& options, const std::vector<Override>& overrides) : options_(options) {
   for (const std::string& path : options.plugins) load_plugin(path);
-  if (!options.config.empty()) config_.emplace(options.config, earlier);
+  if (!options.config.empty()) config_.emplace(options.config, overrides);
   outer_ = std::exchange(modes().job, &options);
 }
 

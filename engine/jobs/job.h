@@ -18,8 +18,9 @@ Precision parse_precision(const std::string& text);
 /// count and the device's options are as they were.
 class Job {
  public:
-  /// Loads the plugins and any config. `earlier` overrides are applied before the options' own.
-  explicit Job(const JobOptions& options, std::vector<Override> earlier = {});
+  /// Loads the plugins and any config. `overrides` take the place of the options' `opts`.
+  Job(const JobOptions& options, const std::vector<Override>& overrides);
+  explicit Job(const JobOptions& options);
   ~Job();
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;

@@ -22,7 +22,7 @@ class Quantizer {
     choose_values();
     for (onnx::NodeProto node : graph.node()) {
       if (node.op_type() == "Conv" && scales_.contains(node.input(0))) round_weights(node);
-      for (std::string& input : *node.mutable_input()) input += scales_.contains(input) ? "_rounded" : "";
+      for (std::string& input : *node.mutable_input()) input = scales_.contains(input) ? rounded(input) : input;
       const std::string output = node.output(0);
       nodes_.Add(std::move(node));
       if (chosen_.contains(output) && ranges.contains(output)) round_value(output);
@@ -54,8 +54,15 @@ class Quantizer {
     const std::string zero =
         index_.add_constant("zero", TensorProto::UINT8, {}, std::vector{cv::saturate_cast<uint8_t>(-low / scale)});
     nodes_.Add(make_node("QuantizeLinear", {value, step, zero}, value + "_levels"));
-    nodes_.Add(make_node("DequantizeLinear", {value + "_levels", step, zero}, value + "_rounded"));
     scales_[value] = scale;
+    levels_[value] = {value + "_levels", step, zero};
+  }
+
+  /// Each reader gets a node of its own, as OpenCV removes one that it fuses into any of them.
+  std::string rounded(const std::string& value) {
+    std::string name = fmt::format("{}_rounded_{}", value, nodes_.size());
+    nodes_.Add(make_node("DequantizeLinear", levels_.at(value), name));
+    return name;
   }
 
   /// With a scale for each output channel.
@@ -97,6 +104,7 @@ class Quantizer {
   const std::map<std::string, Extremes>& ranges_;
   std::set<std::string> chosen_;
   std::map<std::string, float> scales_;
+  std::map<std::string, std::vector<std::string>> levels_;  // With their step and zero.
   google::protobuf::RepeatedPtrField<onnx::NodeProto> nodes_;
 };
 

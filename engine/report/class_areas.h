@@ -8,7 +8,7 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include <dyseg/data/polygons/map_frame.h>
+#include <dyseg/data/images/geo/map_frame.h>
 #include <dyseg/framework/support/files.h>
 
 namespace dyseg {

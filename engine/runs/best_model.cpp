@@ -1,10 +1,8 @@
 #include <filesystem>
 
-#include <zlib.h>
-
 #include <dyseg/engine/runs/best_model.h>
 #include <dyseg/engine/runs/run_folder.h>
-#include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/output_folder.h>
 
 namespace dyseg {
 
@@ -12,11 +10,7 @@ namespace fs = std::filesystem;
 
 std::string checksum_of(const std::string& path) {
   try {
-    SequentialFile file(path);
-    uLong sum = 0;
-    for (std::string_view bytes; !(bytes = file.next()).empty();)
-      sum = crc32_z(sum, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
-    return fmt::format("{:08x}", sum);
+    return fmt::format("{:08x}", FileSum::of(path).crc);
   } catch (const InputError&) {
     return "";
   }
@@ -46,13 +40,6 @@ std::string find_best_model(const std::string& resumed, const TrainState& state,
     }
   }
   return "";
-}
-
-void copy_model_file(const std::string& from, const std::string& to) {
-  SequentialFile source(from);
-  OutputFile copy(to);
-  for (std::string_view bytes; !(bytes = source.next()).empty();) copy.write(bytes);
-  copy.commit(OutputFile::Commit::Durable);
 }
 
 }  // namespace dyseg

@@ -16,7 +16,4 @@ std::string checksum_of(const std::string& path);
 std::string find_best_model(const std::string& resumed, const TrainState& state, size_t kind,
                             const std::string& save_dir);
 
-/// Atomic and durable.
-void copy_model_file(const std::string& from, const std::string& to);
-
 }  // namespace dyseg

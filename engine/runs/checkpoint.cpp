@@ -2,6 +2,7 @@
 
 #include <dyseg/engine/runs/checkpoint.h>
 #include <dyseg/engine/weights/sealing.h>
+#include <dyseg/framework/support/output_folder.h>
 
 namespace dyseg {
 namespace fs = std::filesystem;
@@ -9,6 +10,12 @@ namespace {
 
 constexpr const char* kStateFileName = "train_state.safetensors";
 constexpr const char* kFormat = "dyseg.train_state";
+
+std::string checksum_of_text(const std::string& text) {
+  FileSum sum;
+  sum.add(text);
+  return fmt::format("{:08x}", sum.crc);
+}
 
 Metadata to_metadata(const TrainState& state) {
   Metadata metadata{{"format", kFormat},
@@ -18,7 +25,12 @@ Metadata to_metadata(const TrainState& state) {
                     {"batch_size", std::to_string(state.batch_size)},
                     {"evaluations_since_best", std::to_string(state.evaluations_since_best)},
                     {"evaluation_pending", state.evaluation_pending ? "true" : "false"},
-                    {"validates", state.validates ? "true" : "false"}};
+                    {"validates", state.validates ? "true" : "false"},
+                    {"flags", state.flags},
+                    {"flags_checksum", checksum_of_text(state.flags)},
+                    {"settings", state.job.settings},
+                    {"train_data", state.job.train_data},
+                    {"val_data", state.job.val_data}};
   for (size_t kind = 0; kind < kModelKinds.size(); ++kind) {
     const BestScore& best = state.best[kind];
     if (kind != kTrained && best.iteration == 0) continue;
@@ -61,7 +73,10 @@ TrainState load_checkpoint(const std::string& folder, Model& model) {
           {best_of(kTrained), best_of(kAveraged)},
           entry("evaluations_since_best").as_integer(),
           entry("evaluation_pending").as_boolean(),
-          std::move(file.tensors)};
+          std::move(file.tensors),
+          file.metadata["validates"] == "true",
+          file.metadata["flags"],
+          {file.metadata["settings"], file.metadata["train_data"], file.metadata["val_data"]}};
 }
 
 std::string damage_of_checkpoint(const std::string& folder) {
@@ -75,12 +90,17 @@ std::string damage_of_checkpoint(const std::string& folder) {
   return "";
 }
 
-bool was_saved_without_validation(const std::string& folder) {
+Metadata state_metadata(const std::string& folder) {
   try {
-    return read_safetensors_metadata(fs::path(folder) / kStateFileName)["validates"] == "false";
+    return read_safetensors_metadata(fs::path(folder) / kStateFileName);
   } catch (const InputError&) {
-    return false;  // People delete the state of a finished run.
+    return {};
   }
+}
+
+bool has_sound_flags(const Metadata& state) {
+  return state.contains("flags") && state.contains("flags_checksum") && !state.at("flags").empty() &&
+         state.at("flags_checksum") == checksum_of_text(state.at("flags"));
 }
 
 void write_train_state(const std::string& folder, const TrainState& state) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <string>
 
+#include <dyseg/engine/runs/job_identity.h>
 #include <dyseg/engine/weights/model_file.h>
 
 namespace dyseg {
@@ -37,6 +38,8 @@ struct TrainState {
   bool evaluation_pending = false;  ///< It was due at this iteration, but was cut short.
   NamedTensors tensors = {};        ///< The optimisers', and any discriminator's.
   bool validates = false;           ///< The run has --do_eval, so its best model is up to date.
+  std::string flags = {};           ///< RunFlags, in JSON.
+  JobIdentity job = {};
 };
 
 /// Reads a checkpoint folder into `model` and returns the rest.
@@ -45,9 +48,10 @@ TrainState load_checkpoint(const std::string& folder, Model& model);
 /// Why the folder's files cannot be read, or "". Whether they suit a job is another matter.
 std::string damage_of_checkpoint(const std::string& folder);
 
-/// False if the checkpoint does not say.
-bool was_saved_without_validation(const std::string& folder);
-
+/// Without reading its tensors. Empty if there is no state, which people delete from a finished run.
+Metadata state_metadata(const std::string& folder);
+/// Whether it has flags, and they can be trusted before the whole file is checked.
+bool has_sound_flags(const Metadata& state);
 /// Beside the model's file.
 void write_train_state(const std::string& folder, const TrainState& state);
 

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <tuple>
 
+#include <dyseg/engine/runs/best_model.h>
 #include <dyseg/engine/runs/find_model.h>
 #include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/support/log.h>
@@ -39,7 +40,12 @@ std::optional<fs::path> model_of_run(const fs::path& save_dir) {
   for (const auto& [iteration, folder] : std::views::reverse(checkpoints)) {
     std::optional<fs::path> latest = model_in(folder);
     if (!latest) continue;
-    if (best && !was_saved_without_validation(folder)) return best;
+    Metadata state = state_metadata(folder);
+    if (best && state["best_iteration"] == std::to_string(iteration) && !state["best_checksum"].empty()) {
+      if (checksum_of(*best) != state["best_checksum"]) return latest;  // The run was killed before it could copy that.
+      log_info("{} is the run's best model, from {}.", best->parent_path().string(), folder);
+    }
+    if (best && state["validates"] != "false") return best;
     if (best) log_info("Training went on without --do_eval, so {} is taken and not {}.", folder, kBestModelFolder);
     return latest;
   }

@@ -28,7 +28,7 @@ Checkpoints checkpoints_in(const std::string& save_dir) {
 std::string checkpoint_name(int64_t iteration) { return fmt::format("iter_{}", iteration); }
 
 // The system drops the lock when the process ends, however it ends.
-RunFolder::RunFolder(std::string path, int64_t keep) : path_(std::move(path)), keep_(keep) {
+RunFolder::RunFolder(std::string path, int64_t keep) : path_(std::move(path)), keep_(keep), files_(path_) {
   std::error_code error;
   fs::create_directories(path_, error);
   const int descriptor = open((path_ + "/.lock").c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666);
@@ -40,13 +40,8 @@ RunFolder::RunFolder(std::string path, int64_t keep) : path_(std::move(path)), k
     throw InputError("{}: another run is using this folder. Give each its own --save_dir.", path_);
   }
   // What a killed run was writing.
-  for (const fs::path& folder : {fs::path(path_), fs::path(best_folder(kTrained)), fs::path(best_folder(kAveraged))}) {
-    for (const auto& entry : fs::directory_iterator(folder, error)) {
-      const std::string name = entry.path().filename();
-      const bool is_ours = name.starts_with(kModelFileName) || name.starts_with("metrics.jsonl");
-      if (name.starts_with(".staging") || (is_ours && name.ends_with(".partial"))) fs::remove_all(entry.path());
-    }
-  }
+  for (const std::string& folder : {path_, best_folder(kTrained), best_folder(kAveraged)}) remove_partial_files(folder);
+  for (const char* ending : {"", ".old", ".discarded"}) fs::remove_all(fmt::format("{}/{}{}", path_, kStaging, ending));
 }
 
 std::string RunFolder::best_folder(size_t kind) const { return fs::path(path_) / kModelKinds[kind].best_folder; }
@@ -105,8 +100,9 @@ bool RunFolder::recover_best(const std::string& resumed, const TrainState& state
   return true;
 }
 
-void RunFolder::discard(const std::string& folder) const {
-  const fs::path hidden = fs::path(path_) / ".staging.discarded";
+void RunFolder::discard(const std::string& folder) {
+  files_.rescue_from(folder);
+  const fs::path hidden = fmt::format("{}/{}.discarded", path_, kStaging);
   std::error_code ignored;              // The user may have moved it.
   fs::rename(folder, hidden, ignored);  // So that no half-deleted checkpoint is ever seen.
   fs::remove_all(hidden);
@@ -114,12 +110,7 @@ void RunFolder::discard(const std::string& folder) const {
 
 void RunFolder::set_aside(const std::string& folder) {
   if (!fs::exists(folder)) return;
-  for (int number = 1; aside_.empty(); ++number) {
-    const fs::path candidate = fs::path(path_) / kSetAsideFolder / std::to_string(number);
-    if (fs::create_directories(candidate)) aside_ = candidate;
-  }
-  const std::string moved = fs::path(aside_) / fs::path(folder).filename();
-  fs::rename(folder, moved);
+  const std::string moved = files_.set_aside(folder);
   log_warning("{} is not part of this line of training, so it has moved to {}.", folder, moved);
 }
 
@@ -137,15 +128,15 @@ void RunFolder::make_way() {
 void RunFolder::place_best(size_t kind, const std::string& file) {
   const std::string best = fs::path(best_folder(kind)) / kModelFileName;
   if (!std::exchange(best_[kind].is_owned, true) && fs::exists(best)) {
-    if (checksum_of(best) == best_[kind].checksum) return;
+    if (checksum_of(best) == best_[kind].checksum) return files_.note_written(best, FileSum::of(best));
     set_aside(best_folder(kind));
   }
-  copy_model_file(file, best);
+  dyseg::copy_file(file, best, OutputFile::Commit::Durable);
 }
 
 // best_model comes last. After a kill before that, the checkpoint's own model is the best one, and is recovered.
 std::string RunFolder::save(const std::vector<const Model*>& models, TrainState state) {
-  const fs::path staged = fs::path(path_) / ".staging";
+  const fs::path staged = fs::path(path_) / kStaging;
   std::string target = fs::path(path_) / checkpoint_name(state.iteration);
   const auto is_best = [&](size_t kind) { return state.best[kind].iteration == state.iteration; };
   try {
@@ -161,6 +152,9 @@ std::string RunFolder::save(const std::vector<const Model*>& models, TrainState 
     throw;
   }
   make_way();
+  files_.rescue_from(target);
+  for (const auto& entry : fs::directory_iterator(staged))
+    files_.note_written(target / entry.path().filename(), FileSum::of(entry.path()));
   replace_folder(staged, target);
   for (size_t kind = 0; kind < models.size(); ++kind) {
     if (!is_best(kind)) continue;

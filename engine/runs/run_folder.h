@@ -3,11 +3,9 @@
 #include <deque>
 
 #include <dyseg/engine/runs/checkpoint.h>
+#include <dyseg/framework/support/output_folder.h>
 
 namespace dyseg {
-
-/// In a save_dir. Each of its numbered folders holds models that a run found in its way.
-constexpr const char* kSetAsideFolder = "set_aside";
 
 /// Their folders, by iteration.
 using Checkpoints = std::map<int64_t, std::string>;
@@ -15,7 +13,8 @@ Checkpoints checkpoints_in(const std::string& save_dir);
 std::string checkpoint_name(int64_t iteration);
 
 /// A run's save_dir, which is locked against other runs while this lives. Each checkpoint appears whole or not at all.
-/// The models that were there stay in place until the run first saves. Only `overwrite` deletes those of another run.
+/// The models that were there stay in place until the run first saves. Only `overwrite` deletes those of another run,
+/// and no file is deleted unless it is as dyseg wrote it.
 class RunFolder {
  public:
   /// Of the run's checkpoints, the last `keep` stay; all, if `keep` is not positive.
@@ -41,17 +40,17 @@ class RunFolder {
   };
 
   std::string best_folder(size_t kind) const;
-  void discard(const std::string& folder) const;
+  void discard(const std::string& folder);
   void set_aside(const std::string& folder);
   void make_way();
   void place_best(size_t kind, const std::string& file);
 
   std::string path_;
   int64_t keep_;
+  OutputFolder files_;
   std::shared_ptr<void> lock_;
   std::deque<std::string> own_;
   std::vector<std::string> to_overwrite_, to_set_aside_;
-  std::string aside_;  // This run's folder in kSetAsideFolder, once it has one.
   std::array<KeptBest, kModelKinds.size()> best_;
 };
 

@@ -1,5 +1,7 @@
 #include <numeric>
+#include <ranges>
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <dyseg/data/datasets/accepted.h>
@@ -53,8 +55,9 @@ std::vector<std::string> warnings_of(const CheckedSet& set) {
   return warnings;
 }
 
-constexpr FaultKind kSetsDisagree{"Data sets that disagree",
-                                  "The model would be scored and used otherwise than it is trained."};
+constexpr const char* kUsedOtherwise = "The model would be scored and used otherwise than it is trained.";
+constexpr FaultKind kOtherNormalize{"Data sets whose Normalize differs", kUsedOtherwise};
+constexpr FaultKind kOtherClasses{"Data sets whose classes differ", kUsedOtherwise};
 constexpr FaultKind kSharedImages{"Validation images that are also trained on",
                                   "They would flatter the scores. Keep each in one set."};
 
@@ -65,7 +68,8 @@ void note_disagreements(const Config& config, CheckedSet& train) {
   const DatasetFacts& facts = train.dataset->facts();
   const auto note = [&](const std::optional<std::string>& finding, Oddity oddity) {
     if (finding && !accepts(val, oddity))
-      train.survey.faults.emplace_back(kSetsDisagree, *finding + " " + how_to_accept(kValSet, oddity));
+      train.survey.faults.emplace_back(oddity == Oddity::OtherClasses ? kOtherClasses : kOtherNormalize,
+                                       *finding + " " + how_to_accept(kValSet, oddity));
   };
   note(normalize_disagreement(config[kTrainSet]["transforms"], kTrainSet, val["transforms"], kValSet, facts.channels),
        Oddity::OtherNormalize);
@@ -151,7 +155,8 @@ void DataCheck::require_sound() const {
     if (advice.empty()) advice = set.survey.advice;
   }
   if (count == 0) return;
-  std::string report = fmt::format("the data has {} fault{}.", count, count == 1 ? "" : "s");
+  std::string report = fmt::format("the data has {} fault{}: {}.", count, count == 1 ? "" : "s",
+                                   fmt::join(std::views::keys(by_kind), "; "));
   for (const auto& [title, faults] : by_kind) {
     report += fmt::format("\n\n{} ({}). {}", title, faults.size(), faults[0]->kind().fix);
     for (size_t i = 0; i < std::min(faults.size(), kMostShown); ++i) report += "\n  " + faults[i]->finding();

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include <dyseg/data/datasets/paths.h>
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/runs/run_folder.h>
@@ -17,9 +18,9 @@
 namespace dyseg {
 namespace {
 
-DataCheck checked_data(const Config& config, const TrainOptions& options) {
+DataCheck checked_data(const Config& config, const RunFlags& flags) {
   std::vector<std::string> keys{config.require(kTrainSet).key(), kUnlabeledSet};
-  if (options.do_eval) keys.push_back(config.require(kValSet).key());
+  if (flags.do_eval) keys.push_back(config.require(kValSet).key());
   DataCheck check(config, keys, true);
   check.require_sound();
   for (const std::string& warning : check.warnings()) log_warning("{}", warning);
@@ -28,32 +29,37 @@ DataCheck checked_data(const Config& config, const TrainOptions& options) {
 
 class Trainer {
  public:
-  Trainer(const Config& config, const TrainOptions& options, const Resources& resources)
+  Trainer(const Config& config, const TrainOptions& options, const RunFlags& flags, const Resources& resources)
       : options_(options),
+        flags_(flags),
         workers_(resources.workers),
         iterations_(config.count("iters")),
         model_(ModelCard::from_config(config), resources.device),
         resumed_(take_folder()),
         pretrained_(resumed_.empty() ? config["model"] : Value()),
-        data_(checked_data(config, options)),
+        data_(checked_data(config, flags)),
         train_(data_[kTrainSet]),
         plan_(plan_training(config, model_.card, data_, resources.device, resources.workers)),
         step_(config, model_, *train_.dataset, train_.survey.class_weights()),
         batch_size_(config.images_per_step()) {
     models_.push_back(&model_);
     if (step_.average() != nullptr) models_.push_back(&step_.average()->model());
-    if (options.do_eval) {
+    if (flags.do_eval) {
       InferenceOptions inference(config["test_config"]);
       inference.spill_dir = resources.spill_dir;
       for (const Model* model : models_)
         evaluators_.emplace_back(*model, data_[kValSet].dataset, inference, resources.workers);
       evaluators_[kTrained].announce(plan_.between_steps);
     }
+    job_ = JobIdentity::of(config, train_.survey.marks,
+                           flags.do_eval ? data_[kValSet].survey.marks : std::vector<uint32_t>());
     if (resumed_.empty()) {
       start_afresh();
     } else {
-      resume();
+      resume(config);
     }
+    // Without validation, the best score stays that of the data which it was measured on.
+    if (!job_.val_data.empty()) state_.job.val_data = job_.val_data;
   }
 
   void run() {
@@ -62,7 +68,7 @@ class Trainer {
              model_.card.model["type"].as_text(), train_.dataset->size(), model_.card.class_names.size(), iterations_,
              state_.batch_size, state_.seed);
     TrainLog log(options_.save_dir,
-                 {iterations_, streams_[0].per_epoch(), batch_size_, step_.symptoms(), options_.use_tensorboard},
+                 {iterations_, streams_[0].per_epoch(), batch_size_, step_.symptoms(), flags_.use_tensorboard},
                  state_.iteration);
     const Progress progress("train", iterations_, state_.iteration);
     const HostReservation reservation(plan_.reserved_bytes);
@@ -71,8 +77,8 @@ class Trainer {
     if (state_.evaluation_pending) evaluate_and_save(log);
     while (state_.iteration < iterations_ && !stops_early()) {
       take_step(loader, log);
-      if (is_due(options_.log_iters)) log.report_steps(state_.iteration);
-      if (is_due(options_.save_interval)) evaluate_and_save(log);
+      if (is_due(flags_.log_iters)) log.report_steps(state_.iteration);
+      if (is_due(flags_.save_interval)) evaluate_and_save(log);
       progress.report(state_.iteration);
     }
     if (last_evaluation_failed_) {
@@ -91,7 +97,7 @@ class Trainer {
   std::string take_folder() {
     std::string resumed = options_.resume_model;
     if (rank() == 0) {
-      RunFolder& folder = folder_.emplace(options_.save_dir, options_.keep_checkpoint_max);
+      RunFolder& folder = folder_.emplace(options_.save_dir, flags_.keep_checkpoint_max);
       if (resumed == "auto") {
         resumed = folder.claim_latest(options_.overwrite);
       } else {
@@ -108,7 +114,7 @@ class Trainer {
     if (step_.average() != nullptr) step_.average()->restart();
   }
 
-  void resume() {
+  void resume(const Config& config) {
     state_ = load_checkpoint(resumed_, model_);
     saved_iteration_ = state_.iteration;
     if (state_.iteration >= iterations_ && options_.resume_model != "auto" && !state_.evaluation_pending) {
@@ -120,6 +126,7 @@ class Trainer {
     } catch (const InputError& error) {
       throw InputError("{}: {}", resumed_, error.what());
     }
+    require_same_job(config);
     if (options_.seed.value_or(state_.seed) != state_.seed || batch_size_ * rank_count() != state_.batch_size) {
       log_warning("The checkpoint had seed {} and a global batch of {}. With others, the data order changes.",
                   state_.seed, state_.batch_size);
@@ -127,18 +134,38 @@ class Trainer {
     state_.seed = options_.seed.value_or(state_.seed);
     state_.batch_size = batch_size_ * rank_count();
     log_info("Resuming from {}, after iteration {} of {}.", resumed_, state_.iteration, iterations_);
-    resume_average();
+    if (!flags_.kept.empty()) log_info("The run keeps its flags: {}.", join(flags_.kept));
+    if (!job_.val_data.empty() && !state_.job.val_data.empty() && job_.val_data != state_.job.val_data) {
+      log_info("The validation data has changed, so earlier scores do not count. The next evaluation sets a new best.");
+      state_.best = {};
+      state_.evaluations_since_best = 0;
+    }
+    resume_average(config["use_ema"]);
     for (size_t kind = 0; kind < evaluators_.size(); ++kind) recover_best(kind);
   }
 
-  void resume_average() {
+  /// Another job may go on from a checkpoint, but not in its folder, where it would push the run's own out.
+  void require_same_job(const Config& config) const {
+    std::error_code elsewhere;
+    if (!std::filesystem::equivalent(std::filesystem::path(resumed_) / "..", options_.save_dir, elsewhere)) return;
+    if (const auto difference =
+            state_.job.difference(config, train_.survey.marks, batch_size_ * rank_count() == state_.batch_size)) {
+      throw InputError(
+          "{} holds another job: {}. To go on from it in a folder of your own, use --resume_model {} with another "
+          "--save_dir.",
+          options_.save_dir, *difference, shell_word(resumed_));
+    }
+  }
+
+  void resume_average(const Value& use_ema) {
     const std::string file = std::filesystem::path(resumed_) / kModelKinds[kAveraged].file;
     const bool is_stored = std::filesystem::exists(file);
     if (step_.average() == nullptr) {
-      if (is_stored)
-        log_warning(
-            "The checkpoint has a moving average, which ends here. To go on with it, add --use_ema, or the "
-            "teacher_decay that it had.");
+      if (is_stored && use_ema.is_null())
+        throw InputError(
+            "{} has a moving average, which would end here. To go on with it, add --use_ema, or the teacher_decay that "
+            "it had. To end it, add --opts use_ema=false.",
+            resumed_);
     } else if (is_stored) {
       load_weights(step_.average()->model(), file);
     } else {
@@ -156,7 +183,7 @@ class Trainer {
   }
 
   bool stops_early() const {
-    if (state_.evaluations_since_best < options_.early_stop_intervals.value_or(INT64_MAX)) return false;
+    if (state_.evaluations_since_best < flags_.early_stop_intervals.value_or(INT64_MAX)) return false;
     log_info("Stopping early: mIoU has not risen in {} evaluations.", state_.evaluations_since_best);
     return true;
   }
@@ -181,7 +208,7 @@ class Trainer {
       stop();
     }
     ++state_.iteration;
-    if (is_due(options_.log_iters) || is_due(options_.save_interval)) require_finite_loss();
+    if (is_due(flags_.log_iters) || is_due(flags_.save_interval)) require_finite_loss();
     log.add_step(result, clock.seconds(), reader_seconds);
   }
 
@@ -270,12 +297,18 @@ class Trainer {
   void save() {
     TrainState state = state_;
     state.tensors = step_.state();
-    state.validates = options_.do_eval;
+    state.validates = flags_.do_eval;
+    // A checkpoint that only gets its pending evaluation stays that of the job which trained it.
+    if (state_.iteration != saved_iteration_) {
+      state.flags = flags_.to_json();
+      state.job = {job_.settings, job_.train_data, state_.job.val_data};
+    }
     if (folder_) log_info("Saved {}.", folder_->save(models_, state));
     saved_iteration_ = state_.iteration;
   }
 
   const TrainOptions& options_;
+  const RunFlags& flags_;
   int workers_;
   int64_t iterations_;
   Model model_;
@@ -290,10 +323,23 @@ class Trainer {
   int64_t batch_size_;
   std::vector<const Model*> models_;  // By kind, as are the evaluators.
   std::deque<Evaluator> evaluators_;
+  JobIdentity job_;
   TrainState state_;
   int64_t saved_iteration_ = 0;
   bool last_evaluation_failed_ = false;
 };
+
+/// People list cross-entropy and Dice to get their sum.
+void explain_losses(const Value& types) {
+  if (types.kind() != Value::Kind::List) return;
+  std::vector<std::string> names;
+  for (const Value& loss : types.as_list()) names.push_back(loss["type"].to_json());
+  if (std::ranges::adjacent_find(names, std::not_equal_to()) == names.end()) return;
+  log_info(
+      "The losses {} go one to each of the model's outputs, of which only the first is used after training. To blend "
+      "them on it, use {{type: MixedLoss, losses: [...], coef: [...]}}.",
+      join(names));
+}
 
 void rehearse(const Config& config, const Resources& resources) {
   log_info("The config, with the place that each value comes from:\n{}", config.to_yaml());
@@ -304,10 +350,12 @@ void rehearse(const Config& config, const Resources& resources) {
 
 }  // namespace
 
-void run_training(const Config& config, const TrainOptions& options, const Resources& resources) {
-  DYSEG_CHECK(options.log_iters > 0 && options.save_interval > 0, "log_iters and save_interval must be at least 1");
-  if (options.early_stop_intervals && !options.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
-  options.dry_run ? rehearse(config, resources) : Trainer(config, options, resources).run();
+void run_training(const Config& config, const TrainOptions& options, const RunFlags& flags,
+                  const Resources& resources) {
+  if (flags.early_stop_intervals && !flags.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
+  explain_losses(config["loss"]["types"]);
+  if (options.dry_run) return rehearse(config, resources);
+  Trainer(config, options, flags, resources).run();
 }
 
 }  // namespace dyseg

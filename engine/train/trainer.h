@@ -2,6 +2,7 @@
 
 #include <dyseg/engine/config/config.h>
 #include <dyseg/engine/jobs.h>
+#include <dyseg/engine/runs/run_flags.h>
 #include <dyseg/framework/device.h>
 
 namespace dyseg {
@@ -13,6 +14,6 @@ struct Resources {
   std::string spill_dir = {};
 };
 
-void run_training(const Config& config, const TrainOptions& options, const Resources& resources);
+void run_training(const Config& config, const TrainOptions& options, const RunFlags& flags, const Resources& resources);
 
 }  // namespace dyseg

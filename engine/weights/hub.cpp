@@ -27,6 +27,11 @@ std::string first_word(const fs::path& file) {
 
 std::string escaped(const std::string& revision) { return fmt::format("{}", fmt::join(split(revision, "/"), "%2F")); }
 
+bool is_true(const std::string& text) {
+  const std::string word = lower_case(text);
+  return word == "1" || word == "on" || word == "yes" || word == "true";
+}
+
 }  // namespace
 
 std::string variable_or(const char* name, const std::string& otherwise) {
@@ -74,12 +79,15 @@ std::optional<fs::path> HubModel::cached(const std::string& file) const {
   return fs::is_regular_file(path, counts_as_missing) ? std::optional(fs::absolute(path)) : std::nullopt;
 }
 
-bool hub_is_offline() {
-  const std::string value = lower_case(variable_or("HF_HUB_OFFLINE", variable_or("TRANSFORMERS_OFFLINE", "")));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
+bool HubModel::is_known_to_lack(const std::string& file) const {
+  std::error_code ignored;
+  return fs::exists(cache_ / ".no_exist" / commit_ / file, ignored);
 }
 
+bool hub_is_offline() { return is_true(variable_or("HF_HUB_OFFLINE", variable_or("TRANSFORMERS_OFFLINE", ""))); }
+
 std::string hub_token() {
+  if (is_true(variable_or("HF_HUB_DISABLE_IMPLICIT_TOKEN", ""))) return "";
   const std::string saved = first_word(path_in("HF_TOKEN_PATH", hub_home() / "token"));
   std::string token(trim(variable_or("HF_TOKEN", variable_or("HUGGING_FACE_HUB_TOKEN", saved))));
   if (!std::ranges::all_of(token, [](unsigned char c) { return std::isgraph(c) != 0; }))

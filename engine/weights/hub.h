@@ -20,6 +20,8 @@ class HubModel {
   std::string url_of(const std::string& file) const;
   /// In the client's cache.
   std::optional<std::filesystem::path> cached(const std::string& file) const;
+  /// As the client has noted.
+  bool is_known_to_lack(const std::string& file) const;
 
  private:
   std::string owner_, name_, revision_ = "main", commit_;
@@ -27,7 +29,7 @@ class HubModel {
 };
 
 bool hub_is_offline();
-/// "" if the user has none.
+/// "" if the user has none, or keeps it back.
 std::string hub_token();
 
 /// The environment variable, unless it is unset or empty.

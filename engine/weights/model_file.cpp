@@ -1,9 +1,14 @@
 #include <optional>
 
+#include <fmt/format.h>
+
+#include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
+#include <dyseg/data/transforms/transform.h>
 #include <dyseg/engine/config/disagreements.h>
 #include <dyseg/engine/weights/model_file.h>
 #include <dyseg/engine/weights/sealing.h>
+#include <dyseg/engine/weights/timm_weights.h>
 #include <dyseg/engine/weights/transformer_weights.h>
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/backend/memory_limit.h>
@@ -29,10 +34,29 @@ std::optional<ModelCard> load_file_content(Model& model, WeightFile file, const 
   return stored;
 }
 
+/// A model from the transformers library was trained on ImageNet's mean and deviation, whatever the config says.
+void normalize_as_published(ModelCard& card, const std::string& path) {
+  const Normalization expected = published_normalization(path);
+  const auto own_of = [](const Value& step) { return Transforms(Value::list({step})).final_normalization(3); };
+  std::vector<Value>& steps = card.transforms.children();
+  if (!steps.empty() && own_of(steps.back()) == expected) return;
+  std::erase_if(steps, [&](const Value& step) { return own_of(step).has_value(); });
+  Value& normalize = steps.emplace_back(Value::map({{"type", "Normalize"}}));
+  normalize.set("mean", Value::numbers({expected.mean.begin(), expected.mean.end()}));
+  normalize.set("std", Value::numbers({expected.deviation.begin(), expected.deviation.end()}));
+  log_info("{} gets the Normalize that it was trained with, in the place of the config's: mean [{}] and std [{}].",
+           path, fmt::join(expected.mean, ", "), fmt::join(expected.deviation, ", "));
+}
+
 /// The config's, but a model that describes itself keeps the options that it was trained with.
 ModelCard card_for(const Config& config, const WeightFile& file, const std::string& path) {
   ModelCard card = ModelCard::from_config(config);
-  if (!ModelCard::is_in(file.metadata, path)) return card;
+  if (!ModelCard::is_in(file.metadata, path)) {
+    const Value& val = config["val_dataset"];
+    if (has_transformers_names(file.tensors) && !accepts(val, Oddity::OtherNormalize))
+      normalize_as_published(card, path);
+    return card;
+  }
   const Value trained_as = ModelCard::from_metadata(file.metadata, path).model;
   if (trained_as.to_json() == card.model.to_json()) return card;
   require_fit(Model(card, Device::meta()).network->state(), file.tensors, path);
@@ -74,7 +98,10 @@ void save_model(const Model& model, const std::string& path) {
 void load_weights(Model& model, const std::string& path) {
   const std::optional<ModelCard> stored = load_file_content(model, read_intact(path), path, {});
   if (stored && stored->model.to_json() != model.card.model.to_json())
-    log_warning("{} was trained with other model options: {}", path, stored->model.to_json());
+    throw InputError(
+        "{} was trained with other model options than the config has: {}. Make them the same, or start a new "
+        "run from its weights by model.pretrained.",
+        path, stored->model.to_json());
 }
 
 Model load_model(const std::string& path, const Config* config, Device device) {
@@ -86,7 +113,10 @@ Model load_model(const std::string& path, const Config* config, Device device) {
   WeightFile file = read_intact(path);
   Model model(config == nullptr ? ModelCard::from_metadata(file.metadata, path) : card_for(*config, file, path),
               device);
-  load_file_content(model, std::move(file), path, config == nullptr ? Value() : (*config)["val_dataset"]);
+  const Value val = config == nullptr ? Value() : (*config)["val_dataset"];
+  const std::optional<ModelCard> stored = load_file_content(model, std::move(file), path, val);
+  if (stored && !only_counts(stored->class_names) && !accepts(val, Oddity::OtherClasses))
+    model.card.class_names = stored->class_names;
   model.network->set_training(false);
   return model;
 }

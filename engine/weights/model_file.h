@@ -32,7 +32,7 @@ std::vector<std::pair<Tensor, Tensor>> paired_weights(const Module& twin, const 
 void warn_of_other_data(const ModelCard& stored, const ModelCard& wanted, const std::string& path);
 
 void save_model(const Model& model, const std::string& path);
-/// Strictly, into a model that is built already. Warns if the file describes another one with the same tensors.
+/// Strictly, into a model that is built already. The file may not describe another one.
 void load_weights(Model& model, const std::string& path);
 /// In evaluation mode, as the file describes it or, if it does not, as `config` does. Their data must agree.
 Model load_model(const std::string& path, const Config* config, Device device);

@@ -58,7 +58,7 @@ NamedTensors under_own_names(NamedTensors stored, const NamedTensors& own, const
 
 void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::string& path,
                      const std::optional<Normalization>& fed) {
-  const Normalization expected = timm_normalization(path);
+  const Normalization expected = published_normalization(path);
   const std::string expects =
       fmt::format("mean [{}] and std [{}]", fmt::join(expected.mean, ", "), fmt::join(expected.deviation, ", "));
   if (!fed) return log_warning("The pretrained weights expect {}. End the transforms with Normalize.", expects);
@@ -74,14 +74,21 @@ void adapt_to_images(NamedTensors& stored, const NamedTensors& own, const std::s
            expects);
 }
 
-void load_whole_model(const Model& whole, const std::string& path, const std::string& type) {
+void load_whole_model(const Model& whole, const std::string& path, const std::string& type,
+                      const std::optional<Normalization>& fed) {
   WeightFile file = read_intact(path);
+  const bool expects_image_net = !ModelCard::is_in(file.metadata, path) && has_transformers_names(file.tensors);
   if (ModelCard::is_in(file.metadata, path))
     warn_of_other_data(ModelCard::from_metadata(file.metadata, path), whole.card, path);
   SegmentationModel& model = *whole.network;
   NamedTensors own = model.state();
   NamedTensors stored = in_own_form(std::move(file), own);
   model.adapt_stored(stored);
+  if (expects_image_net) {
+    NamedTensors backbone = without_prefix(stored, "backbone.");
+    adapt_to_images(backbone, without_prefix(own, "backbone."), path, fed);
+    for (auto& [name, tensor] : backbone) stored["backbone." + name] = std::move(tensor);
+  }
   const size_t total = own.size();
   const auto classifiers = model.classifiers();
   std::vector<std::string> fresh;
@@ -108,6 +115,7 @@ void load_backbone(Module& module, const std::string& prefix, const std::string&
   const NamedTensors own = without_prefix(module.state(), prefix);
   WeightFile file = read_intact(path);
   const bool from_timm = has_timm_names(file.tensors);
+  if (from_timm) require_plain_resnet(path);
   const bool expects_image_net = from_timm || has_transformers_names(file.tensors);
   NamedTensors stored = under_own_names(in_own_form(std::move(file), own), own, path);
   const size_t loaded = stored.size();
@@ -136,7 +144,7 @@ void Pretrained::load_into(const Model& model, const std::optional<Normalization
   if (!backbone_file_.empty())
     load_backbone(*model.network, "backbone.", backbone_file_, config_["backbone"]["type"].as_text(), fed,
                   model.device);
-  if (!model_file_.empty()) load_whole_model(model, model_file_, config_["type"].as_text());
+  if (!model_file_.empty()) load_whole_model(model, model_file_, config_["type"].as_text(), fed);
 }
 
 }  // namespace dyseg

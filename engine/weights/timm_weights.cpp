@@ -2,6 +2,7 @@
 #include <cmath>
 #include <filesystem>
 #include <map>
+#include <regex>
 
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/data/datasets/yaml.h>
@@ -34,7 +35,24 @@ std::string layer_from_timm(const std::string& layer, bool deep_stem) {
   return "";
 }
 
+/// Null if there is none.
+Value config_beside(const std::string& weights) {
+  const std::string path = std::filesystem::path(weights).replace_filename("config.json");
+  if (!std::filesystem::exists(path)) return {};
+  return parse_yaml(read_text(path, {.most_bytes = 1 << 20, .can_name_encoding = false}), {path, ""},
+                    LineNumbers::Shown);
+}
+
 }  // namespace
+
+void require_plain_resnet(const std::string& path) {
+  const Value architecture = config_beside(path)["architecture"];
+  const std::regex plain("(tv_|ssl_|swsl_|gluon_)?resnet[0-9]+(d|_v1b|_v1d)?");
+  if (architecture.is_null() || (architecture.as_text().size() < 64 && std::regex_match(architecture.as_text(), plain)))
+    return;
+  architecture.fail("timm's {} does not compute as dyseg's ResNets do. Take a resnet<depth> or resnet<depth>d.",
+                    architecture.as_text());
+}
 
 bool has_timm_names(const NamedTensors& stored) { return stored.contains("layer1.0.conv1.weight"); }
 
@@ -51,12 +69,9 @@ NamedTensors from_timm_names(const NamedTensors& stored) {
   return renamed;
 }
 
-Normalization timm_normalization(const std::string& path) {
+Normalization published_normalization(const std::string& path) {
   Normalization expected{{0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
-  const std::string beside = std::filesystem::path(path).replace_filename("config.json");
-  if (!std::filesystem::exists(beside)) return expected;
-  const Value config = parse_yaml(read_text(beside, {.most_bytes = 1 << 20, .can_name_encoding = false}), {beside, ""},
-                                  LineNumbers::Shown);
+  const Value config = config_beside(path);
   for (const auto& [key, values] : {std::pair("mean", &expected.mean), {"std", &expected.deviation}}) {
     const Value& given = config["pretrained_cfg"][key];
     if (given.is_null()) continue;

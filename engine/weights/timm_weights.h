@@ -14,8 +14,12 @@ bool has_timm_names(const NamedTensors& stored);
 /// A timm or torchvision ResNet's tensors under a backbone's names, without the classifier.
 NamedTensors from_timm_names(const NamedTensors& stored);
 
-/// What timm's weights at `path` expect: by the config.json beside them, or else ImageNet's.
-Normalization timm_normalization(const std::string& path);
+/// Throws InputError if the config.json beside the weights names a variant that has a ResNet's tensors but not its
+/// steps.
+void require_plain_resnet(const std::string& path);
+
+/// What timm's or transformers' weights at `path` expect: by the config.json beside them, or else ImageNet's.
+Normalization published_normalization(const std::string& path);
 
 /// A backbone's first convolution, and the vector that can make up for a shift of its result.
 struct FirstLayer {

@@ -24,6 +24,8 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kPaddleFile = "model.pdparams";
+constexpr const char* kConfigFile = "config.json";
+constexpr const char* kNoConfig = "{}";  // For a model that has none, so that it is asked for only once.
 
 /// Lets one process at a time fill a folder, so that the ranks of a job download once.
 class FolderLock {
@@ -55,8 +57,17 @@ void download(const Value& location, const std::string& url, const fs::path& tar
   DownloadFailure failure;
   DYSEG_PART_FUNCTION("fetch", dyseg_download)({url, target, token, show}, failure);
   if (failure.reason.empty()) return;
+  const bool is_hub = location.as_text().starts_with("hf://");
+  if (failure.status == 404 && is_hub && target.filename() == kConfigFile) return write_file(target, kNoConfig);
+  if (failure.status == 404) {
+    location.fail("the download failed, as {} does not exist (404). Check the name{}", url,
+                  is_hub
+                      ? " and the revision. dyseg reads one model.safetensors: if the model has a pytorch_model.bin or "
+                        "shards, save it so, and name that file"
+                      : "");
+  }
   // The hub answers so for a name that does not exist, too.
-  const bool is_refused = location.as_text().starts_with("hf://") && (failure.status == 401 || failure.status == 403);
+  const bool is_refused = is_hub && (failure.status == 401 || failure.status == 403);
   location.fail("the download failed: {}. {}Without a network, fetch {} elsewhere and put it at {}", failure.reason,
                 is_refused ? "Check the name; a private or gated model needs an HF_TOKEN that has access. " : "", url,
                 target.string());
@@ -82,6 +93,7 @@ void fetch_from_hub(const Value& location, const HubModel& model, const fs::path
   const std::string file = target.filename();
   fs::remove(target);  // A link dangles once the hub's cache is cleaned.
   if (const auto cached = model.cached(file)) return fs::create_symlink(*cached, target);
+  if (file == kConfigFile && model.is_known_to_lack(file)) return write_file(target, kNoConfig);
   if (hub_is_offline()) {
     location.fail(
         "HF_HUB_OFFLINE is set, and no cache has the model's {}. Unset it, or fetch {} elsewhere and put it at {}",
@@ -94,7 +106,7 @@ std::string from_hugging_face(const Value& location) {
   const HubModel model(location);
   const fs::path folder = fs::path(cache_folder()) / "pretrained" / model.folder_name();
   const fs::path weights = folder / "model.safetensors";
-  const fs::path config = folder / "config.json";
+  const fs::path config = folder / kConfigFile;
   const auto cached = model.cached(weights.filename());
   if (!fs::exists(weights) && cached && model.cached(config.filename())) return *cached;
   const FolderLock lock(folder);

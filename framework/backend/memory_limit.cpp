@@ -29,6 +29,9 @@ std::mutex host_budget_mutex;
 
 size_t less(size_t total, size_t part) { return total - std::min(total, part); }
 
+/// A little more than the peak, because the program's own size varies from start to start.
+size_t least_limit_mib(size_t peak) { return peak / kMiB + 4; }
+
 /// Code that has not run yet, oneDNN's kernels, stacks and the graph. A GPU's libraries and pinned buffers take far
 /// more.
 size_t growth_allowance(Device device) {
@@ -108,18 +111,17 @@ MemoryNeed MemoryOutlook::spare() const { return {(separate_ ? on_device_ : on_h
 
 std::string MemoryOutlook::describe() const {
   const auto text = [](const Use& use) {
-    constexpr size_t kMargin = 24 * kMiB;  // Of the allowances, what a job normally leaves untouched.
-    return fmt::format("{} MiB of {}", less(use.peak, use.fits() ? kMargin : 0) / kMiB,
-                       use.limit >= SIZE_MAX / 2 ? "no limit" : format_bytes(use.limit));
+    // A job that fits within its last few MiB needs no more than it has.
+    const size_t mib = std::min(least_limit_mib(use.peak), use.fits() ? (use.limit + kMiB - 1) / kMiB : SIZE_MAX);
+    return fmt::format("{} MiB of {}", mib, use.limit >= SIZE_MAX / 2 ? "no limit" : format_bytes(use.limit));
   };
   return separate_ ? fmt::format("{} on the GPU, and {} on the host", text(on_device_), text(on_host_))
                    : text(on_host_);
 }
 
 std::string MemoryOutlook::least_limits() const {
-  // A little more, because the program's own size varies from start to start.
   const auto flag = [](const char* name, const Use& use) {
-    return fmt::format("--{} {}MiB", name, use.peak / kMiB + 4);
+    return fmt::format("--{} {}MiB", name, least_limit_mib(use.peak));
   };
   if (!separate_) return flag("memory_limit", on_host_);
   return flag("memory_limit", on_device_) + " " + flag("host_memory_limit", on_host_);

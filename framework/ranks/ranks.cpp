@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include <dyseg/framework/error.h>
@@ -18,10 +19,20 @@ Transport* joined = nullptr;
 Transport::Place place;
 double timeout = 1800;
 
+/// `srun --pty bash` gives one shell, with the variables of all the step's tasks. A further srun in it hands them on,
+/// but its tasks have no terminal.
+bool is_in_slurms_shell() {
+  const char* task = std::getenv("SLURM_PROCID");
+  if (std::getenv("SLURM_PTY_PORT") == nullptr || (task != nullptr && parse_integer(task) != 0)) return false;
+  return std::ifstream("/dev/tty").is_open() ||
+         (std::getenv("PMIX_RANK") == nullptr && std::getenv("PMI_SIZE") == nullptr);
+}
+
 /// As the launcher states it. Inside a Slurm allocation, only srun sets the step's count.
 int64_t launched_processes() {
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* count = std::getenv(name)) return parse_integer(count).value_or(1);
+  if (const char* count = std::getenv("OMPI_COMM_WORLD_SIZE")) return parse_integer(count).value_or(1);
+  for (const char* name : {"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* count = std::getenv(name)) return is_in_slurms_shell() ? 1 : parse_integer(count).value_or(1);
   }
   return 1;
 }

@@ -10,6 +10,7 @@
 
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/output_folder.h>
 
 namespace dyseg {
 namespace fs = std::filesystem;
@@ -78,7 +79,10 @@ std::string cache_folder() {
 }
 
 OutputFile::OutputFile(std::string path)
-    : path_(std::move(path)), temporary_(fmt::format("{}.{}.partial", path_, getpid())) {
+    : path_(std::move(path)),
+      temporary_(fs::path(path_).replace_filename(
+          fmt::format(".{}.{}.partial", fs::path(path_).filename().string(), getpid()))) {
+  if (const OutputFolder* folder = OutputFolder::guarding(path_)) folder->require_replaceable(path_);
   std::error_code error;
   fs::create_directories(fs::absolute(path_).parent_path(), error);
   if (error) throw Error("{}: cannot create the file's folder: {}", path_, error.message());
@@ -101,8 +105,13 @@ void OutputFile::seek(uint64_t offset) {
 
 void OutputFile::commit(Commit how) {
   if (std::fflush(file_) != 0 || (how == Commit::Durable && fsync(fileno(file_)) != 0)) fail();
-  if (std::fclose(std::exchange(file_, nullptr)) != 0 || std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
+  if (std::fclose(std::exchange(file_, nullptr)) != 0) fail();
+  OutputFolder* folder = OutputFolder::guarding(path_);
+  const FileSum sum = folder == nullptr ? FileSum() : FileSum::of(temporary_);
+  if (folder != nullptr && !folder->make_way(path_, sum)) return;
+  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
   temporary_.clear();
+  if (folder != nullptr) folder->note_written(path_, sum);
   if (how == Commit::Durable) sync_parent(path_);
 }
 
@@ -117,6 +126,25 @@ void write_file(const std::string& path, std::string_view content) {
 void append_to_file(const std::string& path, std::string_view content) {
   std::ofstream file(path, std::ios::app | std::ios::binary);
   if (!(file << content << std::flush)) throw Error("{}: cannot write the file. Is the disk full?", path);
+  if (OutputFolder* folder = OutputFolder::guarding(path)) folder->note_appended(path, content);
+}
+
+void copy_file(const std::string& from, const std::string& to, OutputFile::Commit how) {
+  SequentialFile source(from);
+  OutputFile copy(to);
+  for (std::string_view bytes; !(bytes = source.next()).empty();) copy.write(bytes);
+  copy.commit(how);
+}
+
+void remove_partial_files(const std::string& folder) {
+  std::error_code none;
+  for (const auto& entry : fs::directory_iterator(folder, none)) {
+    const fs::path name = entry.path().filename();
+    const std::string process = name.stem().extension();
+    if (name.string().starts_with('.') && name.extension() == ".partial" && process.size() > 1 &&
+        process.find_first_not_of("0123456789", 1) == std::string::npos)
+      fs::remove(entry.path());
+  }
 }
 
 void move_durably(const std::string& from, const std::string& to) {

@@ -29,7 +29,8 @@ class InputFile {
 
 inline std::string read_file(const std::string& path) { return InputFile(path).head(UINT64_MAX); }
 
-/// Written under a temporary name, and renamed by commit(): a reader sees the old file or the whole new one.
+/// Written under a hidden name, and renamed by commit(): a reader sees the old file or the whole new one. Below an
+/// OutputFolder, that decides what becomes of the old one.
 class OutputFile {
  public:
   /// Durable also survives a power cut, at the cost of waiting for the disk.
@@ -76,6 +77,10 @@ std::string cache_folder();
 
 void write_file(const std::string& path, std::string_view content);
 void append_to_file(const std::string& path, std::string_view content);
+/// As an OutputFile.
+void copy_file(const std::string& from, const std::string& to, OutputFile::Commit how = OutputFile::Commit::Quick);
+/// What the OutputFiles of a killed process left in `folder`. No other process may be writing there.
+void remove_partial_files(const std::string& folder);
 
 /// Renames a file so that it survives a power cut.
 void move_durably(const std::string& from, const std::string& to);

@@ -15,13 +15,13 @@ cd build-fuzz
 # Only the parsers and what they write into are instrumented. They take the place of the library's own copies.
 clang=$(command -v clang++-22 || command -v clang++)
 sanitizers=("-fsanitize=fuzzer,address,undefined" -fno-sanitize-recover=all)
-printf '../%s.cpp\n' tests/fuzz/targets data/{datasets/{list_file,text_file,class_table},images/codecs/bmp} \
-  data/annotations/{annotation,json_formats,labelme,coco,label_studio,cvat,yolo,draw,painting} \
+printf '../%s.cpp\n' tests/fuzz/targets data/{datasets/{lists/list_file,lists/list_header,text_file,class_table},images/codecs/bmp} \
+  data/annotations/{annotation,regions,draw,pillow_rules,painting,formats/{json_formats,labelme,coco,label_studio,cvat,yolo}} \
   framework/{weights/{pickle,pdparams,safetensors,stored_array},shape,tensor,support/text,cpu/host_memory} |
   xargs -n 1 -P "$(nproc)" "$clang" -std=c++20 -O1 -gline-tables-only -w -DFMT_HEADER_ONLY "${sanitizers[@]}" \
     -I../build/include -isystem /usr/include/opencv4 -c
 "$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build/tests/lib -Wl,-rpath,"$PWD/../build/tests/lib" \
-  -ldyseg -lopencv_core -lopencv_imgproc -lpugixml -lstb
+  -ldyseg -lopencv_core -lopencv_imgproc -lpugixml -lstb -lcsv -lnettle
 
 mkdir -p corpus/{pickle,safetensors,lists,classes,annotations,cvat,yolo,bmp} root
 touch root/{a,b,"a b"}

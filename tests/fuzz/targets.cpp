@@ -1,13 +1,14 @@
 // libFuzzer's entry into the parsers that dyseg has of its own. DYSEG_FUZZ names one. Refusing an input is fine;
 // a crash, a hang, a large allocation or any exception but dyseg's own is a finding.
 #include <map>
+#include <sstream>
 
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <dyseg/data/annotations/painting.h>
 #include <dyseg/data/datasets/class_table.h>
-#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/datasets/lists/list_file.h>
 #include <dyseg/framework/weights/weight_files.h>
 
 namespace dyseg {
@@ -23,9 +24,8 @@ std::string as_file(std::string_view bytes) {
 void draw(AnnotationFile file) {
   for (const Annotation& annotation : file.annotations) {
     if (annotation.size.width > 256 || annotation.size.height > 256) continue;
-    paint(
-        annotation, annotation.size.empty() ? cv::Size(16, 16) : annotation.size, [](const std::string&) { return 1; },
-        true, file);
+    Painter([](const std::string&) { return 1; }, true)
+        .paint(annotation, annotation.size.empty() ? cv::Size(16, 16) : annotation.size, file);
   }
 }
 
@@ -62,7 +62,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {  // NOLIN
          dyseg::draw(dyseg::parse_yolo(dyseg::lines_of(std::string(bytes)), {"a", "b"}, "input"));
        }},
       {"annotations", [](std::string_view bytes) {
-         dyseg::draw(dyseg::parse_annotations(std::string(bytes), "input"));
+         std::stringbuf json{std::string(bytes)};
+         dyseg::draw(dyseg::parse_annotations(json, "input"));
        }}}.at(chosen == nullptr ? "pickle" : chosen);
   try {
     target({data, size});

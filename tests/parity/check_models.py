@@ -1,7 +1,9 @@
-"""Compares dyseg's other models, losses and recipes with PaddleSeg's: check_models.py PROGRAM [--even] [--full] [NAME...]
+"""Compares dyseg's other models, losses and recipes with PaddleSeg's.
 
-Without --full, each model has the thinnest backbone that PaddleSeg has for it. It trains at an odd size, and with --even
-or --full at an even one too.
+Usage: check_models.py PROGRAM [--even] [--full] [NAME...]
+
+Without --full, each model has the thinnest backbone that PaddleSeg has for it. It trains at an odd size, and with
+--even or --full at an even one too.
 """
 
 import peer

@@ -135,6 +135,12 @@ def check_rounded(report, folder, name, session):
                 most_bytes,
             )
 
+    static = ["--input_shape", *image["image"].shape, "--output_op", "none", "--calibration_images", 2]
+    small = exported(folder, "small.onnx", "--model_path", name, "--dtype", "int8", *static, *config)
+    network = cv2.dnn.readNetFromONNX(str(small))
+    network.setInput(np.ascontiguousarray(image["image"]))
+    report.at_most(f"{name} in int8, in OpenCV: relative L2", error_of(network.forward(), expected), 0.2)
+
 
 def check_calibration(report, folder):
     """On an image that it has not met. UNet learns alike on any number of threads."""

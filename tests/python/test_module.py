@@ -97,7 +97,7 @@ def test_pixels_without_data_get_no_class(model, rgb):
     assert np.array_equal(np.isnan(model.probabilities(image)[1]), np.isnan(image[..., 0]))
 
 
-def test_bad_input_is_named(model, rgb, opts, caplog):
+def test_bad_input_is_named(model, rgb, opts):
     for call, message in [
         (lambda: model.predict(rgb.transpose(2, 0, 1)), "channels, but the model takes 3"),
         (lambda: model.predict(rgb[None]), r"found uint8 in \[1, "),
@@ -109,11 +109,10 @@ def test_bad_input_is_named(model, rgb, opts, caplog):
         (lambda: dyseg.train(CONFIG, opts=opts, iters="many"), "iters cannot be 'many'"),
         (lambda: dyseg.train(CONFIG, opts=opts, log_iters=0), "at least 1"),
         (lambda: dyseg.train(CONFIG, opts=opts, memory_limit="lots"), "such as 2GiB"),
+        (lambda: model.predict(rgb / 255), "Multiply them by 255"),
     ]:
         with pytest.raises(dyseg.InputError, match=message):
             call()
-    model.predict(rgb / 255)
-    assert "Multiply them by 255" in caplog.text
 
 
 def test_ctrl_c_saves_a_checkpoint(opts):

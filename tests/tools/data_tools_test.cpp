@@ -7,6 +7,7 @@
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
+#include <dyseg/framework/weights/weight_files.h>
 
 #include "support/image_writers.h"
 #include "support/images.h"
@@ -81,10 +82,16 @@ TEST_F(DataTools, CheckReportsEveryFaultInOnePass) {
 
 TEST_F(DataTools, OtherEncodingsAreRefusedWithAMapThatWorks) {
   const std::string train = "train --config job.yml --deterministic --iters 1 --do_eval --save_dir ";
+  const auto weights_of = [&](const std::string& run) {
+    std::vector<std::vector<float>> weights;
+    for (const auto& [name, tensor] : read_safetensors(dir / (run + "/iter_1/model.safetensors")).tensors)
+      weights.push_back(tensor.to_vector());
+    return weights;
+  };
   succeed(train + "plain");
   recode_labels([](const cv::Mat& ids) { return cv::Mat(ids * 38); });  // 255 stays 255.
   succeed(train + "spread --opts" + proposed_map(expect_exit(2, train + "refused")));
-  EXPECT_TRUE(same_bytes("plain/iter_1/model.safetensors", "spread/iter_1/model.safetensors"));
+  EXPECT_TRUE(weights_of("plain") == weights_of("spread"));
 
   recode_labels([](const cv::Mat& ids) {
     cv::Mat colored;
@@ -92,7 +99,7 @@ TEST_F(DataTools, OtherEncodingsAreRefusedWithAMapThatWorks) {
     return colored;
   });
   succeed(train + "colored --opts" + proposed_map(expect_exit(2, train + "refused")));
-  EXPECT_TRUE(same_bytes("plain/iter_1/model.safetensors", "colored/iter_1/model.safetensors"));
+  EXPECT_TRUE(weights_of("plain") == weights_of("colored"));
 }
 
 TEST_F(DataTools, BinaryMasksNeverTrainOnBackgroundAlone) {
@@ -121,7 +128,9 @@ TEST_F(DataTools, InitPairsSplitsAndWritesAConfigThatTrainsOnAllBands) {
     EXPECT_THAT(read_file(dir / list), testing::ContainsRegex("tile [01]_mask"));
   EXPECT_THAT(read_file(dir / "my data/config.yml"),
               AllOf(HasSubstr("label_map: {0: 0, 15: 1, 190: 2}"), HasSubstr("img_channels: 5")));
-  EXPECT_THAT(expect_exit(2, "init 'my data'"), HasSubstr("exists"));
+  EXPECT_THAT(succeed("init 'my data' --seed 3"), HasSubstr("Next: dyseg train --config 'my data/config.yml'"));
+  append_to_file(dir / "my data/config.yml", "# Mine.\n");
+  EXPECT_THAT(expect_exit(2, "init 'my data'"), HasSubstr("config.yml exists"));
   succeed("train --config 'my data/config.yml' --iters 2 --do_eval");
   EXPECT_THAT(read_file(dir / "output/best_model/model.safetensors").substr(0, 1 << 16), HasSubstr("[32,5,3,3]"));
   succeed("infer 'my data/Images/tile 0.tif'");
@@ -171,6 +180,47 @@ TEST_F(DataTools, FromLabelmeToARunInThreeCommands) {
   succeed("init set");
   EXPECT_THAT(succeed("train --config set/config.yml --iters 1 --do_eval --opts val_dataset.accept=shared_images"),
               HasSubstr("\n  roof "));
+}
+
+TEST_F(DataTools, ACocoFileOfAHundredMegabytesIsNeverHeld) {
+  write_image(dir / "a.png", random_pixels(8, 8, CV_8UC3));
+  OutputFile file(dir / "coco.json");
+  file.write(R"({"annotations": [)");
+  std::string entry = R"({"image_id":1,"category_id":1,"segmentation":[[)";
+  for (int i = 0; i < 40; ++i) entry += "1,1,1,1,1,1,";
+  entry += "1,1,4,1,4,3,1,3]]}";
+  for (size_t bytes = 0; bytes < 100'000'000; bytes += entry.size() + 1) file.write(entry + ",");
+  file.write(entry + R"(], "images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "a"}]})");
+  file.commit();
+  const Outcome outcome = run("import coco.json set");
+  EXPECT_EQ(outcome.status, 0) << outcome.output;
+  EXPECT_LT(outcome.peak_mib, 150);
+  EXPECT_EQ(cv::countNonZero(read_label(dir / "set/labels/a.png")), 6);
+}
+
+TEST_F(DataTools, MasksThatNumberObjectsAreNoClasses) {
+  const auto write_cells = [&](const std::function<int(int)>& count_in, int step) {
+    for (int i = 0; i < 4; ++i) {
+      cv::Mat ids = cv::Mat::zeros(48, 64, CV_16U);
+      for (int cell = 0; cell < count_in(i); ++cell) ids(cv::Rect(cell % 8 * 8, cell / 8 * 8, 5, 5)) = 1 + step * cell;
+      write_label(dir / fmt::format("cells/masks/{}.png", i), ids, class_palette(256));
+      write_image(dir / fmt::format("cells/images/{}.png", i), random_pixels(48, 64, CV_8UC3, 256, i));
+    }
+  };
+  write_cells([](int /*image*/) { return 30; }, 2);
+  EXPECT_THAT(expect_exit(2, "init cells"), HasSubstr("each is one small lump"));
+  write_cells([](int image) { return 5 + image; }, 1);
+  EXPECT_THAT(expect_exit(2, "init cells"), AllOf(HasSubstr("between 5 and 8"), HasSubstr("--threshold 1")));
+  succeed("init cells --threshold 1");
+  EXPECT_THAT(read_file(dir / "cells/config.yml"), HasSubstr("num_classes: 2\n"));
+
+  dir.write("cells/all.txt", "images/0.png masks/0.png\nimages/1.png masks/1.png\nimages/3.png masks/3.png");
+  const std::string check =
+      "check --config job.yml --opts val_dataset=null loss.types.0.weight=null train_dataset.dataset_root=cells "
+      "train_dataset.train_path=all.txt train_dataset.num_classes=9 ";
+  EXPECT_THAT(expect_exit(2, check), HasSubstr("Labels that number objects"));
+  succeed(check + "train_dataset.accept=object_numbers");
+  succeed(check + "'train_dataset.class_names=[a, b, c, d, e, f, g, h, i]'");
 }
 
 TEST_F(DataTools, ImportsCocoPolygonsAndRuns) {

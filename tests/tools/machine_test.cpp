@@ -43,6 +43,14 @@ TEST_F(Machine, TasksThatCannotJoinStopInsteadOfRunningApart) {
   EXPECT_FALSE(exists("output"));
 }
 
+TEST_F(Machine, SlurmsInteractiveShellIsOneRun) {
+  EXPECT_THAT(run("train --config job.yml --device cpu --iters 1",
+                  "exec env SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 SLURM_PTY_PORT=1 OMPI_MCA_btl=self "
+                  "OMPI_MCA_oob_tcp_if_include=lo")
+                  .output,
+              HasSubstr("Saved output/iter_1"));
+}
+
 TEST_F(Machine, ABatchScriptWithoutSrunIsOneRun) {
   EXPECT_THAT(run("train --config job.yml --device cpu --iters 1", "exec env SLURM_NTASKS=4 SLURM_PROCID=0").output,
               HasSubstr("Saved output/iter_1"));

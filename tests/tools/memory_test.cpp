@@ -21,7 +21,9 @@ class Memory : public ProgramTest {
       if (outcome.output.find(text) != std::string::npos)
         planned = std::max(planned, number_after(text, outcome.output));
     }
-    EXPECT_NEAR(planned, outcome.peak_mib, 0.15 * static_cast<double>(outcome.peak_mib)) << outcome.output;
+    EXPECT_GE(planned, outcome.peak_mib);
+    EXPECT_NEAR(planned - kReserveMib, outcome.peak_mib, 0.15 * static_cast<double>(outcome.peak_mib))
+        << outcome.output;
     return outcome.output;
   }
 
@@ -68,7 +70,7 @@ TEST_F(Memory, APluginsModelThatDescribesNothingIsPlannedAndTiledExactly) {
   const std::string train =
       "train --config unet.yml --iters 2 --batch_size 4 --opts 'train_dataset.transforms.1.crop_size=[800, 800]' "
       "--save_dir ";
-  const int64_t plenty = number_after("memory of training: ", run_within(4000, train + "plenty"));
+  const int64_t plenty = number_after("memory of training: ", run_within(4000, train + "plenty")) - kReserveMib;
   EXPECT_THAT(run_within(plenty, train + "lean"), HasSubstr("ops again"));
   EXPECT_TRUE(same_bytes("plenty/iter_2/model.safetensors", "lean/iter_2/model.safetensors"));
 
@@ -84,7 +86,7 @@ TEST_F(Memory, TrainingRecomputesToTheSameWeightsAndNamesWhatWouldFit) {
       "train --config job.yml --iters 2 --batch_size 4 --opts model.backbone.type=ResNet50_vd "
       "model.backbone.output_stride=8 "
       "'train_dataset.transforms.1.crop_size=[640, 640]' --save_dir ";
-  const int64_t plenty = number_after("memory of training: ", run_within(8000, train + "plenty"));
+  const int64_t plenty = number_after("memory of training: ", run_within(8000, train + "plenty")) - kReserveMib;
   const std::string refusal = expect_exit(2, train + "none --device cpu --threads 2 --memory_limit 400MiB");
   EXPECT_THAT(refusal, AllOf(HasSubstr("or --batch_size "), HasSubstr("or a crop_size of [")));
   const int64_t least = number_after("--memory_limit ", refusal);

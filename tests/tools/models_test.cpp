@@ -77,7 +77,10 @@ TEST_F(Transformers, RunInWindowsWhereMemoryOrTimeWouldRunOut) {
   succeed("train --config job.yml --device cpu --iters 1" + opts_for("DINOv2") +
           " model.backbone.patch_pixels=4 model.backbone.head_channels=4");
   write_image(dir / "long.png", random_pixels(2100, 128, CV_8UC3));
-  EXPECT_THAT(succeed("infer long.png --device cpu"), HasSubstr("sliding windows of 1024"));
+  write_image(dir / "wide.png", random_pixels(126, 2100, CV_8UC3));
+  EXPECT_THAT(succeed("infer long.png wide.png --device cpu"),
+              AllOf(HasSubstr("\tlong.png is too large"), HasSubstr("\twide.png is too large"),
+                    HasSubstr("sliding windows of 1024")));
 }
 
 class FromPaddleSeg : public ProgramTest {};
@@ -164,7 +167,10 @@ TEST_F(FromPaddleSeg, TheMovingAverageIsScoredKeptAndResumed) {
   succeed(train + "--use_ema --resume_model output/iter_4 --save_dir again");
   for (const std::string file : {"/iter_6/ema_model.safetensors", "/ema_best_model/model.safetensors"})
     EXPECT_TRUE(same_bytes("output" + file, "again" + file)) << file;
-  EXPECT_THAT(succeed(train + "--resume_model output/iter_4 --save_dir without"), HasSubstr("add --use_ema"));
+  succeed(train + "--resume_model output/iter_4 --save_dir kept");
+  EXPECT_TRUE(same_bytes("output/iter_6/ema_model.safetensors", "kept/iter_6/ema_model.safetensors"));
+  succeed(train + "--resume_model output/iter_4 --save_dir without --opts use_ema=false");
+  EXPECT_FALSE(exists("without/iter_6/ema_model.safetensors"));
   EXPECT_TRUE(same_bytes("output/iter_6/model.safetensors", "without/iter_6/model.safetensors"));
   succeed(train + "--overwrite");
   EXPECT_FALSE(exists("output/ema_best_model"));

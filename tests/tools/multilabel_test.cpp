@@ -50,6 +50,21 @@ val_dataset: {type: Dataset, dataset_root: ., val_path: last.txt, accept: shared
   cv::Mat last_label;
 };
 
+TEST_F(Overlapping, MayLieBelowEachOther) {
+  const std::string train = "train --config job.yml --use_multilabel --iters 2 --do_eval --save_dir ";
+  succeed(train + "beside");
+  for (int i = 0; i < 8; ++i) {
+    const std::string path = dir / fmt::format("{}_label.png", i);
+    std::vector<cv::Mat> planes;
+    cv::split(from_side_by_side(read_label(path), 3), planes);
+    cv::Mat stacked;
+    cv::vconcat(planes, stacked);
+    write_label(path, stacked, class_palette(256));
+  }
+  succeed(train + "below");
+  EXPECT_TRUE(same_bytes("beside/iter_2/model.safetensors", "below/iter_2/model.safetensors"));
+}
+
 TEST_F(Overlapping, AreLearntScoredAndWritten) {
   succeed("train --config job.yml --use_multilabel --do_eval");
   succeed("infer 7.png --save_logits --save_probabilities --save_areas");

@@ -32,6 +32,9 @@ class ProgramTest : public testing::Test {
   TempDir dir;
 };
 
+/// What a planned peak holds for code that a job normally does not run, and for the program's varying size.
+constexpr int64_t kReserveMib = 28;
+
 /// A file of `infer`'s, as [1, classes, height, width].
 Tensor read_npy(const std::string& path);
 

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/datasets/lists/list_file.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/engine/predictor.h>
@@ -31,6 +31,26 @@ class RasterJobs : public ProgramTest {
     cv::Mat values;
     rgb.convertTo(values, depth, gain, offset);
     return values;
+  }
+  /// Writes the file again as a GeoTIFF with pixels of half a metre. `keys` are pairs of a key and its value.
+  void place(const std::string& name, double east, const std::vector<uint16_t>& keys) const {
+    const auto tag = []<class Number>(uint32_t number, const std::vector<Number>& values) {
+      return GeoTag{number,
+                    static_cast<uint32_t>(values.size()),
+                    {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Number)}};
+    };
+    std::vector<uint16_t> directory{1, 1, 0, static_cast<uint16_t>(keys.size() / 2)};
+    for (size_t i = 0; i < keys.size(); i += 2) directory.insert(directory.end(), {keys[i], 0, 1, keys[i + 1]});
+    const cv::Mat pixels = name.find("labels") == std::string::npos ? read_image(dir / name) : read_label(dir / name);
+    RasterWriter file(dir / "placed.tif",
+                      {pixels.size(),
+                       pixels.type(),
+                       {},
+                       {tag(33550, std::vector{0.5, 0.5, 0.0}), tag(33922, std::vector{0.0, 0.0, 0.0, east, 5e6, 0.0}),
+                        tag(34735, directory)}});
+    file.write(pixels);
+    file.finish();
+    std::filesystem::rename(dir / "placed.tif", dir / name);
   }
   json read_json(const std::string& name) const { return json::parse(read_file(dir / name)); }
 };
@@ -118,6 +138,24 @@ TEST_F(RasterJobs, RgbWeightsStartAModelOfSixBands) {
   const std::vector<float> three = stem_of("rgb");
   const std::vector<float> six = stem_of("output");
   for (size_t i = 0; i < six.size(); ++i) ASSERT_EQ(six[i], three.at(i / 54 * 27 + i % 27) / 2) << i;
+}
+
+TEST_F(RasterJobs, ALabelThatLiesElsewhereStopsTheJob) {
+  const std::vector<uint16_t> zone_33{1024, 1, 3072, 32633};
+  place("scenes/images/val_001.png", 4e5, zone_33);
+  place("scenes/labels/val_001.png", 4e5 + 0.1, zone_33);
+  succeed("train --config job.yml --iters 1 --do_eval");
+  place("scenes/labels/val_001.png", 4e5 + 3, zone_33);
+  for (const char* command : {"train --do_eval --overwrite", "eval"})
+    EXPECT_THAT(expect_exit(2, fmt::format("{} --config job.yml", command)),
+                AllOf(HasSubstr("labels/val_001.png"), HasSubstr("6 pixels away")));
+  succeed("check --config job.yml --opts val_dataset.accept=misplaced_labels");
+  place("scenes/labels/val_001.png", 4e5, {1024, 1, 3072, 32634});
+  EXPECT_THAT(expect_exit(2, "check --config job.yml"), HasSubstr("another zone"));
+
+  place("scenes/images/val_000.png", 1e6, {1024, 32767, 2048, 4326, 3076, 9001});
+  EXPECT_THAT(succeed("infer scenes/images/val_000.png --format geojson"), HasSubstr("has no EPSG code"));
+  EXPECT_FALSE(read_json("output/result/geojson/val_000.geojson").contains("crs"));
 }
 
 TEST_F(RasterJobs, ClassesWithoutLabelsShow) {

@@ -30,7 +30,7 @@ TEST_P(SemiSupervised, AMemoryLimitChangesNoWeight) {
                             "--iters 2 --batch_size 4 --opts train_dataset.transforms.1.crop_size=320 "
                             "model.backbone.base_channels=32 model.backbone.output_stride=8 --save_dir ";
   const Outcome free = run(large + "free");
-  const int64_t planned = number_after("Planned peak memory of training: ", free.output);
+  const int64_t planned = number_after("Planned peak memory of training: ", free.output) - kReserveMib;
   EXPECT_NEAR(planned, free.peak_mib, 0.15 * static_cast<double>(free.peak_mib));
   const int64_t limit = planned * 9 / 10;
   const Outcome tight = run(fmt::format("{}tight --memory_limit {}MiB", large, limit));

@@ -12,6 +12,8 @@ from typing import Any
 CONFIGS = Path(__file__).resolve().parents[2] / "configs"
 REFERENCE, SMALL = CONFIGS / "pspnet_resnet50_vd.yml", CONFIGS / "camvid_small.yml"
 
+RESERVE_MIB = 28  # What a plan holds for code that a job normally does not run.
+
 
 @dataclass
 class Run:
@@ -57,4 +59,9 @@ class Harness:
 
     def expect_memory(self, name: str, run: Run, limit_mib: int) -> None:
         self.expect(f"{name}, in {run.seconds:.0f} s: peak MiB", run.peak_mib, most=limit_mib)
-        self.expect(f"{name}: planned {run.planned_mib} MiB, over the peak", run.planned_mib / run.peak_mib, 0.85, 1.15)
+        self.expect(
+            f"{name}: planned {run.planned_mib} MiB, without its reserve, over the peak",
+            (run.planned_mib - RESERVE_MIB) / run.peak_mib,
+            0.85,
+            1.15,
+        )

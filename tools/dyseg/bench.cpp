@@ -1,6 +1,7 @@
 #include <dyseg/engine/jobs/benchmark.h>
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/framework/support/files.h>
+#include <dyseg/framework/support/output_folder.h>
 
 #include "shared_flags.h"
 
@@ -24,7 +25,10 @@ class Bench : public Command {
   }
 
   void run() override {
-    Job job(job_.start());
+    const JobOptions& wanted = job_.start();
+    std::optional<OutputFolder> guard;
+    if (!json_path_.empty()) guard.emplace(json_path_, std::vector{wanted.config});
+    Job job(wanted);
     const Config& config = job.config();
     options_.device = job.start_device_for_config(true);
     options_.workers = job.workers();

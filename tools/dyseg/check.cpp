@@ -3,6 +3,7 @@
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/output_folder.h>
 
 #include "shared_flags.h"
 
@@ -24,13 +25,19 @@ class Check : public Command {
   }
 
   void run() override {
-    Job job(job_.start());
+    const JobOptions& wanted = job_.start();
+    Job job(wanted);
     const Config& config = job.config();
     const Model model(ModelCard::from_config(config), job.start_device_for_config());
     const DataCheck check(config, {kTrainSet, kUnlabeledSet, kValSet}, false);
     check.log_statistics();
     for (const std::string& warning : check.warnings()) log_warning("{}", warning);
-    if (!json_path_.empty()) write_file(json_path_, check.to_json() + "\n");
+    const OutputFolder sheets(save_dir_);
+    if (!json_path_.empty()) {
+      OutputFolder guard(json_path_, std::vector{wanted.config});
+      for (const CheckedSet& set : check.sets()) guard.protect(set.dataset->listing().source);
+      write_file(json_path_, check.to_json() + "\n");
+    }
     for (const CheckedSet& set : check.sets()) {
       if (set.key != kUnlabeledSet) write_contact_sheet(*set.dataset, fmt::format("{}/{}.jpg", save_dir_, set.key));
     }

@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include <dyseg/data/datasets/demo_scenes.h>
+#include <dyseg/data/datasets/paths.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/support/log.h>
 
@@ -35,10 +36,11 @@ class Demo : public Command {
     }
     write_demo_dataset(folder_, kTrainImages, kValImages);
     log_info("Drew {} training and {} validation scenes in {}.", kTrainImages, kValImages, folder_);
-    log_info("To train on them: dyseg train --do_eval --config {}{}", demo_config(),
-             folder_ == kUsualFolder
-                 ? ""
-                 : fmt::format(" --opts train_dataset.dataset_root={0} val_dataset.dataset_root={0}", folder_));
+    log_info(
+        "To train on them: dyseg train --do_eval --config {}{}", shell_word(demo_config()),
+        folder_ == kUsualFolder
+            ? ""
+            : fmt::format(" --opts train_dataset.dataset_root={0} val_dataset.dataset_root={0}", shell_word(folder_)));
   }
 
  private:

@@ -42,6 +42,7 @@ class Infer : public Command {
     InferenceOptions options = job.inference_options(model.card.test_config, views_);
     options.use_multilabel |= job_.use_multilabel();
     outputs_.polygons.tolerance = tolerance_.value_or(0);
+    outputs_.other_inputs = sources_;
     infer_files(model, inputs, options, outputs_);
   }
 

@@ -12,18 +12,18 @@ class Init : public Command {
   }
 
   std::vector<Flag> flags() override {
-    return {{.name = "folder",
-             .target = &options_.folder,
-             .help = "Gets train.txt, val.txt and config.yml",
-             .required = true},
-            {"--preset", &options_.preset, "fast for a light model, or accurate for DINOv2; by default PSPNet"},
-            {"--images", &options_.images, "The images' folder; by default images/"},
-            {"--masks", &options_.masks, "The masks' folder; by default labels/ or masks/"},
-            {"--val_percent", &options_.val_percent, "The share to validate on", 1},
-            {"--seed", &options_.seed, "Of the split"},
-            {"--threshold", &options_.threshold,
-             "For anti-aliased or JPEG masks of two classes: class 1 is from this value on"},
-            encoding_flag(options_.encoding)};
+    return {
+        {.name = "folder",
+         .target = &options_.folder,
+         .help = "Gets train.txt, val.txt and config.yml",
+         .required = true},
+        {"--preset", &options_.preset, "fast for a light model, or accurate for DINOv2; by default PSPNet"},
+        {"--images", &options_.images, "The images' folder; by default images/"},
+        {"--masks", &options_.masks, "The masks' folder; by default labels/ or masks/"},
+        {"--val_percent", &options_.val_percent, "The share to validate on", 1},
+        {"--seed", &options_.seed, "Of the split"},
+        {"--threshold", &options_.threshold, "For anti-aliased, JPEG or object masks: class 1 is from this value on"},
+        encoding_flag(options_.encoding)};
   }
 
   void run() override { init_job(options_); }

@@ -31,7 +31,7 @@ Flag model_path_flag(std::string& path) {
 }
 
 Flag encoding_flag(std::string& name) {
-  return {"--encoding", &name, "Of text files that are not UTF-8, such as windows-1252 or gbk"};
+  return {"--encoding", &name, "Of text files, such as windows-1252 or gbk; by default UTF-8"};
 }
 
 void declare_view_flags(std::vector<Flag>& flags, ViewOptions& views) {

@@ -63,7 +63,9 @@ def faults_in(built: Path, ptxas: Path, cache: Path) -> dict[str, str]:
         return {}
     local = local_bytes(ptx, ptxas, cache)
     faults = {}
-    for symbol, signature, body in zip(parts[1::2], run("c++filt", *parts[1::2]).splitlines(), parts[2::2], strict=True):
+    for symbol, signature, body in zip(
+        parts[1::2], run("c++filt", *parts[1::2]).splitlines(), parts[2::2], strict=True
+    ):
         wide = {
             direction
             for direction, space, lanes, bits in ACCESS.findall(body)

@@ -40,6 +40,8 @@ LIBRARY_USERS = {
     "tiffio.h": ("data/images/codecs/",),
     "webp/": ("data/images/codecs/",),
     "stb/": ("data/images/codecs/",),
+    "libexif/": ("data/images/codecs/",),
+    "csv.h": ("data/datasets/text_file.cpp",),
     "curl/": ("engine/weights/fetch/",),
     "archive": ("engine/weights/fetch/",),
     "onnx/": ("engine/onnx/",),

@@ -9,7 +9,7 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include <dyseg/data/images/georeference.h>
+#include <dyseg/data/images/geo/georeference.h>
 #include <dyseg/data/images/palette.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/support/files.h>
@@ -28,7 +28,8 @@ struct RasterHeader {
 
 class Decoder {
  public:
-  enum class Alpha { None, Certain, Claimed };  ///< Programs write a TIFF's fourth band as alpha, whatever it holds.
+  /// Programs write a TIFF's fourth band as alpha, whatever it holds. A Mask is no band of the file.
+  enum class Alpha { None, Certain, Claimed, Mask };
 
   virtual ~Decoder() = default;
   /// Fills `rows` with the next ones. Opening a decoder allocates nothing that grows with the image.

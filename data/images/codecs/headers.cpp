@@ -1,3 +1,5 @@
+#include <libexif/exif-data.h>
+
 #include <dyseg/data/images/codecs/codecs.h>
 
 namespace dyseg {
@@ -16,22 +18,20 @@ void check_image_size(int64_t width, int64_t height, int64_t stored_bits, uint64
 }
 
 int exif_orientation(std::string_view exif) {
-  constexpr size_t kOrientationTag = 0x112;
-  constexpr size_t kEntryBytes = 12;
-  const auto number = [&](size_t at, size_t bytes) {
-    size_t value = 0;
-    for (size_t i = 0; i < bytes && at + bytes <= exif.size(); ++i) {
-      value = value << 8 | static_cast<uint8_t>(exif[exif[0] == 'M' ? at + i : at + bytes - 1 - i]);
-    }
-    return value;
-  };
-  const size_t directory = number(4, 4);
-  for (size_t i = 0; i < number(directory, 2); ++i) {
-    const size_t entry = directory + 2 + i * kEntryBytes;
-    const size_t value = number(entry + 8, 2);
-    if (number(entry, 2) == kOrientationTag && value >= 1 && value <= 8) return static_cast<int>(value);
-  }
-  return 1;
+  if (exif.empty()) return 1;
+  const std::string marked = std::string("Exif\0\0", 6) + std::string(exif);
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
+  if (!data) throw std::bad_alloc();
+  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+  exif_data_load_data(data.get(), reinterpret_cast<const uint8_t*>(marked.data()),
+                      static_cast<unsigned>(marked.size()));
+  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->size != exif_format_get_size(entry->format)) return 1;
+  const ExifByteOrder order = exif_data_get_byte_order(data.get());
+  const uint32_t value = entry->format == EXIF_FORMAT_SHORT  ? exif_get_short(entry->data, order)
+                         : entry->format == EXIF_FORMAT_LONG ? exif_get_long(entry->data, order)
+                                                             : 1;
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
 }
 
 }  // namespace dyseg

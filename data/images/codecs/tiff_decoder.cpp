@@ -1,4 +1,6 @@
 // Which of a TIFF's pages are read.
+#include <optional>
+
 #include <opencv2/core.hpp>
 
 #include <dyseg/data/images/codecs/tiff_file.h>
@@ -17,7 +19,7 @@ struct FurtherPages {
     const TiffLayout first(file);
     for (size_t seen = 0; seen < 2 * kMostPages && TIFFReadDirectory(file.get()) == 1; ++seen) {
       const auto kind = file.field<uint32_t>(TIFFTAG_SUBFILETYPE);
-      has_mask = has_mask || kind == FILETYPE_MASK;
+      if (kind == FILETYPE_MASK && !mask_offset) mask_offset = TIFFCurrentDirOffset(file.get());
       if ((kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) != 0) continue;
       const TiffLayout page(file);
       are_bands = are_bands && first.bands == 1 && page.bands == 1 && page.width == first.width &&
@@ -27,7 +29,8 @@ struct FurtherPages {
   }
 
   std::vector<uint64_t> offsets;
-  bool are_bands = true, has_mask = false;
+  std::optional<uint64_t> mask_offset;
+  bool are_bands = true;
 };
 
 class PagesAsBands : public Decoder {
@@ -57,17 +60,45 @@ class PagesAsBands : public Decoder {
   std::vector<std::unique_ptr<Decoder>> pages_;
 };
 
-}  // namespace
+/// GDAL keeps a footprint in a page of its own. It becomes a last band, as alpha is.
+class WithMask : public Decoder {
+ public:
+  WithMask(std::unique_ptr<Decoder> image, std::unique_ptr<Decoder> mask)
+      : Decoder(*image), image_(std::move(image)), mask_(std::move(mask)) {
+    if (mask_->header.size != header.size || mask_->header.type != CV_8U)
+      throw Error("its mask page has another size than the image, or several bands");
+    if (CV_MAT_CN(header.type) == CV_CN_MAX) throw Error("with its mask page, it has more than {} bands", CV_CN_MAX);
+    // As in GDAL, the page takes the place of any alpha.
+    header.type = CV_MAKETYPE(CV_MAT_DEPTH(header.type), CV_MAT_CN(header.type) + (alpha == Alpha::None ? 1 : 0));
+    alpha = Alpha::Mask;
+    working_bytes += mask_->working_bytes + size_t{2} * header.size.width * CV_ELEM_SIZE(header.type);
+  }
 
-std::unique_ptr<Decoder> open_tiff(const std::string& path, int64_t wanted_bands) {
-  const uint64_t bytes = InputFile(path).size();
-  auto file = open_file(path);
-  const bool is_alone = TIFFLastDirectory(file->get()) != 0;
-  auto first = open_tiff_page(std::move(file), bytes);
-  if (is_alone) return first;
-  const FurtherPages further(*open_file(path));
-  if (further.has_mask)
-    first->remarks.emplace_back("A TIFF's mask page is left out. Mark missing pixels by alpha or a no-data value.");
+  void read(cv::Mat& rows) override {
+    cv::Mat pixels(1, rows.cols, image_->header.type);
+    cv::Mat valid(1, rows.cols, CV_8U);
+    cv::Mat band;
+    for (int y = 0; y < rows.rows; ++y) {
+      image_->read(pixels);
+      mask_->read(valid);
+      pixels.reshape(1, rows.cols).copyTo(rows.row(y).reshape(1, rows.cols).colRange(0, pixels.channels()));
+      cv::Mat(valid != 0).convertTo(band, rows.depth(), rows.depth() == CV_16U ? 257 : 1);
+      cv::insertChannel(band, rows.row(y), rows.channels() - 1);
+    }
+  }
+
+ private:
+  std::unique_ptr<Decoder> image_, mask_;
+};
+
+std::unique_ptr<Decoder> open_page_at(const std::string& path, uint64_t offset) {
+  auto page = open_file(path);
+  page->check(TIFFSetSubDirectory(page->get(), offset) == 1);
+  return open_tiff_page(std::move(page), InputFile(path).size());
+}
+
+std::unique_ptr<Decoder> with_further_pages(std::unique_ptr<Decoder> first, const FurtherPages& further,
+                                            const std::string& path, int64_t wanted_bands) {
   if (further.offsets.empty()) return first;
   if (further.are_bands) first->like_pages += static_cast<int>(further.offsets.size());
   if (!further.are_bands || first->like_pages != wanted_bands) {
@@ -80,12 +111,21 @@ std::unique_ptr<Decoder> open_tiff(const std::string& path, int64_t wanted_bands
   std::vector<std::unique_ptr<Decoder>> pages;
   pages.reserve(wanted_bands);
   pages.push_back(std::move(first));
-  for (const uint64_t offset : further.offsets) {
-    auto page = open_file(path);
-    page->check(TIFFSetSubDirectory(page->get(), offset) == 1);
-    pages.push_back(open_tiff_page(std::move(page), bytes));
-  }
+  for (const uint64_t offset : further.offsets) pages.push_back(open_page_at(path, offset));
   return std::make_unique<PagesAsBands>(std::move(pages));
+}
+
+}  // namespace
+
+std::unique_ptr<Decoder> open_tiff(const std::string& path, int64_t wanted_bands) {
+  auto file = open_file(path);
+  const bool is_alone = TIFFLastDirectory(file->get()) != 0;
+  auto first = open_tiff_page(std::move(file), InputFile(path).size());
+  if (is_alone) return first;
+  const FurtherPages further(*open_file(path));
+  auto image = with_further_pages(std::move(first), further, path, wanted_bands);
+  if (!further.mask_offset) return image;
+  return std::make_unique<WithMask>(std::move(image), open_page_at(path, *further.mask_offset));
 }
 
 }  // namespace dyseg

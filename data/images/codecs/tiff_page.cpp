@@ -1,3 +1,4 @@
+#include <charconv>
 #include <optional>
 
 #include <opencv2/core.hpp>
@@ -8,23 +9,39 @@
 namespace dyseg {
 namespace {
 
-/// Returns the bytes of the largest compressed block.
-uint64_t check_size(const TiffFile& file, const TiffLayout& layout, uint64_t file_bytes) {
-  const auto compression = file.field<uint16_t>(TIFFTAG_COMPRESSION);
-  const int64_t ratio = compression == COMPRESSION_NONE ? 1 : compression == COMPRESSION_ZSTD ? 40'000 : 8000;
-  const int64_t bits = int64_t{layout.bits} * layout.bands;
-  check_image_size(layout.width, layout.height, bits, file_bytes, ratio);
-  check_image_size(layout.block_width, layout.block_height, bits / layout.planes, file_bytes, ratio);
-  uint64_t largest = 0;
-  for (uint32_t i = 0; i < (layout.tiled ? TIFFNumberOfTiles(file.get()) : TIFFNumberOfStrips(file.get())); ++i) {
-    const uint64_t bytes = TIFFGetStrileByteCount(file.get(), i);
-    if (bytes == 0 || bytes > file_bytes || TIFFGetStrileOffset(file.get(), i) > file_bytes - bytes) {
-      throw Error("the TIFF file is truncated, or sparse: block {} is not in it", i);
-    }
-    largest = std::max(largest, bytes);
-  }
-  return largest;
+/// GDAL's SPARSE_OK leaves out the blocks that have no data.
+bool is_left_out(const TiffFile& file, uint32_t block) {
+  int failed = 0;
+  const uint64_t bytes = TIFFGetStrileByteCountWithErr(file.get(), block, &failed);
+  return failed == 0 && bytes == 0 && TIFFGetStrileOffsetWithErr(file.get(), block, &failed) == 0 && failed == 0;
 }
+
+/// The blocks as they are stored. Throws Error if the file cannot hold what its header says.
+struct StoredBlocks {
+  StoredBlocks(const TiffFile& file, const TiffLayout& layout, uint64_t file_bytes) {
+    constexpr uint64_t kLargestUnstoredBlock = 64 << 20;
+    check_image_size(layout.width, layout.height, 0, 0, 1);
+    for (uint32_t i = 0; i < (layout.tiled ? TIFFNumberOfTiles(file.get()) : TIFFNumberOfStrips(file.get())); ++i) {
+      const uint64_t bytes = TIFFGetStrileByteCount(file.get(), i);
+      if (is_left_out(file, i)) {
+        are_sparse = true;
+      } else if (bytes == 0 || bytes > file_bytes || TIFFGetStrileOffset(file.get(), i) > file_bytes - bytes) {
+        throw Error("the TIFF file is truncated: block {} is not in it", i);
+      }
+      largest = std::max(largest, bytes);
+    }
+    const auto compression = file.field<uint16_t>(TIFFTAG_COMPRESSION);
+    const int64_t ratio = compression == COMPRESSION_NONE ? 1 : compression == COMPRESSION_ZSTD ? 40'000 : 8000;
+    // Of YCbCr, only the brightness is sure to be there for every pixel.
+    const int64_t bands = file.field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_YCBCR ? 1 : layout.bands;
+    if (!are_sparse) check_image_size(layout.width, layout.height, layout.bits * bands, file_bytes, ratio);
+    check_image_size(layout.block_width, layout.block_height, layout.bits * bands / layout.planes,
+                     std::max(file_bytes, are_sparse ? kLargestUnstoredBlock / ratio : 0), ratio);
+  }
+
+  uint64_t largest = 0;
+  bool are_sparse = false;
+};
 
 /// libtiff makes up a field of this form for each tag that it does not know.
 std::optional<GeoTag> unknown_tag(const TiffFile& file, uint32_t tag, TIFFDataType type) {
@@ -44,14 +61,19 @@ Georeference georeference_of(const TiffFile& file) {
   return tags;
 }
 
-std::vector<double> no_data_of(const TiffFile& file) {
+/// It may be NaN or infinite.
+std::optional<double> no_data_of(const TiffFile& file) {
   const TIFFField* field = TIFFFindField(file.get(), kNoDataTag, TIFF_ASCII);
   const auto counted = unknown_tag(file, kNoDataTag, TIFF_ASCII);
   const char* text = counted ? counted->bytes.c_str() : nullptr;
   if (field != nullptr && TIFFFieldPassCount(field) == 0)
     TIFFGetField(file.get(), kNoDataTag, &text);  // Later versions know it.
-  const auto value = text == nullptr ? std::nullopt : parse_number(trim(text));
-  return value ? std::vector{*value} : std::vector<double>();
+  std::string number(trim(text == nullptr ? "" : text));
+  std::ranges::replace(number, ',', '.');  // As GDAL reads it.
+  double value = 0;
+  const char* end = number.data() + number.size();
+  if (number.empty() || std::from_chars(number.data() + (number[0] == '+' ? 1 : 0), end, value).ptr != end) return {};
+  return value;
 }
 
 Palette palette_of(const TiffFile& file, const TiffLayout& layout) {
@@ -77,6 +99,7 @@ bool decodes_ycbcr_to_rgb(const TiffFile& file) {
 bool is_plain(const TiffFile& file, const TiffLayout& layout) {
   const auto photometric = file.field<uint16_t>(TIFFTAG_PHOTOMETRIC);
   const bool indexed = photometric == PHOTOMETRIC_PALETTE || photometric == PHOTOMETRIC_MINISWHITE || layout.bits < 8;
+  if (photometric == PHOTOMETRIC_MASK) return layout.bands == 1;
   if (indexed) return photometric <= PHOTOMETRIC_PALETTE && layout.bands == 1 && layout.depth() == CV_8U;
   return photometric <= PHOTOMETRIC_PALETTE || decodes_ycbcr_to_rgb(file);
 }
@@ -86,10 +109,14 @@ class TiffPage : public Decoder {
   TiffPage(std::unique_ptr<TiffFile> file, uint64_t file_bytes) : file_(std::move(file)), layout_(*file_) {
     if (layout_.bands < 1 || layout_.bands > CV_CN_MAX)
       throw Error("it has {} bands; the limit is {}", layout_.bands, CV_CN_MAX);
-    working_bytes = check_size(*file_, layout_, file_bytes);
+    const StoredBlocks stored(*file_, layout_, file_bytes);
+    working_bytes = stored.largest;
+    is_sparse_ = stored.are_sparse;
     header.size = {static_cast<int>(layout_.width), static_cast<int>(layout_.height)};
     header.georeference = georeference_of(*file_);
-    header.no_data = no_data_of(*file_);
+    const std::optional<double> no_data = no_data_of(*file_);
+    if (no_data && std::isfinite(*no_data)) header.no_data = {*no_data};
+    blank_ = no_data.value_or(0);
     orientation = std::clamp<int>(file_->field<uint16_t>(TIFFTAG_ORIENTATION), 1, 8);
     const auto compression = file_->field<uint16_t>(TIFFTAG_COMPRESSION);
     lossy = compression == COMPRESSION_JPEG || compression == COMPRESSION_OJPEG;
@@ -99,6 +126,8 @@ class TiffPage : public Decoder {
 
   std::unique_ptr<TiffFile> file_;
   TiffLayout layout_;
+  bool is_sparse_;
+  double blank_;  // What a block that is left out holds.
   uint32_t next_row_ = 0;
   cv::Mat blocks_;
 };
@@ -107,6 +136,7 @@ class TiffPage : public Decoder {
 class ConvertedPage : public TiffPage {
  public:
   ConvertedPage(std::unique_ptr<TiffFile> file, uint64_t file_bytes) : TiffPage(std::move(file), file_bytes) {
+    if (is_sparse_) throw Error("it is sparse, and its colours are not RGB. Convert it to RGB");
     // Some builds of libtiff refuse an uncompressed tile unless their buffer has just its size.
     if (layout_.tiled && file_->field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE) exact_bytes_ = working_bytes;
     std::array<char, 1024> message{};
@@ -172,10 +202,11 @@ class PlainPage : public TiffPage {
   }
 
  private:
-  bool by_line() const { return !layout_.tiled && layout_.planes == 1; }
+  bool by_line() const { return !layout_.tiled && layout_.planes == 1 && !is_sparse_; }
 
   void read_row_of_blocks() {
     blocks_.create(rows_in_block(), header.size.width, header.type);
+    if (is_sparse_) blocks_.reshape(1) = blank_;
     for (int plane = 0; plane < layout_.planes; ++plane) {
       for (uint32_t left = 0; left < layout_.width; left += layout_.block_width)
         read_block(left, static_cast<uint16_t>(plane));
@@ -184,12 +215,13 @@ class PlainPage : public TiffPage {
 
   void read_block(uint32_t left, uint16_t plane) {
     TIFF* tiff = file_->get();
+    const uint32_t block =
+        layout_.tiled ? TIFFComputeTile(tiff, left, next_row_, 0, plane) : TIFFComputeStrip(tiff, next_row_, plane);
+    if (is_sparse_ && is_left_out(*file_, block)) return;
     const tmsize_t row_bytes = layout_.tiled ? TIFFTileRowSize(tiff) : TIFFScanlineSize(tiff);
     packed_.resize(row_bytes * layout_.block_height);
-    const tmsize_t decoded = layout_.tiled ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, next_row_, 0, plane),
-                                                                 packed_.data(), std::ssize(packed_))
-                                           : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, next_row_, plane),
-                                                                  packed_.data(), std::ssize(packed_));
+    const tmsize_t decoded =
+        (layout_.tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(tiff, block, packed_.data(), std::ssize(packed_));
     file_->check(row_bytes > 0 && decoded >= row_bytes * blocks_.rows);
     const size_t samples = size_t{std::min(layout_.block_width, layout_.width - left)} * layout_.bands / layout_.planes;
     for (int y = 0; y < blocks_.rows; ++y) {

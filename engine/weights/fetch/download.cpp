@@ -20,6 +20,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kPartialContent = 206;
+constexpr int kRequestTimeout = 408;
 constexpr int kRangeNotSatisfiable = 416;
 constexpr int kTooManyRequests = 429;
 
@@ -73,14 +74,24 @@ class Attempt {
   }
 
   DownloadFailure failure() const { return {failure_, static_cast<int>(info<CurlLong>(CURLINFO_RESPONSE_CODE))}; }
-  int64_t seconds_asked_for() const { return info<curl_off_t>(CURLINFO_RETRY_AFTER); }
+  /// Hugging Face says so in RateLimit: "resolvers";r=0;t=SECONDS, of which its own client waits one more.
+  int64_t seconds_asked_for() const {
+    int64_t seconds = info<curl_off_t>(CURLINFO_RETRY_AFTER);
+    for (const std::string& part : split(failure().status == kTooManyRequests ? header("RateLimit") : "", ";")) {
+      const std::string_view item = trim(part);
+      const auto until_reset = item.starts_with("t=") ? parse_integer(item.substr(2)) : std::nullopt;
+      if (until_reset) seconds = std::max(seconds, std::min<int64_t>(*until_reset, INT32_MAX) + 1);
+    }
+    return seconds;
+  }
   bool spoils_beginning() const {
     return is_other_version_ || failure().status == kRangeNotSatisfiable || (total_ > 0 && done_ > total_);
   }
   bool found_no_server() const { return !has_body_ && failure().status == 0 && !was_cut(); }
 
   bool may_pass() const {
-    return spoils_beginning() || was_cut() || failure().status == kTooManyRequests || failure().status >= 500;
+    return spoils_beginning() || was_cut() || failure().status == kRequestTimeout ||
+           failure().status == kTooManyRequests || failure().status >= 500;
   }
 
  private:
@@ -178,8 +189,8 @@ class Attempt {
 }  // namespace
 
 void dyseg_download(const Download& download, DownloadFailure& failure) {
-  constexpr int kMostRetries = 4;  // In a row, without getting further.
-  constexpr int64_t kLongestWaitSeconds = 300;
+  constexpr int kMostRetries = 4;               // In a row, without getting further.
+  constexpr int64_t kLongestWaitSeconds = 301;  // The hub counts in windows of five minutes.
   Beginning file(download.target);
   int64_t furthest = file.size();
   for (int retries = 0;; ++retries) {

@@ -102,8 +102,9 @@ TEST_F(DatasetTest, ChinesePathsInEveryEncoding) {
   for (const std::string& list : {"图 1.png 标签.png"s, "\xcd\xbc 1.png \xb1\xea\xc7\xa9.png"s,
                                   "\xfe\xff\x56\xfe\0 \0001\0.\0p\0n\0g\0,\x68\x07\x7b\x7e\0.\0p\0n\0g"s}) {
     dir.write("list.txt", list);
-    EXPECT_EQ(open()->files(0).image, dir / "图 1.png");
-    EXPECT_EQ(open()->files(0).label, dir / "标签.png");
+    const FilePair files = open("", list.starts_with("图") ? "" : "encoding: gbk")->files(0);
+    EXPECT_EQ(files.image, dir / "图 1.png");
+    EXPECT_EQ(files.label, dir / "标签.png");
   }
 }
 

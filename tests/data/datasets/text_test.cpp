@@ -40,17 +40,57 @@ class Texts : public testing::Test {
   TempDir dir;
 };
 
-TEST_F(Texts, AnEncodingIsNamedAndNeverGuessedInSilence) {
+TEST_F(Texts, AnEncodingIsNamedAndNeverGuessed) {
   dir.write("class_names.txt",
             "Stra\xdf"
             "e\nB\xe4ume\n");
-  EXPECT_THAT(open()->warnings(), ElementsAre(AllOf(HasSubstr("as GBK"), HasSubstr("`encoding`"))));
+  EXPECT_THAT(input_error([&] { open(); }), AllOf(HasSubstr("another encoding at byte 4"), HasSubstr("`encoding`")));
   const auto named = open("num_classes: 2, encoding: windows-1252");
   EXPECT_THAT(named->facts().class_names, ElementsAre("Straße", "Bäume"));
   EXPECT_THAT(named->warnings(), IsEmpty());
-  dir.write("class_names.txt", "Straße\nBäume\n");
+  dir.write("class_names.txt", "\xd2\xb6\n\xc6\xac\n");  // It is valid UTF-8 too.
+  EXPECT_THAT(open("num_classes: 2, encoding: gbk")->facts().class_names, ElementsAre("叶", "片"));
+  dir.write("class_names.txt", "\ufeffStraße\nBäume\n");
   EXPECT_THAT(open("num_classes: 2, encoding: windows-1252")->facts().class_names, ElementsAre("Straße", "Bäume"));
   EXPECT_THAT(input_error([&] { open("num_classes: 2, encoding: klingon"); }), HasSubstr("'klingon' is not known"));
+}
+
+TEST_F(Texts, LongTextComesWholeWhereverItsLettersFall) {
+  for (size_t shift = 0; shift < 4; ++shift) {
+    std::string text(shift, 'a');
+    for (int i = 0; i < 40'000; ++i) text += "🚗";
+    EXPECT_TRUE(read_text(dir.write("long.txt", text + "\r\n")) == text + "\n");
+  }
+  EXPECT_THAT(input_error([&] { read_text(dir.write("cut.txt", "ab\xf0\x9f")); }), HasSubstr("at byte 2"));
+}
+
+TEST_F(Texts, AHeaderNamesTheColumnsInAnyOrder) {
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    RandomStream random{RandomKey(seed)};
+    const std::string cut = std::array{",", ";", "\t"}[random.integer(0, 2)];
+    std::vector<std::array<std::string, 2>> columns{
+        {std::array{"image", "IMG_PATH", "file_name"}[seed % 3], "a{}.png"},
+        {std::array{"Mask", "label_path", "gt", "image_mask"}[seed % 4], "m/{}.png"}};
+    if (random.chance(0.5)) columns.push_back({"note", fmt::format(R"("seen{} twice")", cut)});
+    if (random.chance(0.5)) columns.push_back({"image_id", "{}"});
+    random.shuffle(columns);
+    if (random.chance(0.5)) columns.insert(columns.begin(), {"", "{}"});
+    std::string text;
+    for (int row = 0; row <= 3; ++row) {
+      for (const auto& [name, cell] : columns) text += (row == 0 ? name : fmt::format(fmt::runtime(cell), row)) + cut;
+      text.back() = '\n';
+    }
+    const Listing listing = list(text);
+    EXPECT_THAT(listing.faults, IsEmpty()) << text;
+    EXPECT_THAT(listing.warnings, IsEmpty()) << text;
+    ASSERT_EQ(listing.pairs.size(), 3) << text;
+    EXPECT_EQ(listing.pairs[2].image + listing.pairs[2].label, dir / "a3.png" + dir / "m/3.png") << text;
+    EXPECT_EQ(read_list_file(dir / "list.txt", dir.path(), Labels::Ignored).pairs.at(2).image, dir / "a3.png") << text;
+  }
+  EXPECT_EQ(list(",0,1\n0,a1.png,m/1.png").pairs.at(0).label, dir / "m/1.png");
+  EXPECT_THAT(list("image,mask,label\na1.png,m/1.png,m/2.png").faults, testing::Contains(HasSubstr("and 2 its label")));
+  EXPECT_THAT(list("image,mask,part\na1.png,m/1.png,train\na2.png,m/2.png,val").faults,
+              ElementsAre(HasSubstr("list.txt:3: column 'part' says val")));
 }
 
 TEST_F(Texts, AnySpreadsheetsListGivesItsPairs) {
@@ -77,8 +117,7 @@ TEST_F(Texts, AnySpreadsheetsListGivesItsPairs) {
 }
 
 TEST_F(Texts, WhatIsOddInAListIsNamed) {
-  EXPECT_THAT(list("image,label\na1.png,m/1.png").warnings,
-              ElementsAre(HasSubstr("list.txt:1: 'image,label' names no image")));
+  EXPECT_THAT(list("Set 7\na1.png,m/1.png").warnings, ElementsAre(HasSubstr("list.txt:1: 'Set 7' names no image")));
   EXPECT_THAT(list("a9.png,m/9.png\na1.png,m/1.png").faults, ElementsAre(HasSubstr("list.txt:1")));
   EXPECT_THAT(list("a1.png,m/1.png,train").faults, ElementsAre(HasSubstr("more columns")));
   EXPECT_THAT(list("a1.png m/2.png\na2.png m/3.png\na3.png m/1.png").shifted, HasSubstr("3 pairs look shifted"));
@@ -126,7 +165,10 @@ TEST_F(Texts, ClassesThatDisagreeAreReported) {
   dir.write("class_names.txt", "cat\ndog\n");
   EXPECT_THAT(open()->warnings(), IsEmpty());
   EXPECT_THAT(open("num_classes: 3")->warnings(), ElementsAre(HasSubstr("names 2 classes, but num_classes is 3")));
-  EXPECT_THAT(open("num_classes: 2, class_names: [dog, cat]")->warnings(), ElementsAre(HasSubstr("class 0 is 'dog'")));
+  EXPECT_THAT(input_error([&] { open("num_classes: 2, class_names: [dog, cat]"); }), HasSubstr("class 0 is 'dog'"));
+  for (const std::string keys :
+       {"[Katze, dog]", "[dog, cat], accept: other_classes", "[dog, cat], label_map: {0: 1, 1: 0}"})
+    EXPECT_THAT(open("num_classes: 2, class_names: " + keys)->warnings(), ElementsAre(HasSubstr("but 'cat' in")));
   std::filesystem::remove(dir / "class_names.txt");
   EXPECT_THAT(open("num_classes: 300")->warnings(), ElementsAre(HasSubstr("Class 255 of 300")));
   EXPECT_THAT(open("num_classes: 300, ignore_index: 65535")->warnings(), IsEmpty());

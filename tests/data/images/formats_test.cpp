@@ -1,4 +1,6 @@
 // The less common forms of image files.
+#include <map>
+
 #include <tiff.h>
 
 #include <dyseg/data/images/image_file.h>
@@ -22,10 +24,55 @@ std::string bmp(cv::Size size, int bits, int compression, const std::string& tab
          word(size.height) + word(1, 2) + word(bits, 2) + word(compression) + std::string(20, '\0') + table + pixels;
 }
 
+/// A page in strips, of which an empty one is left out.
+struct TiffPage {
+  std::map<int, int64_t> tags;
+  std::vector<std::string> strips;
+  std::string no_data = {};  ///< At most three letters.
+};
+
+std::string tiff(const std::vector<TiffPage>& pages) {
+  constexpr int kOffsets = 273, kByteCounts = 279, kSubsampling = 530, kNoData = 42113;
+  std::string file = "II*\0"s + word(0);
+  size_t link = 4;
+  for (const auto& [tags, strips, no_data] : pages) {
+    std::map<int, std::string> entries;
+    for (const auto& [tag, value] : tags)
+      entries[tag] = (tag == kSubsampling ? word(3, 2) + word(2) : word(4, 2) + word(1)) + word(value);
+    if (!no_data.empty()) entries[kNoData] = word(2, 2) + word(4) + no_data + std::string(4 - no_data.size(), '\0');
+    std::map<int, std::string> lists;
+    for (const std::string& strip : strips) {
+      lists[kOffsets] += word(strip.empty() ? 0 : std::ssize(file));
+      lists[kByteCounts] += word(std::ssize(strip));
+      file += strip;
+    }
+    for (const auto& [tag, list] : lists) {
+      entries[tag] = word(4, 2) + word(std::ssize(strips)) + (strips.size() == 1 ? list : word(std::ssize(file)));
+      file += list;
+    }
+    file.replace(link, 4, word(std::ssize(file)));
+    file += word(std::ssize(entries), 2);
+    for (const auto& [tag, entry] : entries) file += word(tag, 2) + entry;
+    link = file.size();
+    file += word(0);
+  }
+  return file;
+}
+
+/// Of 8 bits, with a strip for each row.
+std::map<int, int64_t> tags_for(cv::Size size, int bands, int photometric) {
+  return {{256, size.width}, {257, size.height}, {258, 8}, {262, photometric}, {277, bands}, {278, 1}};
+}
+
 class Formats : public testing::Test {
  protected:
   std::vector<double> image(int64_t channels = 3) const { return samples_of(read_image(path, {channels})); }
   std::vector<double> label() const { return samples_of(read_label(path)); }
+
+  std::vector<double> missing(const ImageCoding& coding) const {
+    ImageReader reader(path, coding);
+    return samples_of(reader.next_missing(reader.size().height) / 255);
+  }
 
   TempDir dir;
   std::string path = dir / "a";
@@ -83,6 +130,55 @@ TEST_F(Formats, APngsFourthBandIsUsedOrNamed) {
   ImageReader reader(path, {});
   EXPECT_THAT(samples_of(reader.next(1)), ElementsAre(1, 2, 3));
   EXPECT_THAT(reader.remarks(), ElementsAre(HasSubstr("set img_channels to 4")));
+}
+
+TEST_F(Formats, ATiffsSoftEdgesAreAlphaButABandOfDataIsNot) {
+  cv::Mat pixels(1, 3, CV_8UC4, cv::Scalar(1, 2, 3, 255));
+  pixels.at<cv::Vec4b>(0)[3] = 128;
+  pixels.at<cv::Vec4b>(1)[3] = 0;
+  write_tiff_as(path, pixels, {.alpha = true});
+  EXPECT_THAT(image(), ElementsAre(1, 2, 3, 1, 2, 3, 1, 2, 3));
+  EXPECT_THAT(missing({}), ElementsAre(0, 1, 0));
+  pixels.at<cv::Vec4b>(2)[3] = 77;
+  write_tiff_as(path, pixels, {.alpha = true});
+  EXPECT_THAT(input_error([&] { image(); }), HasSubstr("marked as alpha but holds data"));
+}
+
+TEST_F(Formats, ATiffsColoursMayBeSubsampled) {
+  std::string pairs;
+  for (int i = 0; i < 400; ++i) pairs += "\x20\xa0\x80\x80";
+  TiffPage page{tags_for({800, 2}, 3, 6), {pairs, pairs}};
+  page.tags[530] = 2 | 1 << 16;
+  dir.write("a", tiff({page}));
+  EXPECT_THAT(samples_of(read_image(path)(cv::Rect(798, 1, 2, 1))), ElementsAre(32, 32, 32, 160, 160, 160));
+}
+
+TEST_F(Formats, BlocksThatASparseTiffLeavesOutHaveNoData) {
+  TiffPage page{tags_for({2, 3}, 1, 1), {"", "\1\2", ""}};
+  dir.write("a", tiff({page}));
+  EXPECT_THAT(image(1), ElementsAre(0, 0, 1, 2, 0, 0));
+  page.no_data = "9";
+  dir.write("a", tiff({page}));
+  EXPECT_THAT(missing({1}), ElementsAre(1, 1, 0, 0, 1, 1));
+  dir.write("a", tiff({{tags_for({2, 3}, 1, 1), {"ab", "cd", "ef"}}}).replace(14, 4, word(9999)));
+  EXPECT_THAT(input_error([&] { image(1); }), HasSubstr("truncated"));
+}
+
+TEST_F(Formats, AMaskPageMarksPixelsWithoutData) {
+  TiffPage mask{tags_for({2, 2}, 1, 4), {"\x80", "\xc0"}};
+  mask.tags[254] = 4;
+  mask.tags[258] = 1;
+  dir.write("a", tiff({{tags_for({2, 2}, 1, 1), {"\1\2", "\3\4"}}, mask}));
+  EXPECT_THAT(missing({1}), ElementsAre(0, 1, 0, 0));
+  EXPECT_THAT(samples_of(read_label(path, {5, 255})), ElementsAre(1, 255, 3, 4));
+  EXPECT_THAT(input_error([&] { image(2); }), HasSubstr("it has 1 bands"));
+}
+
+TEST_F(Formats, TheEndOfFloatsIsNoDataHoweverItIsSpelt) {
+  for (const char* text : {"-3.40282e+38", "-3.4028234663852886e+38", "-3,402823E+38"}) {
+    write_tiff_as(path, cv::Mat_<float>({1, 3}, {-FLT_MAX, -3e38F, 1}), {.no_data = text});
+    EXPECT_THAT(missing({1, ValueRange(Value::numbers({0, 1}), 1)}), ElementsAre(1, 0, 0)) << text;
+  }
 }
 
 TEST_F(Formats, EveryOrdinaryBmp) {

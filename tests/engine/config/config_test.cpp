@@ -44,6 +44,21 @@ TEST(Config, OverridesAreYamlAndReachIntoLists) {
   EXPECT_THAT(refusal("model.a"), HasSubstr("key=value"));
 }
 
+TEST(Config, OverridesTakePythonsTuples) {
+  const TempDir dir;
+  const Config config(
+      dir.write("job.yml", "model: {}"),
+      {{"model.a=0.75,1.0"}, {"model.b=(512, 256)"}, {"model.c=1,"}, {"model.d='x','y'"}, {"model.e=my,folder"}});
+  EXPECT_EQ(config["model"].to_json(),
+            R"({"a": [0.75, 1.0], "b": [512, 256], "c": [1], "d": ["x", "y"], "e": "my,folder"})");
+}
+
+TEST(Config, AMappingHasALimitOfKeys) {
+  std::string text;
+  for (int i = 0; i < 8192; ++i) text += fmt::format("k{}: 1\n", i);
+  EXPECT_THAT(input_error([&] { yaml(text + "last: 1"); }), HasSubstr("8193 keys; the limit is 8192"));
+}
+
 TEST(Config, FaultsGiveFileAndLine) {
   const TempDir dir;
   const auto refusal = [&](const std::string& text) {

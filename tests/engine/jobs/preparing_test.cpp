@@ -6,9 +6,11 @@
 
 #include <dyseg/data/annotations/import.h>
 #include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/engine/config/config.h>
 #include <dyseg/engine/jobs/init_job.h>
+#include <dyseg/engine/report/html.h>
 
 #include "support/image_writers.h"
 #include "support/images.h"
@@ -73,10 +75,129 @@ TEST_F(Preparing, EqualNamesInOtherFoldersAreOtherImages) {
   EXPECT_EQ(pixels_of("a.png", 1), 4);
   EXPECT_EQ(pixels_of("tuesday/a.png", 1), 8);
   EXPECT_EQ(pixels_of("2/a.png", 1), 12);
-  EXPECT_THAT(import_from("second"), testing::Not(HasSubstr("replaced")));
   labelme("second/a", "cat", 4);
-  EXPECT_THAT(import_from("second"), HasSubstr("replaced by different ones"));
+  import_from("second");
   EXPECT_EQ(pixels_of("2/a.png", 1), 16);
+  EXPECT_FALSE(fs::exists(dir / "set/set_aside"));
+}
+
+TEST_F(Preparing, ACorrectedMaskStaysUntilItsAnnotationChangesAndIsThenSetAside) {
+  picture("drawn/a.png");
+  labelme("drawn/a", "cat", 1);
+  import_from("drawn");
+  write_label(dir / "set/labels/a.png", (cv::Mat::eye(4, 4, CV_16U) == 0) & 1, class_palette(256));
+  dir.write("set/images/.a.png.77.partial", "what a killed import left");
+  import_from("drawn");
+  EXPECT_EQ(pixels_of("a.png", 1), 12);
+  EXPECT_FALSE(fs::exists(dir / "set/images/.a.png.77.partial"));
+  labelme("drawn/a", "cat", 2);
+  EXPECT_THAT(import_from("drawn"), HasSubstr("has moved to"));
+  EXPECT_EQ(pixels_of("a.png", 1), 8);
+  EXPECT_EQ(pixels_of("../set_aside/1/labels/a.png", 1), 12);
+}
+
+TEST_F(Preparing, TheBackgroundIsOneClassWhateverItIsCalledAndWhereverItIsListed) {
+  picture("masks/JPEGImages/a.png");
+  write_image(dir / "masks/SegmentationClass/a.png", cv::Mat::zeros(4, 4, CV_8UC3));
+  dir.write("masks/labelmap.txt", "Car:250,50,83::\nbackground:0,0,0::\ncat:1,2,3::\n");
+  EXPECT_THAT(import_from("masks"), testing::Not(HasSubstr("Did you mean")));
+  picture("video/images/frame_01.PNG");
+  dir.write("video/annotations.xml", R"(<annotations><image name="frame_01" width="4" height="4">
+      <box label="Car" xtl="0" ytl="0" xbr="3" ybr="3"/><box label="Background" xtl="1" ytl="1" xbr="2" ybr="2"/></image></annotations>)");
+  import_from("video");
+  EXPECT_EQ(read_file(dir / "set/class_names.txt"), "background\nCar\ncat\n");
+  EXPECT_EQ(pixels_of("a.png", 0), 16);
+  EXPECT_EQ(pixels_of("frame_01.png", 0), 8);
+
+  dir.write("set/class_names.txt", "__ignore__\nCar\n_background_\n");
+  import_from("video");
+  EXPECT_EQ(read_file(dir / "set/class_names.txt"), "Car\n_background_\n");
+  EXPECT_EQ(pixels_of("frame_01.png", 1), 8);
+}
+
+TEST_F(Preparing, AnEmbeddedImageComesBeforeAPathThatNamesAnother) {
+  for (const char* name : {"drawn/1.png", "drawn/2.png", "elsewhere.png"}) picture(name);
+  for (const auto& [json, embedded] : {std::pair("drawn/1.json", "drawn/1.png"), {"drawn/3.json", "elsewhere.png"}}) {
+    const std::string url = data_url("", read_file(dir / embedded));
+    dir.write(json, fmt::format(R"({{"imagePath": "2.png", "shapes": [], "imageData": "{}"}})",
+                                url.substr(url.find(',') + 1)));
+  }
+  import_from("drawn");
+  EXPECT_THAT(files_under(dir / "set/images"), ElementsAre(dir / "set/images/1.png", dir / "set/images/3.png"));
+  EXPECT_TRUE(read_file(dir / "set/images/1.png") == read_file(dir / "drawn/1.png"));
+  EXPECT_TRUE(read_file(dir / "set/images/3.png") == read_file(dir / "elsewhere.png"));
+}
+
+TEST_F(Preparing, CocosPanopticFormGivesClassesAndIgnoresItsVoid) {
+  picture("coco/val2017/a.png");
+  const cv::Mat colors = cv::Mat(cv::Mat_<uint8_t>({4, 3}, {0, 0, 0, 1, 2, 3, 7, 0, 0, 8, 0, 0})).reshape(3, 1);
+  write_image(dir / "coco/annotations/panoptic_val2017/a.png", cv::repeat(colors, 4, 1));
+  dir.write("coco/annotations/panoptic_val2017.json",
+            R"({"annotations": [{"image_id": 5, "file_name": "a.png", "segments_info": [
+      {"id": 197121, "category_id": 30}, {"id": 7, "category_id": 20}]}], "images": [{"id": 5, "file_name": "a.png"}],
+      "categories": [{"id": 20, "name": "car"}, {"id": 30, "name": "sky"}]})");
+  EXPECT_THAT(import_from("coco"), HasSubstr("segment 8 is not listed"));
+  EXPECT_THAT(samples_of(read_label(dir / "set/labels/a.png").row(3)), ElementsAre(255, 2, 1, 255));
+  EXPECT_THAT(read_file(dir / "set/splits.txt"), HasSubstr("\nval a\n"));
+}
+
+TEST_F(Preparing, AYoloExportsSplitMayBeInListsOrInFoldersOfAnyName) {
+  for (const char* name : {"yolo/{}/a", "yolo/{}/b", "yolo/{}/held/c"}) {
+    picture(fmt::format(fmt::runtime(name), "images") + ".png");
+    dir.write(fmt::format(fmt::runtime(name), "labels") + ".txt", "0 0.5 0.5 1 1\n");
+  }
+  picture("yolo/images/to_predict/d.png");
+  dir.write("yolo/first.txt", "./images/a.png\n");
+  dir.write("yolo/second.txt", "C:\\data\\images\\b.png\n");
+  dir.write("yolo/data.yaml",
+            "names: [cat]\ntrain: [first.txt]\nval: second.txt\ntest: ../datasets/mine/images/held\n");
+  EXPECT_THAT(import_from("yolo"), HasSubstr("nobody has annotated are left out"));
+  EXPECT_THAT(read_file(dir / "set/splits.txt"), testing::EndsWith("\ntrain a\nval b\ntest c\n"));
+
+  fs::remove(dir / "yolo/data.yaml");
+  dir.write("yolo/obj.names", "cat\n");
+  dir.write("yolo/obj.data", "classes = 1\ntrain = data/second.txt\nvalid = data/first.txt\n");
+  import_from("yolo");
+  EXPECT_THAT(read_file(dir / "set/splits.txt"), HasSubstr("\nval a\ntrain b\n"));
+}
+
+TEST_F(Preparing, AClassThatLiesUnderAnotherIsNamed) {
+  picture("a.png");
+  dir.write(
+      "coco.json",
+      R"({"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "lung"}, {"id": 2, "name": "rib"}],
+      "annotations": [{"image_id": 1, "category_id": 1, "bbox": [0, 0, 4, 4]}, {"image_id": 1, "category_id": 2, "bbox": [0, 0, 4, 1]}]})");
+  EXPECT_THAT(import_from("coco.json"), HasSubstr("Other classes cover 25% of 'lung', and"));
+}
+
+TEST_F(Preparing, InitPairsNothingByGuess) {
+  const auto write_masks = [&](const cv::Mat& mask) {
+    for (const char* name : {"a", "b"}) {
+      picture(fmt::format("set/images/{}.png", name));
+      write_image(dir / fmt::format("set/labels/{}.png", name), cv::repeat(mask.reshape(3, 1), 4, 1));
+    }
+  };
+  write_masks(cv::Mat_<uint8_t>({4, 3}, {0, 0, 0, 255, 0, 0, 0, 0, 255, 0, 0, 0}));
+  dir.write("set/class_names.txt", "background\nroad\ncar\n");
+  EXPECT_THAT(input_error([&] { init(); }), AllOf(HasSubstr("#0000ff"), HasSubstr("labelmap.txt")));
+  fs::remove(dir / "set/class_names.txt");
+  dir.write("set/labelmap.txt", "background:0,0,0\nroad:255,0,0\ncar:0,0,255\n");
+  init();
+  EXPECT_THAT(samples_of(training_set()->read_whole(0).label.row(0)), ElementsAre(0, 1, 2, 0));
+
+  fs::copy(dir / "set/labels/a.png", dir / "set/labels/a_mask.png");
+  EXPECT_THAT(input_error([&] { init(); }), HasSubstr("are both named as masks"));
+  fs::rename(dir / "set/labels/a_mask.png", dir / "set/labels/Stra\xdf.png");
+  picture("set/images/Stra\xdf.png");
+  EXPECT_THAT(input_error([&] { init(); }), HasSubstr("Rename the file"));
+}
+
+TEST_F(Preparing, ListsAreReadableWhateverEncodingTheClassNamesHave) {
+  for (const char* name : {"叶", "片"})
+    pair(fmt::format("set/images/{}.png", name), fmt::format("set/labels/{}.png", name));
+  dir.write("set/class_names.txt", "a\n\xc2\xb7\n");
+  log_of([&] { init_job({.folder = dir / "set", .encoding = "gbk"}); });
+  EXPECT_THAT(training_set()->facts().class_names, ElementsAre("a", "路"));
 }
 
 TEST_F(Preparing, LabelmesListAndEmbeddedImageAreUsed) {
@@ -99,7 +220,7 @@ TEST_F(Preparing, AYoloExportKeepsItsNamesAndItsSplit) {
   }
   import_from("yolo");
   init();
-  EXPECT_EQ(pixels_of("d.png", 2), 4);
+  EXPECT_EQ(pixels_of("d.png", 2), 9);
   EXPECT_THAT(images_in("train"), ElementsAre("images/a.png", "images/b.png"));
   EXPECT_THAT(images_in("val"), ElementsAre("images/c.png"));
   EXPECT_THAT(images_in("test"), ElementsAre("images/d.png"));
@@ -146,7 +267,6 @@ TEST_F(Preparing, CopiesStayOnOneSideAtAnySeed) {
     log_of([&] { init_job({.folder = dir / "set", .seed = seed}); });
     const std::vector<std::string> val = images_in("val");
     EXPECT_THAT(val, AllOf(testing::SizeIs(3), testing::Each(testing::StartsWith(val.at(0).substr(0, 9)))));
-    for (const char* name : {"set/train.txt", "set/val.txt", "set/config.yml"}) fs::remove(dir / name);
   }
 }
 

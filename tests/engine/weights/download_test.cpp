@@ -47,8 +47,9 @@ class Download : public testing::Test {
     setenv("SEG_HOME", (dir / "paddleseg").c_str(), 1);
     setenv("HF_ENDPOINT", server.address().c_str(), 1);
     setenv("no_proxy", "127.0.0.1", 1);
-    for (const char* name : {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE",
-                             "TRANSFORMERS_OFFLINE", "HF_TOKEN", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"})
+    for (const char* name :
+         {"HF_HOME", "HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_TOKEN",
+          "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN", "HF_HUB_DISABLE_IMPLICIT_TOKEN"})
       unsetenv(name);
   }
 
@@ -112,7 +113,7 @@ TEST_F(Download, AnArchiveCannotWriteOutsideTheCache) {
 }
 
 TEST_F(Download, WithoutAServerTheFileCanBePutWhereTheMessageSays) {
-  const std::string url = server.address() + "/net.tar.gz";
+  const std::string url = server.answer_in_turn("/net.tar.gz", {"403 Forbidden\r\n\r\n"});
   const std::string message = refusal(url);
   EXPECT_THAT(message, HasSubstr("fetch " + url + " elsewhere"));
   write_file(message.substr(message.rfind(' ') + 1), archive_of({{"net/model.pdparams", weights}}));
@@ -235,6 +236,22 @@ TEST_F(Hub, OnlyWhatItsCacheLacksIsDownloaded) {
   EXPECT_EQ(config_of("hf://timm/net"), "main") << "the config goes with the weights";
 }
 
+TEST_F(Hub, AConfigIsOptionalAndWeightsAreNot) {
+  server.serve("/timm/net/resolve/main/model.safetensors", weights);
+  for (int run = 0; run < 2; ++run) EXPECT_EQ(read_file(fetch("hf://timm/net")), weights);
+  EXPECT_EQ(server.requests().size(), 2);
+  EXPECT_THAT(refusal("hf://timm/other"), AllOf(HasSubstr("pytorch_model.bin"), Not(HasSubstr("Without a network"))));
+}
+
+TEST_F(Hub, ItsRateLimitIsWaitedFor) {
+  const auto limited = [](int seconds) {
+    return fmt::format("429 Too Many\r\nRateLimit: \"resolvers\";r=0;t={}\r\n\r\n", seconds);
+  };
+  server.answer_in_turn("/timm/net/resolve/main/model.safetensors", {limited(1), "408 Timeout\r\n\r\n", limited(900)});
+  EXPECT_THAT(log_of([&] { EXPECT_THAT(refusal("hf://timm/net"), HasSubstr("come back in 901 s")); }),
+              AllOf(HasSubstr("429. Trying again in 2 s"), HasSubstr("408. Trying again")));
+}
+
 TEST_F(Hub, TheTokenGoesToItAlone) {
   WebServer store;
   dir.write("cache/huggingface/token", "hf_saved\n");
@@ -250,6 +267,11 @@ TEST_F(Hub, TheTokenGoesToItAlone) {
   EXPECT_THAT(store.requests(), ElementsAre(Not(HasSubstr("hf_"))));
   fetch(server.serve("/plain.pdparams", weights));
   EXPECT_THAT(server.requests().back(), Not(HasSubstr("hf_")));
+
+  setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+  refusal("hf://timm/public");
+  EXPECT_THAT(server.requests().back(), AllOf(HasSubstr("GET /timm/public"), Not(HasSubstr("hf_"))));
+  unsetenv("HF_HUB_DISABLE_IMPLICIT_TOKEN");
 
   setenv("HF_TOKEN", "hf_a\r\nOther: header", 1);
   EXPECT_THAT(refusal("hf://timm/other"), HasSubstr("Set HF_TOKEN to the token alone"));

@@ -74,6 +74,12 @@ TEST_F(TimmWeights, OfAnotherNetworkAreRefused) {
   EXPECT_THAT(
       input_error([&] { load_backbone(*backbone("ResNet18_vd"), "", path, "ResNet18_vd", image_net, Device::cpu()); }),
       HasSubstr("missing from the file: conv1_1"));
+  for (const std::string name : {"resnetblur18", "resnetaa18", "resnet18"}) {
+    dir.write("config.json", fmt::format(R"({{"architecture": "{}"}})", name));
+    EXPECT_THAT(
+        input_error([&] { load_backbone(*backbone("ResNet18"), "", path, "ResNet18", image_net, Device::cpu()); }),
+        HasSubstr(name == "resnet18" ? "nothing was thrown" : name + " does not compute"));
+  }
 }
 
 TEST(TransformerWeights, OfDinov2GiveTheSameFeaturesUnderAnyNormalization) {

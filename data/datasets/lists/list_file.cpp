@@ -4,7 +4,8 @@
 #include <set>
 
 #include <dyseg/data/datasets/folders.h>
-#include <dyseg/data/datasets/list_file.h>
+#include <dyseg/data/datasets/lists/list_file.h>
+#include <dyseg/data/datasets/lists/list_header.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/data/images/raster_file.h>
 #include <dyseg/framework/backend/memory_limit.h>
@@ -21,37 +22,52 @@ bool is_file(const std::string& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-/// A field as a path. Quotes come from spreadsheets, and backslashes from Windows.
+/// A field as a path. Backslashes come from Windows.
 std::string to_path(const std::string& root, std::string_view field) {
-  field = trim(field);
-  if (field.size() > 1 && field.starts_with('"') && field.ends_with('"')) field = field.substr(1, field.size() - 2);
-  std::string name(field);
+  std::string name(trim(field));
   if (name.find('\\') != std::string::npos && !is_file(fs::path(root) / name))
     std::replace(name.begin(), name.end(), '\\', '/');
   return fs::path(root) / name;
 }
 
-/// Every way to cut the line in two, those at `separator` first.
+/// The line's cells that are not empty, by each separator that it holds.
+std::vector<std::vector<std::string>> rows_of(std::string_view line, const std::string& separator) {
+  std::vector<std::vector<std::string>> rows;
+  for (const char cut : (separator.size() == 1 ? separator : "") + ",;\t ") {
+    if (line.find(cut) == std::string::npos) continue;
+    std::erase(rows.emplace_back(cells_of(line, cut)), "");
+  }
+  return rows;
+}
+
+/// A spreadsheet fills its rows up to the longest.
+std::string_view without_empty_cells(std::string_view line) {
+  constexpr std::string_view kFillers = ",;\t ";
+  if (line.find_first_not_of(",;\t \"") == std::string::npos) return {};
+  line.remove_prefix(line.find_first_not_of(kFillers));
+  return line.substr(0, line.find_last_not_of(kFillers) + 1);
+}
+
+/// Every way to cut the line in two, those at `separator` first. Without quotes, a name may hold the separator too.
 std::vector<FilePair> readings(std::string_view line, const std::string& root, const std::string& separator) {
   constexpr size_t kMostReadings = 256;
   std::vector<FilePair> pairs;
   std::set<std::pair<std::string, std::string>> seen;
-  for (const std::string_view cut : {separator.c_str(), " ", "\t", ",", ";"}) {
-    for (size_t at = line.find(cut); !cut.empty() && at != std::string::npos && pairs.size() < kMostReadings;
-         at = line.find(cut, at + 1)) {
-      FilePair pair{to_path(root, line.substr(0, at)), to_path(root, line.substr(at + cut.size()))};
-      if (seen.emplace(pair.image, pair.label).second) pairs.push_back(std::move(pair));
+  const auto add = [&](std::string_view first, std::string_view second) {
+    FilePair pair{to_path(root, first), to_path(root, second)};
+    if (seen.emplace(pair.image, pair.label).second) pairs.push_back(std::move(pair));
+  };
+  if (line.find('"') != std::string::npos) {
+    for (const auto& cells : rows_of(line, separator)) {
+      if (cells.size() == 2) add(cells[0], cells[1]);
     }
   }
+  for (const std::string_view cut : {separator.c_str(), " ", "\t", ",", ";"}) {
+    for (size_t at = line.find(cut); !cut.empty() && at != std::string::npos && pairs.size() < kMostReadings;
+         at = line.find(cut, at + 1))
+      add(line.substr(0, at), line.substr(at + cut.size()));
+  }
   return pairs;
-}
-
-/// Whether the second part starts with a file, and goes on.
-bool has_further_columns(const FilePair& pair, const std::string& root, const std::string& separator) {
-  const std::string prefix = fs::path(root) / "";
-  const std::string_view rest = std::string_view(pair.label).substr(pair.label.starts_with(prefix) ? prefix.size() : 0);
-  const size_t cut = std::min(rest.find_first_of(" \t,;"), separator.empty() ? rest.size() : rest.find(separator));
-  return cut < rest.size() && is_file(to_path(root, rest.substr(0, cut)));
 }
 
 FilePair read_pair(std::string_view line, const std::string& root, const std::string& separator) {
@@ -64,9 +80,9 @@ FilePair read_pair(std::string_view line, const std::string& root, const std::st
   }
   if (found) return *found;
   if (all.empty() || is_file(to_path(root, line))) throw Error("expected an image and a label, found only '{}'", line);
-  for (const FilePair& pair : all) {
-    if (has_further_columns(pair, root, separator))
-      throw Error("'{}' has more columns than an image and its label. Remove the others", line);
+  for (const auto& cells : rows_of(line, separator)) {
+    if (std::ranges::count_if(cells, [&](const std::string& cell) { return is_file(to_path(root, cell)); }) >= 2)
+      throw Error("'{}' has more columns than an image and its label. Remove the others, or add a header", line);
   }
   for (const FilePair& pair : all) {
     if (is_file(pair.image)) throw Error("label '{}' does not exist", pair.label);
@@ -76,20 +92,15 @@ FilePair read_pair(std::string_view line, const std::string& root, const std::st
 
 FilePair read_image_only(std::string_view line, const std::string& root, const std::string& separator) {
   if (is_file(to_path(root, line))) return {to_path(root, line), ""};
+  for (const auto& cells : rows_of(fmt::format("{},", line), separator)) {
+    if (line.starts_with('"') && !cells.empty() && is_file(to_path(root, cells[0])))
+      return {to_path(root, cells[0]), ""};
+  }
   const std::vector<FilePair> all = readings(line, root, separator);
   for (const FilePair& pair : all) {
     if (is_file(pair.image)) return {pair.image, ""};
   }
   throw Error("image '{}' does not exist", all.empty() ? to_path(root, line) : all[0].image);
-}
-
-/// A spreadsheet fills its rows up to the longest.
-std::string_view without_empty_cells(std::string_view line) {
-  const auto is_filler = [&](size_t at) { return std::string_view(",;\t ").find(line[at]) != std::string_view::npos; };
-  while (!line.empty() && (is_filler(line.size() - 1) || line.ends_with("\"\"")))
-    line.remove_suffix(line.back() == '"' ? 2 : 1);
-  while (!line.empty() && is_filler(0)) line.remove_prefix(1);
-  return line;
 }
 
 bool names_a_file(const std::string& line) {
@@ -142,6 +153,22 @@ void note_shifted_pairs(const std::string& path, Listing& listing) {
                   path, std::count_if(first, listing.pairs.end(), looks_shifted), first->image, first->label);
 }
 
+/// By the header's columns, if the line has them. Two columns may also be read as in any other list.
+FilePair read_line(const std::string& line, const std::string& root, const std::string& separator, Labels labels,
+                   std::optional<ListHeader>& header) {
+  const auto cells = header ? header->image_and_label(line, labels) : std::nullopt;
+  if (cells) {
+    FilePair pair{to_path(root, cells->image), labels == Labels::Required ? to_path(root, cells->label) : ""};
+    if (!is_file(pair.image)) throw Error("image '{}' does not exist", pair.image);
+    if (labels == Labels::Required && !is_file(pair.label)) throw Error("label '{}' does not exist", pair.label);
+    return pair;
+  }
+  if (!header || !header->has_label_first())
+    return (labels == Labels::Required ? read_pair : read_image_only)(without_empty_cells(line), root, separator);
+  const FilePair pair = read_pair(without_empty_cells(line), root, separator);
+  return {pair.label, labels == Labels::Required ? pair.image : ""};
+}
+
 void require_room(const std::string& list, size_t bytes) {
   const MemoryOutlook outlook(Device::cpu(), {0, bytes});
   if (!outlook.fits()) throw InputError("{}: reading a list of this length needs {}", list, outlook.least_limits());
@@ -166,22 +193,24 @@ Listing read_list_file(const std::string& path, const std::string& root, Labels 
   const size_t file_bytes = InputFile(path).size();
   count_heap_growth();
   if (file_bytes <= kMostTextBytes) require_room(path, 2 * file_bytes + file_bytes / 4);
-  Listing listing;
-  const std::vector<TextLine> lines = read_lines(path, {encoding, &listing.warnings});
+  Listing listing{.source = path};
+  const std::vector<TextLine> lines = read_lines(path, {encoding});
   require_room(path, 2 * file_bytes + lines.size() * (2 * root.size() + kEntryBytes));
   std::vector<std::string> heading;
+  std::optional<ListHeader> header;
   listing.pairs.reserve(lines.size());
   for (const TextLine& line : lines) {
     try {
       if (line.text.size() > kLongestLine)
         throw Error("the line has {} bytes; the limit is {}", line.text.size(), kLongestLine);
-      listing.pairs.push_back(
-          (labels == Labels::Required ? read_pair : read_image_only)(without_empty_cells(line.text), root, separator));
+      listing.pairs.push_back(read_line(line.text, root, separator, labels, header));
     } catch (const Error& error) {
       if (line.text.starts_with('#') || without_empty_cells(line.text).empty()) continue;
       if (listing.pairs.empty() && listing.faults.empty() && heading.size() < kMostHeadings &&
           !names_a_file(line.text)) {
         heading.push_back(fmt::format("{}:{}: {}", path, line.number, error.what()));
+        header = ListHeader::parse(line.text, separator);
+        if (header) continue;
         listing.warnings.push_back(
             fmt::format("{}:{}: '{:.80}' names no image, so it is taken as a header.", path, line.number, line.text));
         continue;

@@ -1,9 +1,10 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 #include <set>
 
-#include <dyseg/data/annotations/json_formats.h>
+#include <dyseg/data/annotations/formats/json_formats.h>
 #include <dyseg/data/images/raster_file.h>
 
 namespace dyseg::annotations {
@@ -68,12 +69,15 @@ const Json* labels_in(const Json& value) {
   return nullptr;
 }
 
-/// Coordinates are percentages of the image's sides.
-Region region_of(const Json& value, cv::Size size) {
+std::string only_label_in(const Json& value) {
   const Json* labels = labels_in(value);
   if (labels == nullptr || labels->size() > 1)
     throw Error("it has {}", labels == nullptr ? "no label" : "several labels");
-  const std::string label = label_of(labels->front());
+  return label_of(labels->front());
+}
+
+/// Coordinates are percentages of the image's sides.
+Region region_of(const Json& value, cv::Size size, const std::string& label) {
   const auto scaled = [&](const Json& x, const Json& y) {
     return checked_point(number_of(x) * size.width / 100, number_of(y) * size.height / 100);
   };
@@ -106,18 +110,53 @@ std::string percent_decoded(std::string_view text) {
   return plain;
 }
 
-/// The path in the task's address of an image, which is never fetched.
-std::string image_of(const Json& data) {
-  for (const Json& entry : has(data, "image") ? Json::array({data["image"]}) : data) {
-    if (!entry.is_string()) continue;
-    std::string_view address = entry.get_ref<const std::string&>();
-    if (const size_t at = address.find("?d="); at != std::string::npos) address.remove_prefix(at + 3);
-    if (const size_t at = address.find("://"); at != std::string::npos) address.remove_prefix(at + 3);
-    std::string path = percent_decoded(address.substr(0, address.find('?')));
-    if (has_image_extension(path)) return path.erase(0, path.find_first_not_of('/'));
-  }
-  throw Error("its data names no image");
+/// The path in an image's address, which is never fetched. Empty if it is something else.
+std::string path_in(const Json& entry) {
+  if (!entry.is_string()) return "";
+  std::string_view address = entry.get_ref<const std::string&>();
+  if (const size_t at = address.find("?d="); at != std::string::npos) address.remove_prefix(at + 3);
+  if (const size_t at = address.find("://"); at != std::string::npos) address.remove_prefix(at + 3);
+  std::string path = percent_decoded(address.substr(0, address.find('?')));
+  return has_image_extension(path) ? path.erase(0, path.find_first_not_of('/')) : "";
 }
+
+/// A task's images, by their key in its data. A key may hold a list of them.
+class TaskImages {
+ public:
+  explicit TaskImages(const Json& data) {
+    for (const auto& entry : data.items()) {
+      std::vector<std::string> paths;
+      for (const Json& item : entry.value().is_array() ? entry.value() : Json::array({entry.value()}))
+        paths.push_back(path_in(item));
+      if (!paths.empty() && std::ranges::count(paths, "") == 0) by_key_[entry.key()] = paths;
+    }
+    if (by_key_.empty()) throw Error("its data names no image");
+  }
+
+  const std::string& first() const { return by_key_.begin()->second[0]; }
+  /// Those that count as annotated even without a region. Among several keys, one may only be there to look at.
+  std::vector<std::string> certain() const {
+    return by_key_.size() == 1 ? by_key_.begin()->second : std::vector<std::string>();
+  }
+
+  const std::string& of(const Json& result) const {
+    const std::string name = result.value("to_name", "");
+    const auto paths = by_key_.size() == 1 ? by_key_.begin() : by_key_.find(name);
+    if (paths == by_key_.end()) {
+      throw Error(
+          "it shows several images, and a region is on '{}', which is no key of its data. Name each Image tag as its "
+          "key, "
+          "in to_name too",
+          name);
+    }
+    const auto index = has(result, "item_index") ? result["item_index"].get<size_t>() : 0;
+    if (index >= paths->second.size()) throw Error("a region is on image {} of {}", index + 1, paths->second.size());
+    return paths->second[index];
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>> by_key_;
+};
 
 /// The one that is marked as the ground truth, or else the last. Null if there is none.
 const Json* chosen_among(const Json& all, const std::string& image, Remarks& remarks) {
@@ -126,18 +165,57 @@ const Json* chosen_among(const Json& all, const std::string& image, Remarks& rem
     if (each.value("ground_truth", false)) return &each;
     if (!each.value("was_cancelled", false)) done.push_back(&each);
   }
-  if (done.empty()) remarks.add("Tasks that nobody has annotated are left out.", image);
+  if (done.empty()) remarks.add(kUnannotatedRemark, image);
   if (done.size() > 1)
     remarks.add("Of a task's several annotations, the last is used. Mark another as the ground truth to use that.",
                 image);
   return done.empty() ? nullptr : done.back();
 }
 
+void add_region(const Json& result, size_t number, Annotation& annotation, AnnotationFile& file) {
+  const Json& value = result["value"];
+  const auto region = [&](const std::string& label) {
+    const cv::Size size = size_of(result.at("original_width"), result.at("original_height"));
+    if (!annotation.size.empty() && size != annotation.size)
+      throw Error("it was drawn on another size than the others");
+    annotation.size = size;
+    return region_of(value, size, label);
+  };
+  const auto stand_in = [&] {
+    try {
+      return plainly([&] { return region(""); })();
+    } catch (const Error&) {
+      if (annotation.size.empty()) throw;
+      return extent_in(value.at("points"), cv::Point2d(annotation.size.width, annotation.size.height) / 100);
+    }
+  };
+  file.add_shape(
+      annotation,
+      [&] {
+        return item_name(fmt::format("{}, on {}", annotation.source, annotation.image), "region", number, result);
+      },
+      plainly([&] { return region(only_label_in(value)); }), plainly(stand_in));
+}
+
+/// Unlike a relation, a choice or a span of text.
+bool is_on_an_image(const Json& result) {
+  if (!has(result, "value")) return false;
+  return has(result, "original_width") || std::ranges::any_of(std::array{"x", "points", "rle"}, [&](const char* key) {
+           return has(result["value"], key);
+         });
+}
+
 void add_task(const Json& task, const std::string& source, AnnotationFile& file) {
-  Annotation annotation{source, image_of(task.at("data"))};
+  const TaskImages images(task.at("data"));
   const Json* chosen =
-      chosen_among(task.at(has(task, "completions") ? "completions" : "annotations"), annotation.image, file.remarks);
+      chosen_among(task.at(has(task, "completions") ? "completions" : "annotations"), images.first(), file.remarks);
   if (chosen == nullptr) return;
+  std::map<std::string, Annotation> by_image;
+  const auto on = [&](const std::string& image) -> Annotation& {
+    return by_image.try_emplace(image, Annotation{source, image}).first->second;
+  };
+  for (const std::string& image : images.certain()) on(image);
+
   // A shape whose label has a control of its own is there twice, under one id.
   std::set<std::string> labelled;
   const auto id_of = [](const Json& result) { return result.value("id", Json()).dump(); };
@@ -147,18 +225,12 @@ void add_task(const Json& task, const std::string& source, AnnotationFile& file)
   }
   size_t number = 0;
   for (const Json& result : chosen->at("result")) {
-    attempt(file, fmt::format("{}, on {}", source, annotation.image), "region", ++number, result, [&] {
-      if (!has(result, "value")) return;  // A relation.
-      if (labels_in(result["value"]) == nullptr && (labelled.contains(id_of(result)) || !has(result, "original_width")))
-        return;
-      const cv::Size size = size_of(result.at("original_width"), result.at("original_height"));
-      if (!annotation.size.empty() && size != annotation.size)
-        throw Error("it was drawn on another size than the others");
-      annotation.regions.push_back(region_of(result["value"], size));
-      annotation.size = size;
-    });
+    ++number;
+    if (is_on_an_image(result) && (labels_in(result["value"]) != nullptr || !labelled.contains(id_of(result))))
+      add_region(result, number, on(images.of(result)), file);
   }
-  file.annotations.push_back(std::move(annotation));
+  if (by_image.empty()) file.remarks.add(kUnannotatedRemark, images.first());
+  for (auto& [image, annotation] : by_image) file.annotations.push_back(std::move(annotation));
 }
 
 }  // namespace
@@ -167,7 +239,8 @@ AnnotationFile from_label_studio(const Json& root, const std::string& source) {
   AnnotationFile file;
   for (size_t i = 0; i < (root.is_array() ? root.size() : 1); ++i) {
     const Json& task = root.is_array() ? root[i] : root;
-    attempt(file, source, "task", i + 1, task, [&] { add_task(task, source, file); });
+    file.attempt([&] { return item_name(source, "task", i + 1, task); },
+                 plainly([&] { add_task(task, source, file); }));
   }
   return file;
 }

@@ -46,23 +46,53 @@ Runs runs_of(pugi::xml_node mask) {
   return runs;
 }
 
-void add_shape(pugi::xml_node shape, std::vector<Region>& regions) {
+/// datumaro holds corners as float32 in hundredths, which decides the pixels where an edge meets their centres.
+Region as_in_datumaro(Region region) {
+  const auto held = [](double value) { return std::nearbyint(static_cast<float>(value) * 100) / 100; };
+  for (cv::Point2d& point : region.points) point = {held(point.x), held(point.y)};
+  return region;
+}
+
+Region region_of(pugi::xml_node shape, const std::string& label) {
   const std::string_view type = shape.name();
-  const std::string label = checked_label(shape.attribute("label").value());
   const double degrees = shape.attribute("rotation").empty() ? 0 : number_of(shape, "rotation");
-  if (type == "polygon") return regions.push_back({label, Kind::Area, points_of(shape, 3)});
-  if (type == "polyline") return regions.push_back({label, Kind::Line, points_of(shape, 2)});
-  if (type == "mask")
-    return regions.push_back({label, Kind::Runs, {point_of(shape, "left", "top")}, "", runs_of(shape)});
-  if (type == "ellipse")
-    return regions.push_back(
-        ellipse_region(label, point_of(shape, "cx", "cy"), cv::Size2d(point_of(shape, "rx", "ry")), degrees));
-  if (type == "box") {
-    const cv::Rect2d box(point_of(shape, "xtl", "ytl"), point_of(shape, "xbr", "ybr"));
-    return regions.push_back(box_region(label, box, (box.tl() + box.br()) / 2, degrees));
+  if (type == "polygon") return as_in_datumaro({label, Kind::Area, points_of(shape, 3)});
+  if (type == "polyline") return {label, Kind::Line, points_of(shape, 2)};
+  if (type == "points") return {label, Kind::Point, points_of(shape, 1)};
+  if (type == "mask") return {label, Kind::Runs, {point_of(shape, "left", "top")}, "", runs_of(shape)};
+  if (type == "ellipse") {
+    const cv::Point2d radii = point_of(shape, "rx", "ry");
+    if (std::min(radii.x, radii.y) < 0) throw Error("a radius is negative");
+    return {label, Kind::Ellipse, {point_of(shape, "cx", "cy"), radii, {std::fmod(degrees, 360), 0}}};
   }
-  if (type != "points") throw Error("a {:.40} covers no pixels", type);
-  for (const cv::Point2d& point : points_of(shape, 1)) regions.push_back({label, Kind::Point, {point}});
+  if (type != "box") throw Error("a {:.40} covers no pixels", type);
+  const cv::Rect2d box(point_of(shape, "xtl", "ytl"), point_of(shape, "xbr", "ybr"));
+  return as_in_datumaro(box_region(label, box, (box.tl() + box.br()) / 2, degrees));
+}
+
+/// Of a broken shape, a cuboid or a skeleton.
+Region extent_of_shape(pugi::xml_node shape) {
+  if (!shape.attribute("points").empty()) return extent_of(points_of(shape, 1));
+  if (!shape.attribute("rle").empty()) {
+    const cv::Point2d corner = point_of(shape, "left", "top");
+    return extent_of({corner, corner + point_of(shape, "width", "height")});
+  }
+  std::vector<cv::Point2d> points;
+  for (const pugi::xml_attribute attribute : shape.attributes()) {
+    const std::string name = attribute.name();
+    if (name.starts_with('x'))
+      points.push_back(point_of(shape, name.c_str(), fmt::format("y{}", name.substr(1)).c_str()));
+  }
+  for (const pugi::xml_node joint : shape.children("points")) points.push_back(points_of(joint, 1)[0]);
+  return extent_of(points);
+}
+
+Region stand_in_for(pugi::xml_node shape) {
+  try {
+    return region_of(shape, "");
+  } catch (const Error&) {
+    return extent_of_shape(shape);
+  }
 }
 
 void add_image(pugi::xml_node image, const std::string& source, AnnotationFile& file) {
@@ -75,12 +105,11 @@ void add_image(pugi::xml_node image, const std::string& source, AnnotationFile& 
   });
   std::ranges::stable_sort(shapes, {}, [](pugi::xml_node shape) { return shape.attribute("z_order").as_int(); });
   for (const pugi::xml_node shape : shapes) {
-    file.attempt(
-        [&] {
-          return fmt::format("{}, on {}: a {:.40} of '{:.40}'", source, annotation.image, shape.name(),
-                             shape.attribute("label").value());
-        },
-        [&] { add_shape(shape, annotation.regions); });
+    const char* label = shape.attribute("label").value();
+    file.add_shape(
+        annotation,
+        [&] { return fmt::format("{}, on {}: a {:.40} of '{:.40}'", source, annotation.image, shape.name(), label); },
+        [&] { return region_of(shape, checked_label(label)); }, [&] { return stand_in_for(shape); });
   }
   file.annotations.push_back(std::move(annotation));
 }

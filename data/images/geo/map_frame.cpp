@@ -5,7 +5,10 @@
 #include <map>
 #include <numbers>
 
-#include <dyseg/data/polygons/map_frame.h>
+#include <fmt/core.h>
+#include <opencv2/core.hpp>
+
+#include <dyseg/data/images/geo/map_frame.h>
 
 namespace dyseg {
 namespace {
@@ -59,13 +62,30 @@ std::optional<MapFrame> MapFrame::of(const Georeference& tags) {
     frame.to_map(1, 2) = origin.y;
   }
   const bool is_projected = keys[kModelType] == kProjected || keys[kProjectedSystem] != 0;
-  const int code = keys[is_projected ? kProjectedSystem : kGeographicSystem];
+  // A projection that is spelt out in text, as for ArcGIS, has the code of its datum alone.
+  const bool is_geographic = keys[kModelType] == kGeographic || (keys[kModelType] == 0 && keys[kLinearUnit] == 0);
+  const int code = is_projected ? keys[kProjectedSystem] : is_geographic ? keys[kGeographicSystem] : 0;
   frame.epsg = code == kUserDefined ? 0 : code;
   frame.in_degrees =
       !is_projected && keys[kModelType] == kGeographic && (keys[kAngularUnit] == 0 || keys[kAngularUnit] == kDegree);
   const std::map<int, double> metres{{9001, 1}, {9002, 0.3048}, {9003, 1200.0 / 3937}};
   if (is_projected && metres.contains(keys[kLinearUnit])) frame.metres_per_unit = metres.at(keys[kLinearUnit]);
   return frame;
+}
+
+std::optional<std::string> MapFrame::mismatch(const MapFrame& other, cv::Size size) const {
+  // Several codes may name one system. If they did not, the coordinates would differ too.
+  const cv::Matx22d to_pixels = to_map.get_minor<2, 2>(0, 0).inv();
+  for (const cv::Point2d corner : {cv::Point2d(), cv::Point2d(size.width, 0), cv::Point2d(0, size.height)}) {
+    const double pixels = cv::norm(to_pixels * (other.place(corner) - place(corner)));
+    if (pixels > 0.75)
+      return fmt::format("a corner at ({}, {}) lies at ({}, {}), {:.0f} pixels away", place(corner).x, place(corner).y,
+                         other.place(corner).x, other.place(corner).y, pixels);
+  }
+  const auto is_utm = [](int code) { return code > 32600 && code <= 32760; };  // Its zones repeat their coordinates.
+  if (epsg != other.epsg && is_utm(epsg) && is_utm(other.epsg))
+    return fmt::format("EPSG:{} is EPSG:{}, another zone", epsg, other.epsg);
+  return std::nullopt;
 }
 
 cv::Point2d MapFrame::place(cv::Point2d corner) const { return to_map * cv::Vec3d(corner.x, corner.y, 1); }

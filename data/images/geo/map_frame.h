@@ -4,7 +4,7 @@
 
 #include <opencv2/core/types.hpp>
 
-#include <dyseg/data/images/georeference.h>
+#include <dyseg/data/images/geo/georeference.h>
 
 namespace dyseg {
 
@@ -15,6 +15,8 @@ struct MapFrame {
 
   /// `corner` counts from the image's top left corner.
   cv::Point2d place(cv::Point2d corner) const;
+  /// How `other` places an image of this size otherwise, if by more than rounding does.
+  std::optional<std::string> mismatch(const MapFrame& other, cv::Size size) const;
   bool mirrors() const { return determinant() < 0; }
   /// Of the pixel there. It is on the ellipsoid for degrees and for Web Mercator, and otherwise on the map.
   std::optional<double> square_metres(cv::Point2d position) const;

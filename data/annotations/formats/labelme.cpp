@@ -1,6 +1,8 @@
 #include <map>
 
-#include <dyseg/data/annotations/json_formats.h>
+#include <nettle/base64.h>
+
+#include <dyseg/data/annotations/formats/json_formats.h>
 #include <dyseg/framework/error.h>
 
 namespace dyseg::annotations {
@@ -9,18 +11,13 @@ namespace {
 using Kind = Region::Kind;
 
 std::string from_base64(const std::string& text) {
-  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string bytes;
-  uint32_t held = 0;
-  int bits = 0;
-  for (const char letter : text) {
-    if (letter == '=' || letter == '\n' || letter == '\r') continue;
-    const size_t digit = kDigits.find(letter);
-    if (digit == std::string::npos) throw Error("its embedded image is not base64");
-    held = (held << 6 | static_cast<uint32_t>(digit)) & 0xffff;
-    bits += 6;
-    if (bits >= 8) bytes.push_back(static_cast<char>(held >> (bits -= 8)));
-  }
+  std::string bytes(BASE64_DECODE_LENGTH(text.size()), '\0');
+  size_t count = bytes.size();
+  base64_decode_ctx decoder{};
+  base64_decode_init(&decoder);
+  if (base64_decode_update(&decoder, &count, reinterpret_cast<uint8_t*>(bytes.data()), text.size(), text.data()) == 0)
+    throw Error("its embedded image is not base64");
+  bytes.resize(count);
   return bytes;
 }
 
@@ -54,8 +51,23 @@ AnnotationFile from_labelme(const Json& root, const std::string& source) {
   if (has(root, "imageData")) annotation.image_data = from_base64(root["imageData"].get<std::string>());
   if (has(root, "imageWidth")) annotation.size = size_of(root["imageWidth"], root.at("imageHeight"));
   size_t number = 0;
-  for (const Json& shape : root.at("shapes"))
-    attempt(file, source, "shape", ++number, shape, [&] { annotation.regions.push_back(region_of(shape)); });
+  for (const Json& shape : root.at("shapes")) {
+    ++number;
+    const auto stand_in = [&] {
+      Json unnamed = shape;
+      unnamed["label"] = "?";
+      try {
+        return plainly([&] { return region_of(unnamed); })();
+      } catch (const Error&) {
+        return extent_in(shape.at("points"));
+      }
+    };
+    file.add_shape(
+        annotation, [&] { return item_name(source, "shape", number, shape); },
+        plainly([&] { return region_of(shape); }), plainly(stand_in));
+  }
+  for (const Json& name : root.value(kOwnClasses, Json())) file.labels.push_back(label_of(name));
+  file.lists_background = !file.labels.empty();
   return file;
 }
 
