@@ -127,7 +127,7 @@ fs::path ImportedSet::free_name(const Image& image) {
 }
 
 void ImportedSet::add(Image image, Split split, const std::function<cv::Mat(cv::Size)>& draw) {
-  const fs::path unpacked = folder_ / kStaging;
+  const fs::path unpacked = folder_ / fmt::format("{}.embedded", kStaging);
   const AtScopeEnd removes([&] { std::remove(unpacked.c_str()); });
   if (image.file.empty()) {
     write_file(image.file = unpacked, image.bytes);

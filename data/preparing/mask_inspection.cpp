@@ -147,6 +147,7 @@ MaskFindings inspect_masks(std::vector<InspectedPair>& pairs, const ClassTable& 
   const bool is_clear = coding.num_classes == 2 && census.values.contains({0}) && !is_background_name(table.names[1]);
   if (!are_ids && !is_clear) {
     std::vector<std::string> stored;
+    stored.reserve(coding.map.size());
     for (const auto& [value, id] : coding.map) stored.push_back(value.to_string());
     throw InputError(
         "{} does not say which of the masks' values {} each name has. Replace it by a labelmap.txt with a line such as "

@@ -2,7 +2,7 @@
 
 #include <dyseg/engine/infer/traced_pass.h>
 #include <dyseg/framework/replay/replay.h>
-#include <dyseg/ops/nn/folded_norm.h>
+#include <dyseg/ops/nn/batch_norm/folded_norm.h>
 
 namespace dyseg {
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <filesystem>
 
 #include <dyseg/engine/jobs/result_writer.h>
 #include <dyseg/engine/support/progress.h>
@@ -131,13 +130,7 @@ class InferJob {
 void infer_files(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
                  const InferOutputs& outputs) {
   OutputFolder folder(outputs.save_dir);
-  // Only those inside it, so that the folder does not hold an entry for every image.
-  if (std::filesystem::exists(outputs.save_dir)) {
-    const std::string root = std::filesystem::canonical(outputs.save_dir) / "";
-    for (const InferInput& input : inputs) {
-      if (std::filesystem::weakly_canonical(input.path).string().starts_with(root)) folder.protect(input.path);
-    }
-  }
+  for (const InferInput& input : inputs) folder.protect(input.path);
   for (const std::string& file : outputs.other_inputs) folder.protect(file);
   InferJob(model, inputs, options, outputs).run();
 }

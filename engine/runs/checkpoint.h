@@ -35,7 +35,7 @@ struct TrainState {
   int64_t batch_size = 0;
   std::array<BestScore, kModelKinds.size()> best = {};
   int64_t evaluations_since_best = 0;
-  bool evaluation_pending = false;  ///< It was due at this iteration, but was cut short.
+  bool evaluation_pending = false;  ///< It was due at this iteration, but did not end.
   NamedTensors tensors = {};        ///< The optimisers', and any discriminator's.
   bool validates = false;           ///< The run has --do_eval, so its best model is up to date.
   std::string flags = {};           ///< RunFlags, in JSON.

@@ -47,16 +47,19 @@ RunFlags RunFlags::of(const TrainOptions& options, const std::vector<std::string
   Metadata state = resumed_state(options);
   const Json earlier = has_sound_flags(state) ? Json::parse(state["flags"]) : Json::object();
   RunFlags flags;
-  const auto settle = [&](const char* name, auto& value, const std::optional<int64_t>& given) {
-    if (given) value = *given;
-    if (given || !earlier.contains(name) || value == earlier[name].get<int64_t>()) return;
-    value = earlier[name].get<int64_t>();
-    flags.kept.push_back(fmt::format("--{} {}", name, earlier[name].dump()));
+  using Number = std::optional<int64_t>;
+  const auto settled = [&](const char* name, Number given, Number usual) -> Number {
+    if (given || !earlier.contains(name)) return given ? given : usual;
+    if (usual != earlier[name].get<int64_t>()) flags.kept.push_back(fmt::format("--{} {}", name, earlier[name].dump()));
+    return earlier[name].get<int64_t>();
+  };
+  const auto settle = [&](const char* name, int64_t& value, Number given) {
+    value = settled(name, given, value).value_or(value);
   };
   settle("save_interval", flags.save_interval, options.save_interval);
   settle("log_iters", flags.log_iters, options.log_iters);
   settle("keep_checkpoint_max", flags.keep_checkpoint_max, options.keep_checkpoint_max);
-  settle("early_stop_intervals", flags.early_stop_intervals, options.early_stop_intervals);
+  flags.early_stop_intervals = settled("early_stop_intervals", options.early_stop_intervals, std::nullopt);
   const auto is_on = [&](const char* name, bool given) {
     if (!given && earlier.value(name, false)) flags.kept.push_back(fmt::format("--{}", name));
     return given || earlier.value(name, false);

@@ -25,6 +25,8 @@ class RunFolder {
   void claim(const std::string& resumed, bool overwrite);
   /// The same for the latest checkpoint that is not damaged, which it returns; "" if there is no checkpoint.
   std::string claim_latest(bool overwrite);
+  /// Weights that the run starts from are set aside, even if it may overwrite their run.
+  void protect(const std::string& input) { files_.protect(input); }
   /// Has the best model of the checkpoint `resumed` put in place. False if it is gone.
   bool recover_best(const std::string& resumed, const TrainState& state, size_t kind);
 

@@ -85,7 +85,7 @@ class Trainer {
       wait_for_ranks();  // The first may still be writing the report.
       throw Error(
           "training has finished and is saved, but its last evaluation failed, for the reason above. So {} does not "
-          "cover it. Mend that, and run dyseg eval.",
+          "cover it. Mend that, and add --resume_model auto.",
           kBestModelFolder);
     }
   }
@@ -109,6 +109,9 @@ class Trainer {
 
   void start_afresh() {
     state_ = {.seed = options_.seed.value_or(0), .batch_size = batch_size_ * rank_count()};
+    for (const std::string& file : pretrained_.files()) {
+      if (folder_) folder_->protect(file);
+    }
     step_.initialize(RandomKey(state_.seed));
     pretrained_.load_into(model_, train_.dataset->transforms().final_normalization(train_.dataset->facts().channels));
     if (step_.average() != nullptr) step_.average()->restart();
@@ -256,10 +259,12 @@ class Trainer {
       evaluations.push_back(std::move(*evaluation));
     }
     last_evaluation_failed_ = evaluations.size() < evaluators_.size();
-    state_.evaluation_pending = last_evaluation_failed_ && on_any_rank(is_cancelled());
+    const bool is_interrupted = last_evaluation_failed_ && on_any_rank(is_cancelled());
+    // After the last step too, or a restart would find nothing left to do and report success.
+    state_.evaluation_pending = is_interrupted || (last_evaluation_failed_ && state_.iteration == iterations_);
     if (!state_.evaluation_pending && !evaluations.empty()) keep_the_best(evaluations, log);
     if (rank() == 0) save();
-    if (state_.evaluation_pending) stop();
+    if (is_interrupted) stop();
     const std::string subject = fmt::format("{}, iteration {} of {}", options_.save_dir, state_.iteration, iterations_);
     const auto shown = evaluations.empty() ? std::nullopt : std::optional(std::move(evaluations[kTrained]));
     if (rank() == 0) refresh_report({model_.card, options_.save_dir, subject, shown});

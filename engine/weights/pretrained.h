@@ -16,6 +16,8 @@ class Pretrained {
 
   /// The backbone's, then the model's, which may differ in the classifiers only. `fed` is how images are normalized.
   void load_into(const Model& model, const std::optional<Normalization>& fed) const;
+  /// Each is empty if there is none.
+  std::vector<std::string> files() const { return {backbone_file_, model_file_}; }
 
  private:
   Value config_;

@@ -126,13 +126,16 @@ void OutputFolder::protect(const std::string& input) {
   if (const auto identity = identity_of(input)) inputs_.insert(*identity);
 }
 
-void OutputFolder::require_replaceable(const std::string& path) const {
+bool OutputFolder::is_input(const std::string& path) const {
   const auto identity = identity_of(path);
-  if (!identity) return;
   const std::lock_guard lock(mutex_);
-  if (inputs_.contains(*identity))
+  return identity && inputs_.contains(*identity);
+}
+
+void OutputFolder::require_replaceable(const std::string& path) const {
+  if (is_input(path))
     throw InputError("{} is an input of this command, and a result would replace it. Write somewhere else.", path);
-  if (!fs::is_regular_file(path))
+  if (std::error_code ignored; fs::exists(path, ignored) && !fs::is_regular_file(path))
     throw InputError("{} is a folder or a device, and a result would replace it. Write somewhere else.", path);
 }
 
@@ -197,16 +200,18 @@ std::string OutputFolder::set_aside(const std::string& path) {
 }
 
 void OutputFolder::rescue(const std::string& file) {
+  const char* reason = is_input(file) ? "an input of this command" : "not as dyseg wrote it";
   const std::string moved = set_aside(file);
   if (++rescued_ <= kMostNamed)
-    log_line(LogLevel::OwnWarning, fmt::format("{} is not as dyseg wrote it, so it has moved to {}.", file, moved));
+    log_line(LogLevel::OwnWarning, fmt::format("{} is {}, so it has moved to {}.", file, reason, moved));
 }
 
 void OutputFolder::rescue_from(const std::string& folder) {
   if (!fs::is_directory(fs::symlink_status(folder))) return;
   std::vector<std::string> files;
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    if (!fs::is_directory(entry.symlink_status()) && !is_own(entry.path())) files.push_back(entry.path());
+    if (!fs::is_directory(entry.symlink_status()) && (is_input(entry.path()) || !is_own(entry.path())))
+      files.push_back(entry.path());
   }
   const std::lock_guard lock(mutex_);
   for (const std::string& file : files) rescue(file);

@@ -45,7 +45,7 @@ class OutputFolder {
   /// The one that guards `path`, or null.
   static OutputFolder* guarding(const std::string& path);
 
-  /// From now on, writing over `input` is refused.
+  /// From now on, `input` is neither written over nor deleted.
   void protect(const std::string& input);
   /// Throws InputError if `path` is an input, a folder or a device.
   void require_replaceable(const std::string& path) const;
@@ -64,6 +64,7 @@ class OutputFolder {
  private:
   std::filesystem::path name_of(const std::string& path) const;
   uint64_t key_of(const std::string& path) const;
+  bool is_input(const std::string& path) const;
   void read_ledger();
   void rescue(const std::string& file);
 

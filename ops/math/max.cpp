@@ -60,7 +60,9 @@ struct FindLargestOfRow {
       const Packet<W> values = load<W>(run + c);
       return by_lane<W>([&](int lane) {
         const auto position = static_cast<float>(static_cast<int32_t>(c) + lane);
-        return ((values[lane] == largest) | (values[lane] != values[lane])) ? -position : -INFINITY;
+        const bool is_largest = values[lane] == largest;
+        const bool is_nan = values[lane] != values[lane];
+        return (is_largest | is_nan) ? -position : -INFINITY;
       });
     });
     if (!row.leads()) return;

@@ -1,6 +1,6 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/graph/op_scopes.h>
-#include <dyseg/ops/nn/folded_norm.h>
+#include <dyseg/ops/nn/batch_norm/folded_norm.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>

@@ -82,6 +82,8 @@ TEST_F(LostFiles, NoResultReplacesAnInput) {
     EXPECT_THAT(expect_exit(2, command), HasSubstr("is an input of this command"));
   EXPECT_THAT(expect_exit(2, "eval --config job.yml --json scenes"), HasSubstr("is a folder"));
   EXPECT_TRUE(contents() == before);
+  succeed("train --config job.yml --iters 1 --overwrite --opts model.pretrained=output/iter_1");
+  EXPECT_TRUE(read_file(dir / "output/set_aside/1/iter_1/model.safetensors") == before.back());
 }
 
 /// Runs commands, kills them and edits their files at random, all in one folder.

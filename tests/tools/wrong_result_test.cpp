@@ -250,12 +250,15 @@ TEST_F(WrongResult, ARunWhoseLastEvaluationFailsIsSavedButIsNoSuccess) {
   JobOptions job{.config = dir / "job.yml",
                  .opts = {"train_dataset.dataset_root=" + dir / "scenes", "val_dataset.dataset_root=" + dir / "scenes"},
                  .device = "cpu"};
+  fs::copy(dir / "scenes/images/val_001.png", dir / "kept.png");
   job.on_progress = [&](const JobProgress& progress) {
     if (progress.task == "train") fs::remove(dir / "scenes/images/val_001.png");
   };
   EXPECT_THAT(message_of([&] { dyseg::train(job, {.save_dir = dir / "output", .do_eval = true}); }),
               HasSubstr("its last evaluation failed"));
-  EXPECT_TRUE(exists("output/iter_6/model.safetensors"));
+  EXPECT_FALSE(exists("output/best_model"));
+  fs::copy(dir / "kept.png", dir / "scenes/images/val_001.png");
+  EXPECT_THAT(succeed(train + "--resume_model auto"), HasSubstr("was saved at iter 6"));
 }
 
 }  // namespace

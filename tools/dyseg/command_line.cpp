@@ -54,6 +54,20 @@ std::string help_with_example(const CLI::App& app, const Command* command) {
                      command != nullptr ? command->about().example : "dyseg train --config configs/demo.yml --do_eval");
 }
 
+[[noreturn]] void refuse(const CLI::App& app, const CLI::ParseError& error) {
+  const CLI::App& context = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  const std::string help = &context == &app ? "dyseg --help" : fmt::format("dyseg {} --help", context.get_name());
+  const auto unknown = context.remaining();
+  for (const CLI::Option* option : context.get_options()) {
+    if (option->get_items_expected_max() == 1 && option->count() > 1)
+      throw InputError("{} is given {} times, but takes one value. Keep the one that you mean.", option->get_name(),
+                       option->count());
+  }
+  if (unknown.empty()) throw InputError("{}. See {}.", error.what(), help);
+  throw InputError("'{}' is not expected here.{} See {}.", unknown.front(), suggestion_for(unknown.front(), context),
+                   help);
+}
+
 }  // namespace
 
 Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands,
@@ -82,17 +96,7 @@ Command* parse_command_line(int argc, char** argv, const std::vector<std::unique
     app.exit(request);
     return nullptr;
   } catch (const CLI::ParseError& error) {
-    const CLI::App& context = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
-    const std::string help = &context == &app ? "dyseg --help" : fmt::format("dyseg {} --help", context.get_name());
-    const auto unknown = context.remaining();
-    for (const CLI::Option* option : context.get_options()) {
-      if (option->get_items_expected_max() == 1 && option->count() > 1)
-        throw InputError("{} is given {} times, but takes one value. Keep the one that you mean.", option->get_name(),
-                         option->count());
-    }
-    if (unknown.empty()) throw InputError("{}. See {}.", error.what(), help);
-    throw InputError("'{}' is not expected here.{} See {}.", unknown.front(), suggestion_for(unknown.front(), context),
-                     help);
+    refuse(app, error);
   }
   if (chosen() == nullptr) throw InputError("name a command.\n\n{}", help_with_example(app, nullptr));
   return chosen();

@@ -18,6 +18,9 @@ FOLDERS = {
 LAYERS = list(FOLDERS)
 MOST_FILES = 21  # In one folder, besides installed headers.
 
+# They include their GPU side, which only nvcc sees.
+LAUNCHERS = ("framework/launch.h", "framework/backend/launch_rows.h")
+
 # A library's headers, by their first letters, and the paths that may include them.
 LIBRARY_USERS = {
     "oneapi/": ("framework/cpu/",),
@@ -28,7 +31,7 @@ LIBRARY_USERS = {
     "nccl.h": ("framework/cuda/",),
     "mpi.h": ("framework/ranks/",),
     "dyseg/framework/cpu/": ("framework/cpu/",),
-    "dyseg/framework/cuda/": ("framework/cuda/", "framework/launch.h"),
+    "dyseg/framework/cuda/": ("framework/cuda/", *LAUNCHERS),
     "dyseg/framework/backend/backend.h": ("framework/", "ops/"),
     "opencv2/core": ("data/", "engine/", "tools/dyseg/main.cpp"),
     "spdlog/": ("tools/",),
@@ -59,7 +62,7 @@ def fault_of(path: str, header: str) -> str | None:
         return "write it as <dyseg/...>"
     if header.startswith("dyseg/") and header.split("/")[1] not in LAYERS[: LAYERS.index(own) + 1]:
         return f"{own}/ may use only the folders above it"
-    if header.startswith(f"dyseg/{own}/") and path.count("/") > 1 and header.count("/") > 2:
+    if header.startswith(f"dyseg/{own}/") and path.count("/") > 1 and header.count("/") > 2 and path not in LAUNCHERS:
         order = FOLDERS[own]
         if order.index(header.split("/")[2]) > order.index(path.split("/")[1]):
             return f"the order of {own}/ is {', '.join(order)}"

@@ -40,6 +40,10 @@ YoloFolder::YoloFolder(fs::path root, const std::vector<std::string>& configs, T
     }
     return;
   }
+  read_darknet_files();
+}
+
+void YoloFolder::read_darknet_files() {
   for (const char* name : {"classes.txt", "labels/classes.txt", "obj.names"}) {
     if (names_.empty() && fs::is_regular_file(root_ / name)) names_ = ClassTable::read(root_ / name, text_).names;
   }

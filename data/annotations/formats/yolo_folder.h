@@ -24,6 +24,7 @@ class YoloFolder {
   static std::filesystem::path label_of(const std::string& image);
 
  private:
+  void read_darknet_files();
   std::filesystem::path find(std::string named, const std::filesystem::path& base) const;
 
   std::filesystem::path root_, config_;

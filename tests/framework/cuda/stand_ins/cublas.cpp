@@ -89,13 +89,15 @@ cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, siz
   });
 }
 
+using Step = long long;  // NOLINT(google-runtime-int): as cuBLAS declares it.
+
 cublasStatus_t cublasGemmStridedBatchedEx_64(cublasHandle_t handle, cublasOperation_t a_operation,
                                              cublasOperation_t b_operation, int64_t m, int64_t n, int64_t k,
                                              const void* alpha, const void* a, cudaDataType a_type, int64_t a_pitch,
-                                             long long a_step, const void* b, cudaDataType b_type, int64_t b_pitch,
-                                             long long b_step, const void* beta, void* c, cudaDataType c_type,
-                                             int64_t c_pitch, long long c_step, int64_t batch,
-                                             cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+                                             Step a_step, const void* b, cudaDataType b_type, int64_t b_pitch,
+                                             Step b_step, const void* beta, void* c, cudaDataType c_type,
+                                             int64_t c_pitch, Step c_step, int64_t batch, cublasComputeType_t compute,
+                                             cublasGemmAlgo_t /*algorithm*/) {
   return call([&] {
     const Product product{{a_operation, m, k, a_pitch, a_type},
                           {b_operation, k, n, b_pitch, b_type},

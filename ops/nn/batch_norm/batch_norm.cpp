@@ -6,7 +6,7 @@
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
-#include <dyseg/ops/nn/fused_norm.h>
+#include <dyseg/ops/nn/batch_norm/fused_norm.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 

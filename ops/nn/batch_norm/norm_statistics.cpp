@@ -1,6 +1,6 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/ranks/ranks.h>
-#include <dyseg/ops/nn/norm_statistics.h>
+#include <dyseg/ops/nn/batch_norm/norm_statistics.h>
 
 namespace dyseg {
 namespace {

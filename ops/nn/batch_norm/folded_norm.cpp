@@ -2,7 +2,7 @@
 
 #include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/support/thread_modes.h>
-#include <dyseg/ops/nn/folded_norm.h>
+#include <dyseg/ops/nn/batch_norm/folded_norm.h>
 
 namespace dyseg {
 namespace {
