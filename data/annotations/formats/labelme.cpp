@@ -4,6 +4,7 @@
 
 #include <dyseg/data/annotations/formats/json_formats.h>
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg::annotations {
 namespace {
@@ -31,7 +32,8 @@ Region region_of(const Json& shape) {
       {"circle", {Kind::Circle, 2}},   {"line", {Kind::Line, 2}},
       {"linestrip", {Kind::Line, 2}},  {"point", {Kind::Point, 1}},
       {"mask", {Kind::Mask, 1}},       {"oriented_rectangle", {Kind::Polygon, 4}}};
-  const std::string type = has(shape, "shape_type") ? shape["shape_type"].get<std::string>() : "polygon";
+  const std::string type =
+      has(shape, "shape_type") ? lower_case(trim(shape["shape_type"].get<std::string>())) : "polygon";
   if (!kForms.contains(type)) throw Error("the shape type '{}' is not known", type);
   Region region{label_of(shape.at("label")), kForms.at(type).kind};
   for (const Json& point : shape.at("points")) region.points.push_back(point_of(point.at(0), point.at(1)));

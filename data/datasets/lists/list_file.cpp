@@ -205,12 +205,14 @@ Listing read_list_file(const std::string& path, const std::string& root, Labels 
         throw Error("the line has {} bytes; the limit is {}", line.text.size(), kLongestLine);
       listing.pairs.push_back(read_line(line.text, root, separator, labels, header));
     } catch (const Error& error) {
-      if (line.text.starts_with('#') || without_empty_cells(line.text).empty()) continue;
+      if (is_comment(line.text) || without_empty_cells(line.text).empty()) continue;
       if (listing.pairs.empty() && listing.faults.empty() && heading.size() < kMostHeadings &&
           !names_a_file(line.text)) {
         heading.push_back(fmt::format("{}:{}: {}", path, line.number, error.what()));
-        header = ListHeader::parse(line.text, separator);
-        if (header) continue;
+        if (auto names = ListHeader::parse(line.text, separator)) {
+          header = std::move(names);
+          continue;
+        }
         listing.warnings.push_back(
             fmt::format("{}:{}: '{:.80}' names no image, so it is taken as a header.", path, line.number, line.text));
         continue;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include <dyseg/data/datasets/lists/list_header.h>
 #include <dyseg/data/datasets/text_file.h>
@@ -24,9 +25,16 @@ bool names_images(const std::string& name) {
 
 }  // namespace
 
+bool is_comment(const std::string& line) {
+  const auto starts_it = [&](const char* error) { return line.starts_with(error); };
+  return line.starts_with('#') &&
+         std::ranges::none_of(std::array{"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!"}, starts_it);
+}
+
 std::optional<ListHeader> ListHeader::parse(const std::string& line, const std::string& separator) {
   for (const char cut : (separator.size() == 1 && separator != " " ? separator : "") + ",;\t ") {
     std::vector<std::string> names = cells_of(line, cut);
+    const size_t width = names.size();
     while (!names.empty() && names.back().empty()) names.pop_back();
     if (names.size() < 2) continue;
     const bool are_numbers =
@@ -34,7 +42,8 @@ std::optional<ListHeader> ListHeader::parse(const std::string& line, const std::
     const bool has_images = std::ranges::any_of(names, names_images);
     const bool has_labels = std::ranges::any_of(names, names_labels);
     // Words that spaces part may also be a title.
-    if (cut == ' ' ? has_images && has_labels : are_numbers || has_images || has_labels) return ListHeader(names, cut);
+    if (cut == ' ' ? has_images && has_labels : are_numbers || has_images || has_labels)
+      return ListHeader(names, width, cut);
     return std::nullopt;
   }
   return std::nullopt;
@@ -72,11 +81,12 @@ void ListHeader::choose_columns(const std::vector<std::string>& cells, Labels la
 std::optional<FilePair> ListHeader::image_and_label(const std::string& line, Labels labels) {
   std::vector<std::string> cells = cells_of(line, separator_);
   while (cells.size() > names_.size() && cells.back().empty()) cells.pop_back();
+  if (!image_ && cells.size() > names_.size() && cells.size() <= width_) names_.resize(cells.size());
   // R gives the index no name, and the tabs of empty cells at a line's ends are trimmed with its spaces.
   if (!image_ && cells.size() == names_.size() + 1 && parse_integer(cells[0])) names_.insert(names_.begin(), "");
   if (separator_ == '\t' && cells.size() > 1 && cells.size() < names_.size()) cells.resize(names_.size());
   const bool has_index = names_[0].empty() || (!cells.empty() && parse_integer(cells[0]));
-  if (cells.size() != names_.size() || (names_.size() == 2 && !has_index) || line.starts_with('#')) return std::nullopt;
+  if (cells.size() != names_.size() || (names_.size() == 2 && !has_index) || is_comment(line)) return std::nullopt;
   if (!image_) choose_columns(cells, labels);
   splits_.resize(cells.size());
   for (size_t i = 0; i < cells.size() && labels == Labels::Required; ++i) {

@@ -9,6 +9,9 @@
 
 namespace dyseg {
 
+/// Unlike a row that starts with a spreadsheet's error, such as #N/A.
+bool is_comment(const std::string& line);
+
 /// The names of a list's columns, as pandas or a spreadsheet writes them.
 class ListHeader {
  public:
@@ -21,10 +24,12 @@ class ListHeader {
   bool has_label_first() const;
 
  private:
-  ListHeader(std::vector<std::string> names, char separator) : names_(std::move(names)), separator_(separator) {}
+  ListHeader(std::vector<std::string> names, size_t width, char separator)
+      : names_(std::move(names)), width_(width), separator_(separator) {}
   void choose_columns(const std::vector<std::string>& cells, Labels labels);
 
   std::vector<std::string> names_;
+  size_t width_;  // With the nameless cells at its end.
   char separator_;
   std::optional<size_t> image_, label_;
   std::vector<Split> splits_;  // What each column has said so far.

@@ -87,6 +87,9 @@ TEST_F(Texts, AHeaderNamesTheColumnsInAnyOrder) {
     EXPECT_EQ(listing.pairs[2].image + listing.pairs[2].label, dir / "a3.png" + dir / "m/3.png") << text;
     EXPECT_EQ(read_list_file(dir / "list.txt", dir.path(), Labels::Ignored).pairs.at(2).image, dir / "a3.png") << text;
   }
+  EXPECT_EQ(list("mask,image,\n(png),(png),\nm/1.png,a1.png,0").pairs.at(0).label, dir / "m/1.png");
+  EXPECT_EQ(list(",image,mask\n#N/A,a1.png,m/1.png\n#1,a2.png,m/2.png").pairs.at(0).image, dir / "a1.png");
+  EXPECT_THAT(list("a1.png,m/1.png\n#REF!,m/2.png").faults, ElementsAre(HasSubstr("list.txt:2")));
   EXPECT_EQ(list(",0,1\n0,a1.png,m/1.png").pairs.at(0).label, dir / "m/1.png");
   EXPECT_THAT(list("image,mask,label\na1.png,m/1.png,m/2.png").faults, testing::Contains(HasSubstr("and 2 its label")));
   EXPECT_THAT(list("image,mask,part\na1.png,m/1.png,train\na2.png,m/2.png,val").faults,
