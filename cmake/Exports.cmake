@@ -1,14 +1,9 @@
-# libdyseg exports what the installed headers declare, and beyond that only what dyseg's own program and parts import.
-get_property(importers GLOBAL PROPERTY DYSEG_IMPORTERS)
-list(TRANSFORM importers REPLACE "(.+)" "$<TARGET_OBJECTS:\\1>" OUTPUT_VARIABLE objects)
-list(TRANSFORM DYSEG_PUBLIC_HEADERS PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE headers)
+# libdyseg exports the namespace dyseg alone: functions, classes' tables, and variables. A variable that were shared
+# without its guard would be constructed twice.
 set(script ${PROJECT_BINARY_DIR}/exports.map)
-add_custom_command(OUTPUT ${script}
-  COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DHEADERS=${headers}" "-DOBJECTS=${objects}" -DOUTPUT=${script}
-          -P ${CMAKE_CURRENT_LIST_DIR}/WriteExports.cmake
-  DEPENDS ${headers} ${importers} ${objects} ${CMAKE_CURRENT_LIST_DIR}/WriteExports.cmake VERBATIM)
-target_sources(dyseg PRIVATE ${script})
-target_link_options(dyseg PRIVATE -Wl,--version-script=${script})
+file(CONFIGURE OUTPUT ${script} CONTENT "{ global: _ZN5dyseg*; _ZNK5dyseg*; _ZN[OR]5dyseg*; _ZT?N5dyseg*; _ZZN5dyseg*; _ZGVN5dyseg*; _ZGVZN5dyseg*;
+  local: *; };")
+target_link_options(dyseg PRIVATE -Wl,--version-script=${script} $<$<BOOL:${DYSEG_STAND_INS}>:-Wl,--no-as-needed>)
 set_property(TARGET dyseg APPEND PROPERTY LINK_DEPENDS ${script})
 
 # On a CPU without AVX2, the loader then refuses the library before any of its code runs.

@@ -25,7 +25,7 @@ install(FILES cmake/dysegConfig.cmake cmake/dysegOps.cmake ${PROJECT_BINARY_DIR}
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The dyseg project")
-set(CPACK_PACKAGE_DESCRIPTION "Trains, evaluates and runs PSPNet within a memory limit, from PaddleSeg's configs and weights.")
+set(CPACK_PACKAGE_DESCRIPTION "Trains, evaluates and runs segmentation models within a memory limit, from PaddleSeg's configs and weights.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

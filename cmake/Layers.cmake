@@ -42,18 +42,12 @@ function(dyseg_add_layer folder)
   target_link_libraries(dyseg PRIVATE dyseg_${folder})
 endfunction()
 
-# dyseg_add_importer(<target> <source>...): objects that may use what libdyseg does not install. See Exports.cmake.
-function(dyseg_add_importer target)
-  add_library(${target} OBJECT ${ARGN})
-  target_link_libraries(${target} PRIVATE dyseg_headers)
-  set_property(GLOBAL APPEND PROPERTY DYSEG_IMPORTERS ${target})
-endfunction()
-
 # dyseg_add_part(<name> <source>...): makes the target dyseg_<name>, and of it libdyseg_<name>.so, which loads on demand.
 # See framework/support/on_demand.h.
 add_custom_target(dyseg_parts ALL)
 function(dyseg_add_part name)
-  dyseg_add_importer(dyseg_${name} ${ARGN})
+  add_library(dyseg_${name} OBJECT ${ARGN})
+  target_link_libraries(dyseg_${name} PRIVATE dyseg_headers)
   add_library(dyseg_${name}_part MODULE)
   set_target_properties(dyseg_${name}_part PROPERTIES OUTPUT_NAME dyseg_${name})
   target_link_libraries(dyseg_${name}_part PRIVATE dyseg_${name} dyseg)

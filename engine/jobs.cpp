@@ -5,12 +5,14 @@
 
 #include <fmt/ranges.h>
 
+#include <dyseg/data/check/survey.h>
 #include <dyseg/data/images/remarks.h>
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/onnx/export.h>
 #include <dyseg/engine/report/page.h>
-#include <dyseg/engine/runs/find_model.h>
+#include <dyseg/engine/runs/run_folder.h>
+#include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/trainer.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/files.h>
@@ -28,7 +30,7 @@ std::string run_folder_of(const std::string& model_file) {
 }
 
 Scores scores_of(const Metrics& metrics) {
-  Scores scores{metrics.miou, metrics.accuracy, metrics.kappa, metrics.dice, {}, {}, metrics.auc_roc};
+  Scores scores{metrics.miou, metrics.accuracy, metrics.kappa, metrics.dice, {}, {}, metrics.auc_roc, metrics.of_task};
   for (const ClassMetrics& own : metrics.classes) {
     scores.class_names.push_back(own.name);
     scores.class_iou.push_back(own.present ? own.iou : NAN);
@@ -126,6 +128,38 @@ void export_onnx(const JobOptions& job, const std::string& model_path, const std
   log_info("Wrote {}. It takes `image`, float32 [{}] {}, and gives {}.", output, shape,
            model.card.range.empty() ? "from 0 to 255" : "in the files' own values",
            kExportOutputs.at(options.output_op));
+}
+
+std::string check_data(const JobOptions& job, const CheckOptions& options) {
+  Job running(job);
+  const Config& config = running.config();
+  const Model model(ModelCard::from_config(config), running.start_device_for_config());
+  const DataCheck check(config, {kTrainSet, kUnlabeledSet, kValSet}, false);
+  check.log_statistics();
+  for (const std::string& warning : check.warnings()) log_warning("{}", warning);
+  const OutputFolder sheets(options.save_dir);
+  if (!options.json.empty()) {
+    OutputFolder guard(options.json, std::vector{job.config});
+    for (const CheckedSet& set : check.sets()) guard.protect(set.dataset->listing().source);
+    write_file(options.json, check.to_json() + "\n");
+  }
+  for (const CheckedSet& set : check.sets()) {
+    if (set.key != kUnlabeledSet)
+      write_contact_sheet(*set.dataset, fmt::format("{}/{}.jpg", options.save_dir, set.key));
+  }
+  log_info("Look at the overlays in {}.", options.save_dir);
+  check.require_sound();
+
+  MemoryNeed held;
+  for (const CheckedSet& set : check.sets()) {
+    if (set.key == kTrainSet) {
+      held = plan_training(config, model.card, check, model.device, running.workers()).between_steps;
+    } else if (set.key == kValSet) {
+      Evaluator(model, set.dataset, InferenceOptions(config["test_config"]), running.workers()).announce(held);
+    }
+  }
+  log_info("No faults.");
+  return check.to_json();
 }
 
 void set_message_handler(std::function<void(bool, const std::string&)> handler) { set_log_sink(std::move(handler)); }

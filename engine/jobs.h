@@ -1,4 +1,4 @@
-// Trains, evaluates and exports from a program, as the commands of the same names do.
+// Trains, evaluates, exports and prepares data from a program, as the commands do.
 //
 // Jobs and Predictors take turns, because each plans with all of the memory. None writes to the console, handles a
 // signal or ends the process. Failures are Errors.
@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -83,6 +84,7 @@ struct Scores {
   std::vector<std::string> class_names;
   std::vector<double> class_iou;  ///< NaN for a class that is neither labelled nor predicted.
   std::optional<double> auc_roc = {};
+  std::map<std::string, double> of_task = {};  ///< Scores that a plugin's task has of its own.
 };
 
 Scores evaluate(const JobOptions& job, const EvaluateOptions& options = {});
@@ -97,6 +99,32 @@ struct ExportOptions {
 /// Only int8 needs a config, for its training set.
 void export_onnx(const JobOptions& job, const std::string& model_path, const std::string& output,
                  const ExportOptions& options = {});
+
+struct CheckOptions {
+  std::string save_dir = "output/check", json = {};
+};
+
+/// Decodes a config's data and plans its job. Returns the counts as JSON, or throws InputError with every fault.
+std::string check_data(const JobOptions& job, const CheckOptions& options = {});
+
+struct InitOptions {
+  std::string folder;
+  std::string images = {}, masks = {};  ///< By default, folders with the usual names inside `folder`.
+  int64_t val_percent = 20;
+  int64_t seed = 0;
+  std::optional<double> threshold = {};
+  std::string encoding = {};
+  std::string preset = {};  ///< fast or accurate.
+};
+
+struct InitResult {
+  std::string config;
+  int64_t train, val, test, unlabeled;  ///< Images in each list.
+};
+
+/// Pairs images and masks by name, splits them, and writes train.txt, val.txt, config.yml and perhaps test.txt and
+/// unlabeled.txt into the folder. It fetches the weights that the config names.
+InitResult init_dataset(const InitOptions& options);
 
 /// Gets every line of the log, from any thread, one at a time. Without one, warnings go to standard error.
 void set_message_handler(std::function<void(bool is_warning, const std::string& text)> handler);

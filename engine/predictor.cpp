@@ -1,16 +1,12 @@
 #include <opencv2/core.hpp>
 
-#include <dyseg/data/images/overlapping.h>
 #include <dyseg/engine/infer/segmenter.h>
 #include <dyseg/engine/jobs/job.h>
-#include <dyseg/engine/jobs/path_check.h>
 #include <dyseg/engine/predictor.h>
-#include <dyseg/engine/runs/find_model.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/engine/runs/run_folder.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/ranks/machine_share.h>
-#include <dyseg/framework/support/at_scope_end.h>
 #include <dyseg/framework/support/log.h>
-#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
@@ -60,115 +56,93 @@ cv::Mat plane_in(const cv::Mat& planes, int index) {
   return {planes.size[1], planes.size[2], CV_32F, const_cast<uint8_t*>(planes.ptr(index))};
 }
 
-class ProbabilityFiller : public Receiver {
+/// Hands each box's prediction to a function.
+class Filler : public Receiver {
  public:
-  ProbabilityFiller(cv::Mat planes, bool overlapping) : planes_(std::move(planes)), overlapping_(overlapping) {}
-  bool wants_logits() const override { return true; }
-  void take(const Box& box, const Tensor& /*labels*/, const Tensor& logits) override {
-    std::vector<float> values = (overlapping_ ? sigmoid(logits) : softmax(logits)).to_vector();
-    for (int c = 0; c < planes_.size[0]; ++c)
-      cv::Mat(to_cv(box.size()), CV_32F, &values[c * box.size().area()]).copyTo(plane_in(planes_, c)(to_cv(box)));
-  }
+  using Fill = std::function<void(const cv::Rect& box, const Task::Prediction& prediction)>;
 
- private:
-  cv::Mat planes_;
-  bool overlapping_;
-};
-
-class MaskFiller : public Receiver {
- public:
-  MaskFiller(cv::Mat mask, bool overlapping) : mask_(std::move(mask)), overlapping_(overlapping) {}
-  bool wants_logits() const override { return overlapping_; }
+  Filler(const Task& task, bool wants_logits, const Fill& fill)
+      : task_(task), wants_logits_(wants_logits), fill_(fill) {}
+  bool wants_logits() const override { return wants_logits_; }
   void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
-    overlapping_ ? present_classes(logits).copyTo(mask_(to_cv(box))) : copy_labels(labels, mask_(to_cv(box)));
+    fill_(to_cv(box), task_.unstacked(labels, logits));
   }
 
  private:
-  cv::Mat mask_;
-  bool overlapping_;
+  const Task& task_;
+  bool wants_logits_;
+  const Fill& fill_;
 };
 
-class ConfiguredAs {
- public:
-  ConfiguredAs(Device device, const ComputeOptions& options) : device_(device), before_(options_of(device)) {
-    configure(device, options);
-  }
-  ~ConfiguredAs() { configure(device_, before_); }
-  ConfiguredAs(const ConfiguredAs&) = delete;
-  ConfiguredAs& operator=(const ConfiguredAs&) = delete;
-
- private:
-  Device device_;
-  ComputeOptions before_;
-};
-
-/// The device's own, but in the wanted precision and, unless the program has chosen a path, on the tuned one.
-ComputeOptions compute_options(const Model& model, const std::string& precision) {
-  const Device device = model.device;
-  ComputeOptions options = options_of(device);
-  if (!precision.empty()) options.precision = parse_precision(precision);
-  const ConfiguredAs checked(device, options);
-  options = options_of(device);  // A GPU may lack the precision.
-  if (device == Device::cpu()) return options;
-  const bool is_chosen = options.path != GpuPath::Plain;
-  if (!is_chosen) options.path = GpuPath::Graphs;
-  options = allowed_by({model.card.model}, options);
-  if (!is_chosen && !passes_path_check(device, options, model.card.model)) options.path = GpuPath::Plain;
-  return options;
+/// What the program has configure()d holds, unless the Predictor is told otherwise. But the plain path is only a
+/// default.
+JobOptions job_options_of(const PredictorOptions& given) {
+  const ComputeOptions own = options_of(choose_device(given.device).device);
+  return {.device = given.device,
+          .precision = given.precision.empty() ? name_of(own.precision) : given.precision,
+          .gpu_path = own.path == GpuPath::Eager ? "eager" : "tuned",
+          .threads = threads_within_quota(),
+          .memory_limit = given.memory_limit,
+          .deterministic = own.deterministic,
+          .autotune = own.autotune && !own.deterministic,
+          .on_progress = given.on_progress,
+          .is_cancelled = given.is_cancelled};
 }
 
 }  // namespace
 
 struct Predictor::State {
-  State(const std::string& file, Device device, const PredictorOptions& given)
-      : callbacks{.on_progress = given.on_progress, .is_cancelled = given.is_cancelled},
-        takes_rgb(given.takes_rgb),
-        model(load_model(file, nullptr, device)),
-        compute(compute_options(model, given.precision)),
-        options(model.card.test_config),
-        segmenter(model, options) {}
+  /// A Job with `given` has loaded the model, and still holds the device's options.
+  State(JobOptions given, Model loaded, bool is_rgb)
+      : job_options(std::move(given)),
+        takes_rgb(is_rgb),
+        model(std::move(loaded)),
+        compute(options_of(model.device)),
+        segmenter(model, InferenceOptions(model.card.test_config)) {}
 
   ImageCoding coding() const { return {model.network->in_channels(), model.card.range}; }
-  int classes() const { return static_cast<int>(model.network->num_classes()); }
 
-  template <class Filler>
-  void fill(const cv::Mat& result, const ImageJob& image) {
-    const auto turn = take_turn();
-    const ConfiguredAs configured(model.device, compute);
-    const ThreadsWithinQuota threads;
-    const AtScopeEnd restores([outer = std::exchange(modes().job, &callbacks)] { modes().job = outer; });
-    segmenter.segment(image, [&] { return std::make_unique<Filler>(result, options.use_multilabel); });
+  void run(const ImageJob& image, bool wants_logits, const Filler::Fill& fill) {
+    Job job(job_options);
+    job.go_on_with(model.device, compute);
+    segmenter.segment(image, [&] { return std::make_unique<Filler>(*model.task, wants_logits, fill); });
   }
 
   cv::Mat mask_of(const Source& source) {
-    cv::Mat mask(to_cv(source.job.facts.size), CV_16UC(options.use_multilabel ? classes() : 1));
-    fill<MaskFiller>(mask, source.job);
-    mark_missing(mask, source.missing, no_data_id(options.use_multilabel ? 2 : classes()));
+    const Task& task = *model.task;
+    cv::Mat mask(to_cv(source.job.facts.size), CV_16UC(task.layout().channels()));
+    run(source.job, !task.needs_only_largest(),
+        [&](const cv::Rect& box, const Task::Prediction& prediction) { task.decode(prediction, mask(box)); });
+    mark_missing(mask, source.missing, no_data_id(task.layout().value_count(task.classes())));
     return mask;
   }
 
   cv::Mat probabilities_of(const Source& source) {
     const cv::Size size = to_cv(source.job.facts.size);
-    const cv::Mat planes(std::vector{classes(), size.height, size.width}, CV_32F);
-    fill<ProbabilityFiller>(planes, source.job);
-    for (int c = 0; c < classes() && !source.missing.empty(); ++c) plane_in(planes, c).setTo(NAN, source.missing);
+    const auto classes = static_cast<int>(model.task->classes());
+    const cv::Mat planes(std::vector{classes, size.height, size.width}, CV_32F);
+    run(source.job, true, [&](const cv::Rect& box, const Task::Prediction& prediction) {
+      std::vector<float> values = model.task->probabilities(prediction).to_vector();
+      for (int c = 0; c < classes; ++c)
+        cv::Mat(box.size(), CV_32F, &values[static_cast<size_t>(c) * box.area()]).copyTo(plane_in(planes, c)(box));
+    });
+    for (int c = 0; c < classes && !source.missing.empty(); ++c) plane_in(planes, c).setTo(NAN, source.missing);
     return planes;
   }
 
-  JobOptions callbacks;
+  JobOptions job_options;
   bool takes_rgb;
   Model model;
   ComputeOptions compute;
-  InferenceOptions options;
   Segmenter segmenter;
 };
 
 Predictor::Predictor(const std::string& model_path, const PredictorOptions& options) {
   const auto turn = take_turn();
   const std::string file = find_model_file(model_path);
-  const Device device = choose_device(options.device).device;
-  limit_memory(device, {options.memory_limit});
-  state_ = std::make_shared<State>(file, device, options);
+  const JobOptions job_options = job_options_of(options);
+  Job job(job_options);
+  state_ = std::make_shared<State>(job_options, job.load(file, job.start_device()), options.takes_rgb);
 }
 
 cv::Mat Predictor::operator()(const cv::Mat& image) const {

@@ -1,5 +1,5 @@
 set(with_kernels tensor_kernels.cpp backend/epilogue.cpp backend/order.cpp)
-set(with_mpi ranks/mpi_transport.cpp ranks/ring_sums.cpp)
+set(with_mpi ranks/mpi_transport.cpp )
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(FILTER sources EXCLUDE REGEX ^cuda/)
 list(REMOVE_ITEM sources ${with_kernels} ${with_mpi})

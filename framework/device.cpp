@@ -4,7 +4,6 @@
 #include <omp.h>
 
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/backend/device_state.h>
 #include <dyseg/framework/device.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/ranks/machine_share.h>

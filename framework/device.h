@@ -79,4 +79,13 @@ void set_memory_limit(Device device, size_t bytes);
 void set_thread_count(int count);
 int thread_count();
 
+/// What configure() last set.
+ComputeOptions options_of(Device device);
+/// False for a GPU that lacks the precision, and computes in fp32 instead.
+bool supports(Device device, Precision precision);
+/// Of a GPU: the card, its driver and cuDNN, exactly.
+std::string identity_of(Device device);
+/// Gives the allocator's idle memory back to the system.
+void release_cache(Device device);
+
 }  // namespace dyseg

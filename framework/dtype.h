@@ -56,7 +56,7 @@ decltype(auto) dispatch(DType dtype, Body&& body) {
 
 /// As dispatch(), for the two types that activations can have.
 template <class Body>
-decltype(auto) dispatch_real(DType dtype, Body&& body) {
+decltype(auto) dispatch_floating(DType dtype, Body&& body) {
   if (dtype == DType::BFloat16) return body(BFloat16{});
   return body(float{});
 }

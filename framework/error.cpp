@@ -2,6 +2,11 @@
 
 namespace dyseg {
 
+ThreadModes& ThreadModes::current() {
+  thread_local ThreadModes modes;
+  return modes;
+}
+
 Context& Context::current() {
   thread_local Context context;
   return context;

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include <dyseg/framework/scopes.h>
+
 namespace dyseg {
 
 /// Any failure that dyseg reports. The program exits with status 1.
@@ -39,15 +41,9 @@ struct Context {
 };
 
 /// Replaces the thread's context for a scope.
-class ContextScope {
+class ContextScope : ScopedValue<Context> {
  public:
-  explicit ContextScope(Context context) : outer_(std::exchange(Context::current(), std::move(context))) {}
-  ~ContextScope() { Context::current() = std::move(outer_); }
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-
- private:
-  Context outer_;
+  explicit ContextScope(Context context) : ScopedValue(Context::current(), std::move(context)) {}
 };
 
 /// Throws Error with the thread's context in front of the message.

@@ -25,7 +25,7 @@ class Trial {
   Trial(const Function& function, const std::vector<Tensor>& inputs, const GradcheckOptions& options)
       : function_(function), options_(options) {
     for (const Tensor& input : inputs) {
-      inputs_.push_back(input.defined() ? input.clone() : input);
+      inputs_.push_back(input.defined() ? input.detach().clone() : input);
       if (input.defined() && input.requires_grad()) inputs_.back().set_stop_gradient(false);
     }
     const Tensor output = function(inputs_);

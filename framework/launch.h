@@ -9,7 +9,7 @@
 #include <dyseg/framework/tensor.h>
 
 #ifdef DYSEG_DEVICE_KERNELS
-#include <dyseg/framework/cuda/launch.cuh>
+#include <dyseg/framework/backend/launch.cuh>
 #endif
 
 namespace dyseg {

@@ -48,35 +48,35 @@ constexpr int widest() {
   return detail::kWidestAccess / sizeof(T);
 }
 
-/// A tensor of either real type, or none. The branch costs a GPU nothing, and spares a copy of the kernel for each
+/// A tensor of either floating type, or none. The branch costs a GPU nothing, and spares a copy of the kernel for each
 /// type.
-class RealsIn {
+class FloatsIn {
  public:
-  explicit RealsIn(const Tensor& tensor)
-      : rounded_(tensor.defined() && tensor.dtype() == DType::BFloat16 ? tensor.data<BFloat16>() : nullptr),
-        exact_(tensor.defined() && rounded_ == nullptr ? tensor.data() : nullptr) {}
+  explicit FloatsIn(const Tensor& tensor)
+      : bf16_(tensor.defined() && tensor.dtype() == DType::BFloat16 ? tensor.data<BFloat16>() : nullptr),
+        exact_(tensor.defined() && bf16_ == nullptr ? tensor.data() : nullptr) {}
 
   /// All `otherwise` if there is no tensor.
   template <int W>
   DYSEG_HD Packet<W> at(int64_t i, float otherwise = 0) const {
-    if (rounded_ != nullptr) return load<W>(rounded_ + i);
+    if (bf16_ != nullptr) return load<W>(bf16_ + i);
     return exact_ != nullptr ? load<W>(exact_ + i) : by_lane<W>([&](int /*lane*/) { return otherwise; });
   }
 
  private:
-  const BFloat16* rounded_;
+  const BFloat16* bf16_;
   const float* exact_;
 };
 
-class RealsOut {
+class FloatsOut {
  public:
-  explicit RealsOut(const Tensor& tensor)
-      : rounded_(tensor.dtype() == DType::BFloat16 ? tensor.mutable_data<BFloat16>() : nullptr),
-        exact_(rounded_ == nullptr ? tensor.mutable_data() : nullptr) {}
+  explicit FloatsOut(const Tensor& tensor)
+      : bf16_(tensor.dtype() == DType::BFloat16 ? tensor.mutable_data<BFloat16>() : nullptr),
+        exact_(bf16_ == nullptr ? tensor.mutable_data() : nullptr) {}
 
   template <int W>
   DYSEG_HD void put(int64_t i, const Packet<W>& packet) const {
-    if (rounded_ != nullptr) return store(rounded_ + i, packet);
+    if (bf16_ != nullptr) return store(bf16_ + i, packet);
     store(exact_ + i, packet);
   }
   template <int W, class Element>
@@ -85,7 +85,7 @@ class RealsOut {
   }
 
  private:
-  BFloat16* rounded_;
+  BFloat16* bf16_;
   float* exact_;
 };
 

@@ -23,6 +23,10 @@ Tensor draw(const Shape& shape, Init init, RandomKey key, Device device) {
 
 }  // namespace
 
+Module::~Module() {
+  for (const auto& child : children_) child->parent_ = nullptr;
+}
+
 void Module::initialize(Device device, RandomKey key) {
   visit("", [&](const std::string& name, const Slot& slot) {
     rebind(slot.tensor, draw(slot.tensor.shape(), slot.init, key.derive(name), device));
@@ -39,7 +43,7 @@ void Module::load(NamedTensors values, Device device) {
   for (auto& [name, value] : values) {
     // Memory that the caller has let go of is taken over, so that a model is never held twice.
     const Tensor converted = cast(std::exchange(value, {}).detach().to(device), DType::Float32);
-    rebind(own.at(name), converted.impl().storage.use_count() > 1 ? converted.clone() : converted);
+    rebind(own.at(name), shares_memory(converted) ? converted.clone() : converted);
   }
 }
 
@@ -55,6 +59,16 @@ NamedTensors Module::state() const {
   NamedTensors tensors;
   visit("", [&](const std::string& name, const Slot& slot) { tensors.emplace(name, slot.tensor); });
   return tensors;
+}
+
+std::map<std::string, double> Module::rate_factors() const {
+  std::map<std::string, double> factors;
+  for (const Slot& slot : slots_) factors[slot.name] = rate_factor_;
+  for (const auto& child : children_) {
+    for (const auto& [name, factor] : child->rate_factors())
+      factors[child->name_.empty() ? name : child->name_ + "." + name] = rate_factor_ * factor;
+  }
+  return factors;
 }
 
 void Module::clear_grads() const {
@@ -91,6 +105,8 @@ Tensor Module::add_buffer(std::string name, const Shape& shape, Init init) {
 void Module::attach(std::string name, std::shared_ptr<Module> child) {
   require_unused(name);
   DYSEG_CHECK(child->parent_ == nullptr, "module '{}' is already part of another, as '{}'", name, child->path());
+  for (const Module* above = this; above != nullptr; above = above->parent_)
+    DYSEG_CHECK(above != child.get(), "module '{}' would be a part of itself", name);
   child->name_ = std::move(name);
   child->parent_ = this;
   children_.push_back(std::move(child));

@@ -21,7 +21,7 @@ struct Init {
 class Module {
  public:
   Module() = default;
-  virtual ~Module() = default;
+  virtual ~Module();
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
 
@@ -33,6 +33,8 @@ class Module {
   NamedTensors parameters() const;
   /// Parameters and buffers.
   NamedTensors state() const;
+  /// Of each parameter: the product of what its modules multiply the learning rate by.
+  std::map<std::string, double> rate_factors() const;
   void clear_grads() const;
   void set_stop_gradient(bool stop) const;
 
@@ -58,6 +60,7 @@ class Module {
   /// A tensor that is stored but not trained.
   Tensor add_buffer(std::string name, const Shape& shape, Init init);
 
+  void set_rate_factor(double factor) { rate_factor_ = factor; }
   /// While the result lives, errors and observers name this layer.
   ContextScope enter() const { return ContextScope({nullptr, path()}); }
 
@@ -78,6 +81,7 @@ class Module {
   std::vector<std::shared_ptr<Module>> children_;
   std::vector<Slot> slots_;
   bool training_ = true;
+  double rate_factor_ = 1;
 };
 
 }  // namespace dyseg

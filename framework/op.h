@@ -4,28 +4,19 @@
 #include <functional>
 #include <vector>
 
-#include <dyseg/framework/profiler.h>
 #include <dyseg/framework/tensor.h>
 
 namespace dyseg {
 
 /// Within its scope, this thread's ops record no graph.
-class NoGrad {
- public:
-  NoGrad();
-  ~NoGrad();
-  NoGrad(const NoGrad&) = delete;
-  NoGrad& operator=(const NoGrad&) = delete;
-
-  static bool active();
-};
+using NoGrad = ModeScope<&ThreadModes::no_grad>;
 
 /// Computes an op's output again, to the same bits.
-using Remake = std::function<Tensor()>;
-struct Recipe;
+using RecomputeFunction = std::function<Tensor()>;
+struct Recomputation;
 
 /// A tensor that a backward function will read. It keeps the memory, but not the graph, alive. Of an output that was
-/// recorded with a Remake, it keeps only that.
+/// recorded with a RecomputeFunction, it keeps only that.
 class Saved {
  public:
   Saved() = default;
@@ -35,7 +26,7 @@ class Saved {
 
  private:
   Tensor tensor_;
-  std::shared_ptr<Recipe> recipe_;
+  std::shared_ptr<Recomputation> recomputation_;
   uint64_t version_ = 0;
 };
 
@@ -82,8 +73,10 @@ class Op {
   /// The result must follow from the inputs and the attributes alone. See op_description.h.
   Op(const OpDescription& description, std::vector<Tensor> inputs, std::vector<Attribute> attributes = {});
 
+  ~Op();
+
   /// Returns `output`, joined to the graph if an input requires a gradient and there is a `backward`.
-  Tensor record(Tensor output, Backward backward = nullptr, Remake remake = nullptr) const;
+  Tensor record(Tensor output, Backward backward = nullptr, RecomputeFunction recompute = nullptr) const;
 
   const char* name() const { return name_; }
   const std::vector<Tensor>& inputs() const { return inputs_; }
@@ -94,7 +87,7 @@ class Op {
   const char* name_;
   const OpDescription* description_ = nullptr;
   ContextScope scope_;
-  TimedWork timed_{Phase::Forward};
+
   std::vector<Tensor> inputs_;
   std::vector<Attribute> attributes_;
 };

@@ -12,8 +12,6 @@
 
 namespace dyseg {
 
-using Tensors = std::vector<Tensor>;
-
 /// The last two extents.
 inline Size2 plane_of(const Shape& shape) { return {shape[shape.rank() - 2], shape[shape.rank() - 1]}; }
 
@@ -152,5 +150,12 @@ struct DescribedOp : OpDescription {
 const std::vector<const OpDescription*>& described_ops();
 /// The first of that name. So an op needs no declaration in a header: described_op("swish").run({x}, {}).
 const OpDescription& described_op(std::string_view name);
+
+/// Of the ops that give elements other axes.
+inline Attributes extents_of(const Shape& shape) {
+  Attributes attributes;
+  for (const int64_t extent : shape) attributes.emplace_back("extent", extent);
+  return attributes;
+}
 
 }  // namespace dyseg

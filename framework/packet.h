@@ -57,7 +57,7 @@ struct alignas(W * sizeof(T) < kWidestAccess ? W * sizeof(T) : kWidestAccess) DY
 template <class T, int W>
 constexpr bool kTravelsInPairs = std::is_same_v<T, BFloat16> && (W > 1);
 
-DYSEG_HD inline uint32_t rounded_pair(float low, float high) {
+DYSEG_HD inline uint32_t bf16_pair(float low, float high) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   uint32_t pair;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -93,7 +93,7 @@ DYSEG_HD void store(T* to, const Packet<W>& packet) {
   } else if constexpr (kTravelsInPairs<T, W>) {
     InMemory<uint32_t, W / 2> pairs;
     DYSEG_UNROLLED
-    for (int i = 0; i < W / 2; ++i) pairs.lanes[i] = rounded_pair(packet[2 * i], packet[2 * i + 1]);
+    for (int i = 0; i < W / 2; ++i) pairs.lanes[i] = bf16_pair(packet[2 * i], packet[2 * i + 1]);
     *reinterpret_cast<InMemory<uint32_t, W / 2>*>(to) = pairs;
   } else {
     InMemory<T, W> stored;

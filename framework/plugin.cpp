@@ -15,7 +15,7 @@
 namespace dyseg {
 namespace {
 
-std::atomic<bool> any_loaded = false;
+std::function<void(const std::string&)> load_script;
 
 /// From the text that dyseg_add_plugin() puts in the file.
 std::optional<std::string> version_of(const std::string& content) {
@@ -38,9 +38,15 @@ bool is_cut_short(const std::string& content) {
 }  // namespace
 
 void load_plugin(const std::string& path) {
+  const std::string content = read_file(path);
+  if (path.ends_with(".py")) {
+    if (!load_script)
+      throw InputError("{} is in Python, which this program does not run. Use the dyseg command or its Python package.",
+                       path);
+    return load_script(path);
+  }
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  const std::string content = read_file(path);
   if (is_cut_short(content)) throw InputError("{} is cut short. Build or copy it again.", path);
   const auto version = version_of(content);
   if (!version) throw InputError("{} is not a dyseg plugin. Build one with dyseg_add_plugin().", path);
@@ -53,10 +59,10 @@ void load_plugin(const std::string& path) {
   const void* library = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_GLOBAL);
   detail::collect_name_clashes(nullptr);
   if (library == nullptr) throw InputError("{} did not load: {}", path, dlerror());
-  any_loaded = true;
+
   if (!clashes.empty()) throw InputError("{}: {}. Give it another name.", path, clashes.front());
 }
 
-bool detail::has_plugins() { return any_loaded; }
+void set_script_loader(std::function<void(const std::string&)> load) { load_script = std::move(load); }
 
 }  // namespace dyseg

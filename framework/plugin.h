@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 namespace dyseg {
@@ -8,8 +9,7 @@ namespace dyseg {
 /// InputError, before any of its code runs, if it was built for another version.
 void load_plugin(const std::string& path);
 
-namespace detail {
-bool has_plugins();
-}
+/// Lets load_plugin() take Python files, by calling `load` with the path.
+void set_script_loader(std::function<void(const std::string& path)> load);
 
 }  // namespace dyseg

@@ -1,11 +1,16 @@
 #include <cmath>
 #include <numbers>
 
+#include <dyseg/framework/memory/observer.h>
 #include <dyseg/framework/random.h>
-#include <dyseg/framework/replay/recording.h>
-#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
+namespace {
+
+thread_local LayerRandomness of_layers{RandomKey(0)};
+thread_local int64_t layer_draws = 0;
+
+}  // namespace
 
 RandomKey RandomKey::derive(std::string_view name) const {
   RandomKey key = derive(-1);
@@ -30,13 +35,13 @@ int64_t RandomStream::integer(int64_t low, int64_t high) {
 }
 
 void seed_layers(LayerRandomness randomness) {
-  modes().layer_randomness = randomness;
-  modes().layer_draws = 0;
+  of_layers = randomness;
+  layer_draws = 0;
 }
 
 LayerRandomness next_layer_randomness() {
-  Recording::note_obstacle("takes its random key on the host");
-  return {modes().layer_randomness.key.derive(modes().layer_draws++), modes().layer_randomness.first_sample};
+  Observer::notify(&Observer::on_host_work, "takes its random key on the host");
+  return {of_layers.key.derive(layer_draws++), of_layers.first_sample};
 }
 
 }  // namespace dyseg

@@ -30,7 +30,7 @@ bool Component::declares(std::string_view option) const {
 
 void register_component(Component component) {
   const auto key = std::pair(component.kind, component.name);
-  if (!components().contains(key)) {
+  if (!components().contains(key) || components()[key].is_replaceable) {
     components()[key] = std::move(component);
     return;
   }

@@ -15,7 +15,8 @@ struct Component {
   std::string kind, name, summary;
   std::vector<Option> options;
   std::function<std::shared_ptr<void>(const Options&)> make;
-  bool runs_tuned = false;  ///< See Register.
+  bool runs_tuned = false;      ///< See Register.
+  bool is_replaceable = false;  ///< By a later one of its name, as a notebook needs.
 
   bool declares(std::string_view option) const;
 };

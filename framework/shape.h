@@ -37,6 +37,11 @@ class Shape {
   int rank_ = 0;
 };
 
+/// Four axes are stored channels-last, which is row-major too if there is one channel or one pixel.
+inline bool stored_in_logical_order(const Shape& shape) {
+  return shape.rank() != 4 || shape[1] == 1 || shape[2] * shape[3] == 1;
+}
+
 /// A size, step or padding in the image plane. One number stands for both directions.
 struct Size2 {
   constexpr Size2(int64_t both = 0) : height(both), width(both) {}  // NOLINT(google-explicit-constructor)

@@ -1,11 +1,8 @@
 #include <algorithm>
 
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/backend/tally.h>
-#include <dyseg/framework/graph/reshaping.h>
-#include <dyseg/framework/graph/trace.h>
+#include <dyseg/framework/memory/observer.h>
 #include <dyseg/framework/memory/tensor_impl.h>
-#include <dyseg/framework/replay/recording.h>
 #include <dyseg/framework/tensor.h>
 
 namespace dyseg {
@@ -30,30 +27,32 @@ void transpose(DType dtype, const void* source, void* destination, int64_t batch
   });
 }
 
-Tensor outside_graph(Tensor copy, const Tensor& original) {
-  copy.impl().has_left_graph = original.impl().producer != nullptr && !NoGrad::active();
-  return copy;
-}
-
 }  // namespace
 
-Storage::Storage(Device where, size_t bytes)
-    : device(where), allocator(backend(where).allocator()), address(allocator.allocate(bytes)) {}
+Observer*& Observer::latest() {
+  thread_local Observer* observer = nullptr;
+  return observer;
+}
 
-Storage::Storage(std::shared_ptr<Storage> outer, size_t offset)
-    : device(outer->device),
-      allocator(outer->allocator),
-      address(static_cast<char*>(outer->address) + offset),
-      whole(std::move(outer)) {}
+Storage::Storage(Device where, size_t bytes)
+    : device(where), allocator(&backend(where).allocator()), address(allocator->allocate(bytes)) {}
 
 Storage::~Storage() {  // NOLINT(bugprone-exception-escape)
-  Recording::note_freed(*this);
-  if (!whole) allocator.free(address);
+  Observer::notify(&Observer::on_freed, *this);
+  if (allocator != nullptr) allocator->free(address);
 }
 
 Tensor empty(const Shape& shape, Device device, DType dtype) {
-  auto storage = Recording::allocate(device, static_cast<size_t>(shape.count()) * size_of(dtype));
-  return Tensor(std::make_shared<TensorImpl>(TensorImpl{std::move(storage), shape, dtype}));
+  const size_t bytes = static_cast<size_t>(shape.count()) * size_of(dtype);
+  std::shared_ptr<Storage> storage;
+  Observer::notify(&Observer::on_allocating, device, bytes, storage);
+  return tensor_on(storage ? std::move(storage) : std::make_shared<Storage>(device, bytes), shape, dtype);
+}
+
+Tensor borrow(void* elements, const Shape& shape, DType dtype, std::shared_ptr<void> owner) {
+  auto storage = std::make_shared<Storage>(Device::cpu(), elements, std::move(owner));
+  storage->is_borrowed = true;
+  return tensor_on(std::move(storage), shape, dtype);
 }
 
 TensorImpl& Tensor::impl() const {
@@ -66,16 +65,14 @@ DType Tensor::dtype() const { return impl().dtype; }
 Device Tensor::device() const { return impl().storage->device; }
 
 const void* Tensor::raw() const {
-  Tally::note_address(*this, false);
-  Recording::note_address(*this, false);
+  Observer::notify(&Observer::on_address_taken, *this, false);
   return impl().storage->address;
 }
 
 void* Tensor::mutable_raw() const {
-  Tally::note_address(*this, true);
-  Recording::note_address(*this, true);
+  Observer::notify(&Observer::on_address_taken, *this, true);
   ++impl().storage->version;
-  impl_->storage->rounded_is_current = false;
+  impl_->storage->bf16_is_current = false;
   return impl_->storage->address;
 }
 
@@ -84,37 +81,34 @@ void Tensor::require(DType expected) const {
               name_of(expected));
 }
 
-Tensor Tensor::detach() const {
-  return Tensor(std::make_shared<TensorImpl>(TensorImpl{impl().storage, shape(), dtype()}));
-}
+Tensor Tensor::detach() const { return tensor_on(impl().storage, shape(), dtype()); }
 
-Tensor Tensor::clone() const { return elements(0, shape()); }
-
-Tensor Tensor::elements(int64_t first, const Shape& shape) const {
-  DYSEG_CHECK(first >= 0 && first + shape.count() <= count(), "{} has no {} from element {} on", this->shape(), shape,
+Tensor copied_elements(const Tensor& x, int64_t first, const Shape& shape) {
+  DYSEG_CHECK(first >= 0 && first + shape.count() <= x.count(), "{} has no {} from element {} on", x.shape(), shape,
               first);
-  Tensor copy = empty(shape, device(), dtype());
-  backend(device()).copy(copy.mutable_raw(), static_cast<const char*>(raw()) + first * size_of(dtype()), copy.bytes(),
-                         Transfer::WithinDevice);
-  tracing::note_copy(copy, *this, first);
-  return outside_graph(copy, *this);
+  Tensor copy = empty(shape, x.device(), x.dtype());
+  backend(x.device())
+      .copy(copy.mutable_raw(), static_cast<const char*>(x.raw()) + first * size_of(x.dtype()), copy.bytes(),
+            Transfer::WithinDevice);
+  Observer::notify(&Observer::on_copied, copy, x, first);
+  return copy;
 }
 
-Tensor Tensor::to(Device device) const {
-  if (device == this->device()) return outside_graph(detach(), *this);
-  Tensor moved = empty(shape(), device, dtype());
+Tensor moved_values(const Tensor& x, Device device) {
+  if (device == x.device()) return x.detach();
+  Tensor moved = empty(x.shape(), device, x.dtype());
   if (device == Device::cpu()) {
-    backend(this->device()).copy(moved.mutable_raw(), raw(), bytes(), Transfer::ToHost);
+    backend(x.device()).copy(moved.mutable_raw(), x.raw(), x.bytes(), Transfer::ToHost);
   } else if (device != Device::meta()) {
-    backend(device).copy(moved.mutable_raw(), to(Device::cpu()).raw(), bytes(), Transfer::FromHost);
+    backend(device).copy(moved.mutable_raw(), moved_values(x, Device::cpu()).raw(), x.bytes(), Transfer::FromHost);
   }
-  tracing::note_values(moved, [&] { return detach(); });
-  return outside_graph(moved, *this);
+  Observer::notify(&Observer::on_written, moved, [&] { return x.detach(); });
+  return moved;
 }
 
 void Tensor::read_logical(void* destination) const {
   if (stored_in_logical_order(shape())) return backend(device()).copy(destination, raw(), bytes(), Transfer::ToHost);
-  transpose(dtype(), to(Device::cpu()).raw(), destination, size(0), size(2) * size(3), size(1));
+  transpose(dtype(), moved_values(*this, Device::cpu()).raw(), destination, size(0), size(2) * size(3), size(1));
 }
 
 void Tensor::write_logical(const void* source) const {
@@ -131,7 +125,7 @@ void Tensor::write_logical(const void* source) const {
   } else {
     owner.copy(mutable_raw(), on_host().raw(), bytes(), Transfer::FromHost);
   }
-  tracing::note_values(*this, on_host);
+  Observer::notify(&Observer::on_written, *this, on_host);
 }
 
 float Tensor::item() const {

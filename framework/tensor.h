@@ -47,16 +47,18 @@ class Tensor {
   const void* raw() const;
   void* mutable_raw() const;
 
-  /// The values on `device`, outside the graph. Shares memory if they are there already.
+  // Of these five, only detach() stops the gradient.
+
+  /// The values on `device`. Shares memory if they are there already.
   Tensor to(Device device) const;
-  /// A copy of the values, outside the graph.
+
   Tensor clone() const;
   /// The same memory, outside the graph.
   Tensor detach() const;
-  /// The same memory in storage order under another shape. The gradient passes through.
+  /// The same memory in storage order under another shape.
   Tensor view(const Shape& shape) const;
 
-  /// A copy of the stored elements from `first` on, as many as `shape` has, outside the graph.
+  /// A copy of the stored elements from `first` on, as many as `shape` has.
   Tensor elements(int64_t first, const Shape& shape) const;
 
   /// The elements in logical order. Waits for the device.
@@ -90,6 +92,7 @@ class Tensor {
   std::shared_ptr<TensorImpl> impl_;
 };
 
+using Tensors = std::vector<Tensor>;
 using NamedTensors = std::map<std::string, Tensor>;
 
 Tensor empty(const Shape& shape, Device device, DType dtype = DType::Float32);
@@ -109,7 +112,11 @@ Tensor from_vector(const Shape& shape, const std::vector<T>& values, Device devi
   return result;
 }
 
-/// The values as another type. Shares memory if they have that type already. Between real types, the gradient passes.
+/// A tensor on the CPU whose elements, in storage order, are another library's. It keeps `owner` alive. Backward never
+/// writes to them.
+Tensor borrow(void* elements, const Shape& shape, DType dtype, std::shared_ptr<void> owner);
+
+/// The values as another type, or x itself. Between floating types, the gradient passes.
 Tensor cast(const Tensor& x, DType dtype);
 /// total += addend, in place and outside the graph.
 void accumulate(const Tensor& total, const Tensor& addend);

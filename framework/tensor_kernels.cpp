@@ -1,6 +1,6 @@
 // The few kernels that tensors and autograd themselves need.
 #include <dyseg/framework/backend/launch_packets.h>
-#include <dyseg/framework/graph/trace.h>
+#include <dyseg/framework/memory/observer.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 
 namespace dyseg {
@@ -32,7 +32,7 @@ struct Convert {
 };
 
 template <class From, class To>
-struct ConvertReals {
+struct ConvertFloats {
   const From* in;
   To* out;
   template <int W>
@@ -60,7 +60,7 @@ void convert_into(const Tensor& x, const Tensor& y) {
                                                          Convert<From, To>{ElementsIn<From>(x), ElementsOut<To>(y)});
   } else if constexpr (!std::is_same_v<From, To>) {
     for_each_run<widest<BFloat16>()>(x.device(), x.count(),
-                                     ConvertReals<From, To>{x.data<From>(), y.mutable_data<To>()});
+                                     ConvertFloats<From, To>{x.data<From>(), y.mutable_data<To>()});
   }
 }
 
@@ -71,7 +71,7 @@ Tensor full(const Shape& shape, float value, Device device, DType dtype) {
   dispatch(dtype, [&]<class T>(T) {
     for_each_run<widest<T>()>(device, result.count(), Fill<T>{ElementsOut<T>(result), static_cast<T>(value)});
   });
-  tracing::note_filled(result, value);
+  Observer::notify(&Observer::on_filled, result, value);
   return result;
 }
 
@@ -84,7 +84,7 @@ Tensor converted_values(const Tensor& x, DType dtype) {
 void accumulate(const Tensor& total, const Tensor& addend) {
   DYSEG_CHECK(total.shape() == addend.shape() && total.device() == addend.device(), "cannot add {} on {} to {} on {}",
               addend.shape(), addend.device().name(), total.shape(), total.device().name());
-  dispatch_real(total.dtype(), [&]<class T>(T) {
+  dispatch_floating(total.dtype(), [&]<class T>(T) {
     for_each_run<widest<T>()>(total.device(), total.count(),
                               AddInto<T>{total.data<T>(), addend.data<T>(), total.mutable_data<T>()});
   });

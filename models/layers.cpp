@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <dyseg/models/layers.h>
+#include <dyseg/ops/nn.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -21,6 +22,15 @@ Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options)
 Tensor Conv2d::operator()(const Tensor& x) const {
   const auto scope = enter();
   return conv2d(x, weight_, bias_, options_);
+}
+
+Linear::Linear(int64_t in, int64_t out, bool bias)
+    : weight_(add_parameter("weight", {out, in}, {0, 1 / std::sqrt(static_cast<float>(in))})),
+      bias_(bias ? add_parameter("bias", {out}, {0}) : Tensor()) {}
+
+Tensor Linear::operator()(const Tensor& x) const {
+  const auto scope = enter();
+  return linear(x, weight_, bias_);
 }
 
 BatchNorm2d::BatchNorm2d(int64_t channels)
@@ -63,17 +73,38 @@ Tensor ConvBn::operator()(const Tensor& x, const Tensor& shortcut) const {
   return conv2d_and_norm(x, conv_.weight_, conv_.bias_, conv_.options_, norm_.tensors_, norm_.options().epsilon, tail);
 }
 
-Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners,
-                          const std::optional<Part>& part) const {
+Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners) const {
   const auto scope = conv_.enter();
   const ConvOptions& options = conv_.options_;
   DYSEG_CHECK(options.stride == 1 && options.padding == 1 && options.dilation == 1 && options.groups == 1,
               "a pyramid needs a 3 x 3 convolution without stride, dilation or groups");
   const bool relu = activation_ == Activation::Relu;
   if (norm_.options().use_batch_statistics)
-    return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners, part), {.relu = relu});
-  return pyramid_conv2d_and_norm(x, levels, conv_.weight_, conv_.bias_, align_corners, part, norm_.tensors_,
+    return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners), {.relu = relu});
+  return pyramid_conv2d_and_norm(x, levels, conv_.weight_, conv_.bias_, align_corners, std::nullopt, norm_.tensors_,
                                  norm_.options().epsilon, relu);
+}
+
+Conv3x3::Conv3x3(int64_t in, int64_t out, const Form& form) {
+  const Conv2dOptions options{
+      .kernel = 3, .dilation = form.dilation, .groups = form.separable ? in : 1, .bias = form.bias};
+  if (!form.separable) {
+    units_ = {&add<ConvBn>("", in, out, options)};
+    return;
+  }
+  units_ = {&add<ConvBn>("depthwise_conv", in, in, options, Activation::None),
+            &add<ConvBn>("piontwise_conv", in, out, Conv2dOptions{})};  // PaddleSeg's spelling.
+}
+
+Tensor Conv3x3::operator()(const Tensor& x) const { return through(units_, x); }
+
+ConvTranspose2d::ConvTranspose2d(int64_t in, int64_t out, int64_t factor, float deviation)
+    : weight_(add_parameter("weight", {in, out, factor, factor}, {0, deviation})),
+      bias_(add_parameter("bias", {out}, {0})) {}
+
+Tensor ConvTranspose2d::operator()(const Tensor& x) const {
+  const auto scope = enter();
+  return conv_transpose2d(x, weight_, bias_, {.stride = weight_.plane()});
 }
 
 }  // namespace dyseg

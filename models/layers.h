@@ -37,6 +37,16 @@ class Conv2d : public Module {
   Tensor weight_, bias_;
 };
 
+/// Over the channels of a feature map, or the last axis of any other tensor. Its weight is [out, in].
+class Linear : public Module {
+ public:
+  Linear(int64_t in, int64_t out, bool bias = true);
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor weight_, bias_;
+};
+
 class BatchNorm2d : public Module {
  public:
   explicit BatchNorm2d(int64_t channels);
@@ -84,15 +94,49 @@ class ConvBn : public Module {
   ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation = Activation::Relu,
          const ConvBnNames& names = {});
   Tensor operator()(const Tensor& x, const Tensor& shortcut = {}) const;
-  /// On concat({x, resize_like(levels[0], x), ...}), but faster. x may be `part` of a plane, for a Tiling. The layer
-  /// must be a plain 3 x 3.
-  Tensor on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners,
-                    const std::optional<Part>& part) const;
+  /// On concat({x, resize_like(levels[0], x), ...}), but faster. The layer must be a plain 3 x 3.
+  Tensor on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners) const;
 
  private:
   Conv2d& conv_;
   BatchNorm2d& norm_;
   Activation activation_;
 };
+
+/// The deviation with which PaddleSeg starts most convolutions that have a batch norm behind them.
+constexpr float kSmallDeviation = 0.001F;
+
+/// A 3 x 3 convolution with batch norm and ReLU. A separable one is a depthwise 3 x 3, and then a 1 x 1.
+class Conv3x3 : public Module {
+ public:
+  struct Form {
+    bool separable = false;
+    int64_t dilation = 1;
+    bool bias = true;  ///< Of the 3 x 3. The 1 x 1 always has one.
+  };
+
+  Conv3x3(int64_t in, int64_t out, const Form& form);
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  std::vector<const ConvBn*> units_;
+};
+
+/// A transposed convolution whose kernel is its stride, so that each pixel becomes a square of them.
+class ConvTranspose2d : public Module {
+ public:
+  ConvTranspose2d(int64_t in, int64_t out, int64_t factor, float deviation);
+  Tensor operator()(const Tensor& x) const;
+
+ private:
+  Tensor weight_, bias_;
+};
+
+/// Runs each of `layers` on the result of the one before.
+template <class Layer>
+Tensor through(const std::vector<const Layer*>& layers, Tensor x) {
+  for (const Layer* layer : layers) x = (*layer)(x);
+  return x;
+}
 
 }  // namespace dyseg

@@ -1,33 +1,14 @@
 // What the engine and other models expect of a backbone and of a model.
 #pragma once
 
-#include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
-#include <dyseg/framework/box.h>
 #include <dyseg/framework/module.h>
+#include <dyseg/framework/options.h>
 #include <dyseg/ops/logits.h>
 
 namespace dyseg {
-
-/// A step of a network whose output cell (i, j) reads only the input within `reach` of the stride x stride cells from
-/// (i, j) * stride on. The output's size is the input's over the stride, rounded up.
-struct LocalStep {
-  std::function<Tensor(const Tensor&)> run;
-  int64_t stride, reach;
-};
-
-/// How a model gives its whole-image answer from tiles: local steps, then a head that also sees global averages.
-struct Tiling {
-  std::vector<LocalStep> trunk;
-  std::vector<int64_t> bins;  ///< The head gets the trunk's output averaged over each of these grids.
-  /// Coarse logits, which are right but for `head_reach` cells along the edges where the plane goes on.
-  std::function<Tensor(const Tensor& features, const Part& part, const std::vector<Tensor>& averages)> head;
-  int64_t head_reach;
-  bool align_corners;  ///< Of the last resize.
-};
 
 class Backbone : public Module {
  public:
@@ -36,8 +17,6 @@ class Backbone : public Module {
   /// The output of each stage, finest first.
   virtual std::vector<Tensor> operator()(const Tensor& image) const = 0;
   virtual std::vector<int64_t> stage_channels() const = 0;
-  /// For such a Tiling: from the image to the output of `stage`. Empty if the backbone is not made of local steps.
-  virtual std::vector<LocalStep> local_steps(int64_t /*stage*/) const { return {}; }
   virtual int64_t in_channels() const = 0;
 };
 
@@ -55,8 +34,48 @@ class SegmentationModel : public Module {
   virtual std::vector<std::string> classifiers() const = 0;
   /// Brings the tensors of another program's weight file to the model's own names, if they differ.
   virtual void adapt_stored(NamedTensors& /*stored*/) const {}
-  /// Only for a model with an op that does not describe its reach. Otherwise dyseg finds the tiling by itself.
-  virtual std::optional<Tiling> tiling() const { return std::nullopt; }
 };
+
+/// `own`, and then what every backbone has.
+std::vector<Option> with_backbone_options(std::vector<Option> own);
+
+/// A head on the stages of a backbone that `backbone_indices` names.
+class ModelOnBackbone : public SegmentationModel {
+ public:
+  static constexpr bool kRunsTuned = true;
+
+  /// `backbone` and `num_classes`, then `own`, then `in_channels` and `pretrained`.
+  static std::vector<Option> with_common_options(const std::vector<Option>& own);
+
+  int64_t num_classes() const override { return classes_; }
+  int64_t in_channels() const override { return backbone_.in_channels(); }
+
+  /// Each feature that the head takes passes through `filter` first. An empty one ends that.
+  void filter_features(std::function<Tensor(const Tensor&)> filter) { filter_ = std::move(filter); }
+
+ protected:
+  /// How many indices a head takes, and what to say otherwise.
+  struct Taps {
+    size_t least, most;
+    const char* expected;
+  };
+
+  /// A model that declares no `backbone_indices` gets every stage.
+  ModelOnBackbone(const Options& options, const Taps& taps);
+
+  /// Both are in the order of the indices.
+  std::vector<Tensor> features(const Tensor& image) const;
+  const std::vector<int64_t>& feature_channels() const { return channels_; }
+
+ private:
+  int64_t classes_;
+  Backbone& backbone_;
+  std::vector<int64_t> stages_, channels_;
+  std::function<Tensor(const Tensor&)> filter_;
+};
+
+Option align_corners_option();
+Option dropout_option();
+Option data_format_option();
 
 }  // namespace dyseg

@@ -45,7 +45,7 @@ struct BroadcastSteps {
   int64_t strides[4] = {};
 };
 
-/// Reads runs of the result's stored elements from a Source, which is RealsIn or ElementsIn.
+/// Reads runs of the result's stored elements from a Source, which is FloatsIn or ElementsIn.
 template <class Source>
 class Stretched {
  public:
@@ -164,7 +164,7 @@ struct BroadcastKernel {
 template <class Function>
 Tensor elementwise(const Function& function, const Tensor& x) {
   Tensor y = empty_like(x);
-  dispatch_real(x.dtype(), [&]<class T>(T) {
+  dispatch_floating(x.dtype(), [&]<class T>(T) {
     detail::for_each_run<detail::widest<T>()>(x.device(), x.count(),
                                               UnaryKernel<Function, T>{function, x.data<T>(), y.mutable_data<T>()});
   });
@@ -173,7 +173,7 @@ Tensor elementwise(const Function& function, const Tensor& x) {
 
 namespace detail {
 
-/// Where the function takes or gives float, that tensor may be of either real type.
+/// Where the function takes or gives float, that tensor may be of either floating type.
 template <class In, class Function>
 Tensor map_pairs(const Function& function, const Tensor& a, const Tensor& b, DType dtype) {
   using Out = decltype(function(In{}, In{}));
@@ -181,8 +181,8 @@ Tensor map_pairs(const Function& function, const Tensor& a, const Tensor& b, DTy
   Tensor y = empty(shape, a.device(), dtype);
   if (takes_tuned_path(y.device()) || a.dtype() != dtype_of<In>() || b.dtype() != dtype_of<In>() ||
       dtype != dtype_of<Out>()) {
-    using Source = std::conditional_t<std::is_same_v<In, float>, RealsIn, ElementsIn<In>>;
-    using Sink = std::conditional_t<std::is_same_v<Out, float>, RealsOut, ElementsOut<Out>>;
+    using Source = std::conditional_t<std::is_same_v<In, float>, FloatsIn, ElementsIn<In>>;
+    using Sink = std::conditional_t<std::is_same_v<Out, float>, FloatsOut, ElementsOut<Out>>;
     for_each_run<kWidestOnGpu>(y.device(), y.count(),
                                MapPairs<Function, Source, Sink>{function, {a, shape}, {b, shape}, Sink(y)});
   } else if (a.shape() == b.shape()) {  // These two forms vectorise on the CPU.
@@ -201,9 +201,9 @@ Tensor map_pairs(const Function& function, const Tensor& a, const Tensor& b, DTy
 template <class In = float, class Function>
 Tensor elementwise(const Function& function, const Tensor& a, const Tensor& b) {
   using Out = decltype(function(In{}, In{}));
-  const bool is_rounded = std::is_same_v<In, float> && std::is_same_v<Out, float> && a.dtype() == DType::BFloat16 &&
-                          b.dtype() == DType::BFloat16;
-  return detail::map_pairs<In>(function, a, b, is_rounded ? DType::BFloat16 : dtype_of<Out>());
+  const bool is_bf16 = std::is_same_v<In, float> && std::is_same_v<Out, float> && a.dtype() == DType::BFloat16 &&
+                       b.dtype() == DType::BFloat16;
+  return detail::map_pairs<In>(function, a, b, is_bf16 ? DType::BFloat16 : dtype_of<Out>());
 }
 
 }  // namespace dyseg

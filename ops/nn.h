@@ -1,4 +1,4 @@
-// Ops with weights, beyond those of ops.h. Weights are float32. A tensor's channels are axis 1 of four, else the last.
+// Layers' ops, beyond those of ops.h. Weights are float32. A tensor's channels are axis 1 of four, else the last.
 #pragma once
 
 #include <dyseg/ops/ops.h>
@@ -17,5 +17,10 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
 Tensor layer_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, float epsilon = 1e-5F);
 /// Over each image's plane and each group of channels.
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Tensor& bias, float epsilon = 1e-5F);
+
+/// Each pixel of q becomes the mean of v's pixels, weighted by softmax(scale q k'). Each head has an equal share of the
+/// channels, and a scale of 0 stands for one over the root of that. `inputs` is {q, k, v}; or {q, kv} or {qkv}, where a
+/// tensor's channels are those of several, one after the other.
+Tensor attention(const Tensors& inputs, int64_t heads, float scale = 0);
 
 }  // namespace dyseg

@@ -1,5 +1,5 @@
-// The common ops; math.h, shapes.h and nn.h have more. Images and feature maps are [N, C, H, W]; labels are int32
-// [N, H, W].
+// The common ops; math.h, shapes.h, nn.h and fused.h have more. Images and feature maps are [N, C, H, W]; labels are
+// int32 [N, H, W].
 //
 // One rule gives every result's type. Convolutions and linear layers give the job's precision: bfloat16 on a GPU under
 // Precision::Bf16, and else float32. Losses, sums and means give float32. Any other op gives the type that it gets,
@@ -13,10 +13,9 @@
 
 namespace dyseg {
 
-/// Between float32 and bfloat16, with a gradient. An op that has no bfloat16 kernel starts with to_float32().
-Tensor convert(const Tensor& x, DType dtype);
 inline bool is_bfloat16(const Tensor& x) { return x.dtype() == DType::BFloat16; }
-inline Tensor to_float32(const Tensor& x) { return is_bfloat16(x) ? convert(x, DType::Float32) : x; }
+/// An op that has no bfloat16 kernel starts with this.
+inline Tensor to_float32(const Tensor& x) { return is_bfloat16(x) ? cast(x, DType::Float32) : x; }
 
 struct ConvOptions {
   Size2 stride = 1;
@@ -101,7 +100,7 @@ inline Tensor operator-(float number, const Tensor& x) { return affine(x, -1, nu
 inline Tensor operator*(const Tensor& x, float number) { return affine(x, number, 0); }
 inline Tensor operator*(float number, const Tensor& x) { return affine(x, number, 0); }
 inline Tensor operator/(const Tensor& x, float number) { return affine(x, 1 / number, 0); }
-inline Tensor operator/(float number, const Tensor& x) { return convert(full({}, number, x.device()) / x, x.dtype()); }
+inline Tensor operator/(float number, const Tensor& x) { return cast(full({}, number, x.device()) / x, x.dtype()); }
 inline Tensor operator-(const Tensor& x) { return affine(x, -1, 0); }
 
 /// Over all elements; the result has no axes.
@@ -122,7 +121,7 @@ Tensor mean_over_ranks(const Tensor& x);
 Tensor cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& class_weights = {},
                      int32_t ignore_index = 255);
 
-/// mask ? a : b. Takes real numbers or int32, and broadcasts.
+/// mask ? a : b. Takes floating numbers or int32, and broadcasts.
 Tensor where(const Tensor& mask, const Tensor& a, const Tensor& b);
 
 // The rest have no gradient.
@@ -133,7 +132,7 @@ Tensor argmax(const Tensor& x);
 Tensor one_hot(const Tensor& labels, int64_t classes);
 
 enum class Comparison { Less, LessEqual, Equal, NotEqual, GreaterEqual, Greater };
-/// A uint8 mask of ones and zeros. Takes real numbers or int32, and broadcasts.
+/// A uint8 mask of ones and zeros. Takes floating numbers or int32, and broadcasts.
 Tensor compare(const Tensor& a, Comparison comparison, const Tensor& b);
 Tensor compare(const Tensor& a, Comparison comparison, float number);
 

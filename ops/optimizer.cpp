@@ -1,9 +1,8 @@
-#include <dyseg/framework/backend/tally.h>
-#include <dyseg/framework/graph/rounded_weights.h>
-#include <dyseg/framework/profiler.h>
-#include <dyseg/framework/replay/recording.h>
-#include <dyseg/ops/optim/divergence_guard.h>
-#include <dyseg/ops/optim/rule_optimizer.h>
+#include <dyseg/framework/graph/bf16_weights.h>
+#include <dyseg/framework/memory/observer.h>
+#include <dyseg/framework/replay/live_values.h>
+#include <dyseg/ops/optim/all_tensors.h>
+#include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/support/precision.h>
 
 namespace dyseg {
@@ -14,20 +13,20 @@ class Optimizer::Tables {
   /// `copy` may be undefined.
   void add(const Tensor& parameter, const Tensor& gradient, const Tensor& copy, History& history) {
     float* weight = parameter.mutable_data();
-    Tally::note_address(parameter, false);
+    parameter.raw();  // It is read too, which a launch counter must see.
     std::array<float*, 2> slots{};
     for (size_t i = 0; i < history.slots.size(); ++i) {
       slots.at(i) = history.slots[i].mutable_data();
-      Tally::note_address(history.slots[i], false);
+      history.slots[i].raw();
     }
     const float* exact = is_bfloat16(gradient) ? nullptr : gradient.data();
-    const detail::RoundedPiece whole{is_bfloat16(gradient) ? gradient.data<BFloat16>() : nullptr,
-                                     copy.defined() ? copy.mutable_data<BFloat16>() : nullptr};
+    const detail::Bf16Piece whole{is_bfloat16(gradient) ? gradient.data<BFloat16>() : nullptr,
+                                  copy.defined() ? copy.mutable_data<BFloat16>() : nullptr};
     for (int64_t first = 0; first < parameter.count(); first += UpdatePiece::kLongest) {
       const auto from = [first](auto* values) { return values == nullptr ? nullptr : values + first; };
       const int64_t count = std::min(UpdatePiece::kLongest, parameter.count() - first);
       pieces.push_back({from(weight), from(exact), {from(slots[0]), from(slots[1])}, count, {}});
-      rounded.push_back({from(whole.gradient), from(whole.weight)});
+      bf16.push_back({from(whole.gradient), from(whole.weight)});
     }
     ends.emplace_back(&history, pieces.size());
   }
@@ -44,7 +43,7 @@ class Optimizer::Tables {
   }
 
   std::vector<UpdatePiece> pieces;
-  std::vector<detail::RoundedPiece> rounded;
+  std::vector<detail::Bf16Piece> bf16;
   std::vector<std::pair<History*, size_t>> ends;  ///< Of each parameter's pieces.
 };
 
@@ -56,9 +55,7 @@ void Optimizer::step(const NamedTensors& parameters, double learning_rate, const
 void Optimizer::step_at(const NamedTensors& parameters, const std::function<double()>& rate,
                         const DivergenceGuard* guard) {
   const ContextScope scope({"optimizer", ""});
-  const TimedWork timed(Phase::Update);
-  const bool by_rule = dynamic_cast<const RuleOptimizer*>(this) != nullptr;
-  if (!by_rule) Recording::note_obstacle("takes its rate on the host");
+  const auto work = observed_work(Phase::Update);
   std::vector<std::pair<Tensor, History*>> stepped;
   for (const auto& [name, parameter] : parameters) {
     if (!unconverted_gradient(parameter).defined()) continue;
@@ -69,12 +66,12 @@ void Optimizer::step_at(const NamedTensors& parameters, const std::function<doub
   }
   if (stepped.empty()) return;
   const Device device = stepped[0].first.device();
-  const bool rounds = by_rule && on_tuned_path(stepped[0].first);
+  const bool rounds = on_tuned_path(stepped[0].first);
 
   const auto tables = std::make_shared<Tables>();
   std::vector<Tensor> with_copies;
   for (const auto& [parameter, history] : stepped) {
-    const Tensor copy = rounds ? current_rounded_copy(parameter) : Tensor();
+    const Tensor copy = rounds ? current_bf16_copy(parameter) : Tensor();
     if (copy.defined()) with_copies.push_back(parameter);
     tables->add(parameter, rounds ? unconverted_gradient(parameter) : parameter.grad(), copy, *history);
   }
@@ -82,15 +79,13 @@ void Optimizer::step_at(const NamedTensors& parameters, const std::function<doub
   const Tensor pieces = live_values(device, count * sizeof(UpdatePiece), [this, tables](void* to) {
     tables->write_pieces(*this, static_cast<UpdatePiece*>(to));
   });
-  const Tensor rounded =
-      !rounds ? Tensor() : live_values(device, count * sizeof(detail::RoundedPiece), [tables](void* to) {
-        std::ranges::copy(tables->rounded, static_cast<detail::RoundedPiece*>(to));
-      });
+  const Tensor bf16 = !rounds ? Tensor() : live_values(device, count * sizeof(detail::Bf16Piece), [tables](void* to) {
+    std::ranges::copy(tables->bf16, static_cast<detail::Bf16Piece*>(to));
+  });
   // Nothing changes before the launch, so a step that runs out of memory leaves a state that can be saved.
   update({device, values_in<UpdatePiece>(pieces), count, guard == nullptr ? nullptr : guard->flag(), rate,
-          rounds ? values_in<detail::RoundedPiece>(rounded) : nullptr},
-         rate());
-  for (const Tensor& parameter : with_copies) keep_rounded_copy_current(parameter);
+          rounds ? values_in<detail::Bf16Piece>(bf16) : nullptr});
+  for (const Tensor& parameter : with_copies) keep_bf16_copy_current(parameter);
   at_each_run(device, [tables] {
     for (const auto& [history, end] : tables->ends) ++history->steps;
   });

@@ -21,11 +21,14 @@ struct UpdatePiece {
 };
 
 class DivergenceGuard;
-class Trainee;
 
 namespace detail {
-struct RoundedPiece;
-}
+/// Beside an UpdatePiece on a GPU's tuned path. Either may be null.
+struct Bf16Piece {
+  const BFloat16* gradient;  ///< In the place of the piece's.
+  BFloat16* weight;          ///< The copy to keep current.
+};
+}  // namespace detail
 
 class Optimizer {
  public:
@@ -34,6 +37,9 @@ class Optimizer {
 
   /// Updates, in place, each parameter that has a gradient; none, once `guard` has seen a bad loss.
   void step(const NamedTensors& parameters, double learning_rate, const DivergenceGuard* guard = nullptr);
+
+  /// The same for a step that a graph replays: `rate` is asked each time.
+  void step_at(const NamedTensors& parameters, const std::function<double()>& rate, const DivergenceGuard* guard);
 
   /// "<parameter>.<slot>" for each running average, and "<parameter>.steps".
   NamedTensors state() const;
@@ -49,26 +55,22 @@ class Optimizer {
     const UpdatePiece* pieces;
     int64_t count;
     const int64_t* halted;  ///< Null, or a DivergenceGuard's flag.
-    /// For the built-in optimisers.
-    std::function<double()> live_rate = nullptr;
-    const detail::RoundedPiece* rounded = nullptr;
+    std::function<double()> live_rate;
+    const detail::Bf16Piece* bf16;
   };
 
   /// `steps` includes the one being taken.
   virtual std::array<float, 2> factors(int64_t /*steps*/) const { return {}; }
-  virtual void update(const Pieces& pieces, double learning_rate) const = 0;
+  /// By update_all(), which reads the rate on the device.
+  virtual void update(const Pieces& pieces) const = 0;
 
  private:
-  friend class Trainee;
   class Tables;
 
   struct History {
     std::vector<Tensor> slots;
     int64_t steps = 0;
   };
-
-  /// The rate is a live value.
-  void step_at(const NamedTensors& parameters, const std::function<double()>& rate, const DivergenceGuard* guard);
 
   std::vector<std::string> slot_names_;
   std::map<std::string, History> histories_;

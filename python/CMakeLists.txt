@@ -4,13 +4,15 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core STABLE_ABI NB_DOMAIN dyseg NB_SUPPRESS_WARNINGS core.cpp listener.cpp)
+nanobind_add_module(_core STABLE_ABI NB_DOMAIN dyseg NB_SUPPRESS_WARNINGS 
+  core.cpp extensions.cpp listener.cpp modules.cpp ops.cpp tensor.cpp)
 foreach(library IN ITEMS nanobind-static nanobind-static-abi3)
   if(TARGET ${library})
     target_compile_options(${library} PRIVATE -w)  # Our warnings are for our code.
   endif()
 endforeach()
-target_link_libraries(_core PRIVATE dyseg::predictor)
+target_link_libraries(_core PRIVATE dyseg::predictor dyseg_commands)
+target_include_directories(_core PRIVATE ../tools/dyseg)
 add_dependencies(_core dyseg_program)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/dyseg INSTALL_RPATH $ORIGIN/lib)
 

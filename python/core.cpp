@@ -1,20 +1,18 @@
-// Binds the installed calls. python/dyseg/ gives them their Python form.
+// Binds errors, jobs and the Predictor. python/dyseg/ gives them their Python form.
 #include <filesystem>
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 #include <opencv2/core/utility.hpp>
 
+#include <dyseg/data/annotations/import.h>
 #include <dyseg/engine/predictor.h>
 #include <dyseg/framework/plugin.h>
 #include <dyseg/framework/support/text.h>
 
+#include "bindings.h"
+#include "command_line.h"
 #include "listener.h"
-
-namespace nb = nanobind;
 
 namespace dyseg::python {
 namespace {
@@ -48,11 +46,18 @@ auto observed(nb::handle observer, const Work& work) {
   return result;
 }
 
+nb::handle input_error, out_of_memory;
+
+template <class Base>
+struct FromPython : Base, RaisedInPython {
+  explicit FromPython(const std::string& traceback) : Base(traceback), RaisedInPython{std::current_exception()} {}
+};
+
 void bind_errors(nb::module_& module) {
   static const nb::handle error = PyErr_NewException("dyseg.Error", PyExc_RuntimeError, nullptr);
-  static const nb::handle input_error =
+  input_error =
       PyErr_NewException("dyseg.InputError", nb::make_tuple(error, nb::handle(PyExc_ValueError)).ptr(), nullptr);
-  static const nb::handle out_of_memory = PyErr_NewException("dyseg.OutOfMemory", error.ptr(), nullptr);
+  out_of_memory = PyErr_NewException("dyseg.OutOfMemory", error.ptr(), nullptr);
   module.attr("Error") = error;
   module.attr("InputError") = input_error;
   module.attr("OutOfMemory") = out_of_memory;
@@ -62,6 +67,12 @@ void bind_errors(nb::module_& module) {
     };
     try {
       std::rethrow_exception(thrown);
+    } catch (const RaisedInPython& carrier) {
+      try {
+        std::rethrow_exception(carrier.cause);
+      } catch (nb::python_error& original) {
+        original.restore();
+      }
     } catch (const InputError& cause) {
       raise(input_error, cause);
     } catch (const OutOfMemory& cause) {
@@ -136,11 +147,59 @@ void bind_jobs(nb::module_& module) {
   module.def("evaluate", [](nb::handle observer, const JobOptions& job, const Path& model, const ViewOptions& views) {
     const Scores scores = observed(observer, [&] { return evaluate(job, {.model_path = model, .views = views}); });
     return nb::make_tuple(scores.miou, scores.accuracy, scores.kappa, scores.dice, scores.class_names, scores.class_iou,
-                          scores.auc_roc);
+                          scores.auc_roc, scores.of_task);
   });
   module.def("export", [](nb::handle observer, const JobOptions& job, const Path& model, const Path& output,
                           const ExportOptions& options) {
     Listener::run(observer, [&] { export_onnx(job, model, output, options); });
+  });
+}
+
+void bind_data_jobs(nb::module_& module) {
+  nb::class_<ImportOptions>(module, "ImportOptions")
+      .def(nb::init())
+      .def_rw("source", &ImportOptions::source)
+      .def_rw("output", &ImportOptions::output)
+      .def_rw("images", &ImportOptions::images)
+      .def_rw("encoding", &ImportOptions::encoding)
+      .def_rw("smallest_on_top", &ImportOptions::smallest_on_top);
+  nb::class_<InitOptions>(module, "InitOptions")
+      .def(nb::init())
+      .def_rw("folder", &InitOptions::folder)
+      .def_rw("images", &InitOptions::images)
+      .def_rw("masks", &InitOptions::masks)
+      .def_rw("val_percent", &InitOptions::val_percent)
+      .def_rw("seed", &InitOptions::seed)
+      .def_rw("threshold", &InitOptions::threshold)
+      .def_rw("encoding", &InitOptions::encoding)
+      .def_rw("preset", &InitOptions::preset);
+  // As jobs, they report their progress and can be cancelled.
+  module.def("import_annotations", [](nb::handle observer, const JobOptions& job, const ImportOptions& options) {
+    const ImportResult result = observed(observer, [&] {
+      const Job running(job);
+      return import_annotations(options);
+    });
+    return nb::make_tuple(result.masks, result.class_names);
+  });
+  module.def("init", [](nb::handle observer, const JobOptions& job, const InitOptions& options) {
+    const InitResult result = observed(observer, [&] {
+      const Job running(job);
+      return init_dataset(options);
+    });
+    return nb::make_tuple(Path(result.config).lexically_normal(), result.train, result.val, result.test,
+                          result.unlabeled);
+  });
+  module.def("check", [](nb::handle observer, const JobOptions& job, const Path& save_dir) {
+    return text_of(observed(observer, [&] { return check_data(job, {.save_dir = save_dir}); }));
+  });
+  module.def("run_program", [](const std::vector<nb::bytes>& given) {
+    std::vector<std::string> words;
+    std::vector<char*> arguments;
+    words.reserve(given.size());
+    for (const nb::bytes& word : given) arguments.push_back(words.emplace_back(word.c_str()).data());
+    arguments.push_back(nullptr);
+    const nb::gil_scoped_release unlocked;
+    return cli::run_program(static_cast<int>(words.size()), arguments.data());
   });
 }
 
@@ -170,6 +229,15 @@ void bind_predictor(nb::module_& module) {
 }
 
 }  // namespace
+
+void throw_as_error(const nb::python_error& raised) {
+  // Its traceback would keep the tensors that have to go before another try.
+  if (raised.matches(out_of_memory)) throw OutOfMemory(std::string(nb::str(raised.value()).c_str()));
+  if (!raised.matches(PyExc_Exception)) Listener::cancel_for(std::current_exception());
+  if (raised.matches(input_error)) throw FromPython<InputError>(raised.what());
+  throw FromPython<Error>(raised.what());
+}
+
 }  // namespace dyseg::python
 
 NB_MODULE(_core, module) {
@@ -179,5 +247,11 @@ NB_MODULE(_core, module) {
   bind_errors(module);
   bind_options(module);
   bind_jobs(module);
+  bind_data_jobs(module);
   bind_predictor(module);
+  bind_tensor(module);
+  bind_ops(module.def_submodule("ops"));
+  bind_modules(module);
+  bind_extensions(module);
+  nanobind::set_leak_warnings(false);  // The registry holds classes for good.
 }

@@ -31,8 +31,12 @@ void Listener::notify(const std::function<void(nb::handle)>& call) {
   try {
     if (current != nullptr) call(current->observer_);
   } catch (const nb::python_error&) {
-    if (!current->raised_) current->raised_ = std::current_exception();
+    cancel_for(std::current_exception());
   }
+}
+
+void Listener::cancel_for(const std::exception_ptr& raised) {
+  if (current != nullptr && !current->raised_) current->raised_ = raised;
 }
 
 void Listener::on_message(bool is_warning, const std::string& text) {

@@ -19,6 +19,8 @@ class Listener {
   static void on_message(bool is_warning, const std::string& text);
   static void on_progress(const JobProgress& progress);
   static bool is_cancelled();
+  /// Needs the GIL.
+  static void cancel_for(const std::exception_ptr& raised);
 
  private:
   static void notify(const std::function<void(nanobind::handle)>& call);

@@ -1,22 +1,10 @@
 find_package(GTest REQUIRED)
 add_compile_options(-O0)  # Tests are long to optimise, and the time goes into the library.
 
-# libdyseg once more, with every symbol exported. Parts and plugins take it for the real one, whose name it has.
-add_library(dyseg_open SHARED)
-get_target_property(layers dyseg LINK_LIBRARIES)
-target_link_libraries(dyseg_open PRIVATE ${layers} PUBLIC dyseg_headers)
-target_link_options(dyseg_open PRIVATE $<$<BOOL:${DYSEG_STAND_INS}>:-Wl,--no-as-needed>)
-set_target_properties(dyseg_open PROPERTIES OUTPUT_NAME dyseg SOVERSION ${PROJECT_VERSION}
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
-file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
-foreach(part IN ITEMS fetch mpi onnx)
-  file(CREATE_LINK ../../lib/libdyseg_${part}.so ${CMAKE_CURRENT_BINARY_DIR}/lib/libdyseg_${part}.so SYMBOLIC)
-endforeach()
-
 add_library(dyseg_test_support STATIC support/image_writers.cpp support/support.cpp)
 target_include_directories(dyseg_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(dyseg_test_support PRIVATE DYSEG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(dyseg_test_support PUBLIC dyseg_open GTest::gmock GTest::gtest_main third_party::opencv_core
+target_link_libraries(dyseg_test_support PUBLIC dyseg GTest::gmock GTest::gtest_main third_party::opencv_core
   third_party::opencv_imgproc nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG TIFF::TIFF third_party::webp)
 
 # dyseg_add_test(<name> <label> <source>...): one program, with one ctest entry per test in it.
@@ -41,8 +29,8 @@ dyseg_add_test(data core
   data/transforms/transform_test.cpp)
 dyseg_add_test(models job models/segmenters/pspnet_test.cpp models/segmenters/zoo_test.cpp)
 dyseg_add_test(engine core
-  engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/recipe_test.cpp
-  engine/cpu_bfloat16_test.cpp engine/jobs_test.cpp engine/jobs/preparing_test.cpp
+  engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/optimizer_groups_test.cpp
+  engine/cpu_bfloat16_test.cpp engine/jobs_test.cpp engine/tasks/task_test.cpp engine/jobs/preparing_test.cpp
   engine/predictor_test.cpp engine/weights/pretrained_test.cpp support/web_server.cpp)
 dyseg_add_test(networks networks engine/infer/tiling_test.cpp engine/train/method_test.cpp)
 target_link_libraries(engine_test PRIVATE LibArchive::LibArchive)
@@ -72,6 +60,7 @@ set_source_files_properties(tools/plugin_test.cpp framework/cuda/model_test.cpp
   PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
 if(TARGET dyseg_onnx)
   target_sources(engine_test PRIVATE engine/onnx/export_test.cpp)
+  set_source_files_properties(engine/tasks/task_test.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_HAS_ONNX)
   add_executable(op_forms parity/op_forms.cpp)
   target_link_libraries(op_forms PRIVATE dyseg_test_support)
   set_target_properties(op_forms PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -79,7 +68,7 @@ endif()
 if(TARGET dyseg_mpi)
   target_sources(program_test PRIVATE tools/ranks_test.cpp)
   add_executable(background_sums framework/ranks/background_sums.cpp)
-  target_link_libraries(background_sums PRIVATE dyseg_open)
+  target_link_libraries(background_sums PRIVATE dyseg)
   add_dependencies(program_test background_sums)
   set_source_files_properties(tools/ranks_test.cpp
     PROPERTIES COMPILE_DEFINITIONS DYSEG_BACKGROUND_SUMS="$<TARGET_FILE:background_sums>")
@@ -87,7 +76,7 @@ endif()
 
 foreach(name IN ITEMS backbone_features unimatch_steps)
   add_executable(${name} parity/${name}.cpp)
-  target_link_libraries(${name} PRIVATE dyseg_open third_party::opencv_core)
+  target_link_libraries(${name} PRIVATE dyseg third_party::opencv_core)
 endforeach()
 
 # Compiled in every build, so that it cannot rot. tests/fuzz/run.sh links and runs it.

@@ -4,8 +4,8 @@
 #include <dyseg/data/annotations/imported_set.h>
 #include <dyseg/data/annotations/painting.h>
 #include <dyseg/data/datasets/class_table.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/datasets/mask_folders.h>
-#include <dyseg/data/datasets/paths.h>
 #include <dyseg/data/images/sample.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
@@ -42,7 +42,7 @@ class Importer {
         set_(options, remarks_),
         painter_([this](const std::string& label) { return set_.id_of(label); }, options.smallest_on_top) {}
 
-  void run() {
+  ImportResult run() {
     std::vector<std::string> files = is_folder_ ? files_under(root_) : std::vector{options_.source};
     // These accompany YOLO's files and CVAT's masks.
     std::erase_if(files, [](const fs::path& path) {
@@ -68,6 +68,7 @@ class Importer {
     log_info("Wrote {} masks to {}/labels. Next: dyseg init {}", written, options_.output, shell_word(options_.output));
     if (failures_ > 0) throw InputError("{} annotations could not be used, for the reasons above", failures_);
     if (written == 0) throw InputError("{}: it has no annotated image", options_.source);
+    return {written, set_.class_names()};
   }
 
  private:
@@ -234,10 +235,10 @@ class Importer {
 
 }  // namespace
 
-void import_annotations(const ImportOptions& options) {
+ImportResult import_annotations(const ImportOptions& options) {
   check_encoding(options.encoding);
   if (!fs::exists(options.source)) throw InputError("{}: there is no such file or folder", options.source);
-  Importer(options).run();
+  return Importer(options).run();
 }
 
 }  // namespace dyseg

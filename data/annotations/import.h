@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
+#include <vector>
 
 namespace dyseg {
 
@@ -12,8 +14,13 @@ struct ImportOptions {
   bool smallest_on_top = false;
 };
 
+struct ImportResult {
+  int64_t masks;
+  std::vector<std::string> class_names;
+};
+
 /// Fills `output` with images/, labels/, class_names.txt and perhaps splits.txt. A class list that is there already
 /// keeps its ids, and new names join its end. It goes on past bad files, then throws InputError.
-void import_annotations(const ImportOptions& options);
+ImportResult import_annotations(const ImportOptions& options);
 
 }  // namespace dyseg

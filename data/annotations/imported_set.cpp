@@ -7,7 +7,7 @@
 #include <dyseg/data/datasets/mask_folders.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/sample.h>
-#include <dyseg/framework/support/at_scope_end.h>
+#include <dyseg/framework/scopes.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 

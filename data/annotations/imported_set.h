@@ -30,6 +30,7 @@ class ImportedSet {
   void add_classes(const std::vector<std::string>& names, const std::string& source, bool with_background = false);
   /// The list is saved before a new id is used, so that no mask is ever without its meaning.
   uint16_t id_of(const std::string& name) { return id_of(name, false); }
+  const std::vector<std::string>& class_names() const { return classes_; }
   void protect(const std::string& input) { files_.protect(input); }
   /// Copies the image in, and writes the mask that `draw` makes for its size. Throws InputError.
   void add(Image image, Split split, const std::function<cv::Mat(cv::Size)>& draw);

@@ -2,9 +2,8 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/check/contact_sheet.h>
+#include <dyseg/data/check/survey.h>
 #include <dyseg/data/images/image_file.h>
-#include <dyseg/data/images/overlapping.h>
 #include <dyseg/data/planes/preview.h>
 #include <dyseg/framework/backend/memory_limit.h>
 
@@ -25,8 +24,7 @@ cv::Mat thumbnail(const Dataset& dataset, int64_t index) {
   const Palette palette = class_palette(dataset.facts().num_classes);
   for (int y = 0, done = 0; done < small.rows; ++y) {
     const cv::Mat pixels = image.next(1);
-    cv::Mat ids = label.next(1, image.missing());
-    if (dataset.facts().coding.overlaps()) ids = topmost_class(ids);
+    const cv::Mat ids = dataset.facts().coding.layout->shown(label.next(1, image.missing()));
     for (; done < small.rows && int64_t{done} * whole.height / small.rows == y; ++done) {
       shrink_row(overlay(pixels, ids, palette), small.row(done));
     }

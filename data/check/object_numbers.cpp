@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <dyseg/data/check/object_numbers.h>
+#include <dyseg/data/check/survey.h>
 
 namespace dyseg {
 namespace {

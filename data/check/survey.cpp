@@ -68,27 +68,18 @@ void inspect_image(const Dataset& dataset, int64_t index, Finding& finding) {
 void inspect_label(const Dataset& dataset, int64_t index, Finding& finding) {
   PairSummary& summary = finding.summary;
   LabelReader label(dataset.files(index).label, dataset.facts().coding, summary.size);
-  summary.read_bytes += label.raster().working_bytes() +
-                        label.raster().size().area() * (CV_ELEM_SIZE(label.raster().stored().header.type) +
-                                                        sizeof(uint16_t) * (dataset.facts().coding.overlaps() ? 4 : 1));
-  const bool overlapping = dataset.facts().coding.overlaps();
-  std::vector<int64_t> by_class(overlapping ? dataset.facts().num_classes : 0);
+  const LabelLayout& layout = *dataset.facts().coding.layout;
+  summary.read_bytes += label.raster().working_bytes() + label.size().area() * layout.decoding_bytes() +
+                        label.raster().size().area() * CV_ELEM_SIZE(label.raster().stored().header.type);
+  std::vector<int64_t> by_channel(layout.channels());
   std::optional<ImageReader> image;
   if (finding.image_lacks_data && finding.faults.empty() && label.size() == summary.size)
     image = dataset.open_image(index);
   read_in_bands(label, image ? image->raster().working_bytes() : 0, [&](int64_t count) {
-    const cv::Mat classes = label.next(count, image ? image->next_missing(count) : cv::Mat());
-    for (size_t i = 0; i < classes.total() * by_class.size(); ++i)
-      by_class[i % by_class.size()] += classes.ptr<uint16_t>()[i] == 1;
+    layout.count_band(label.next(count, image ? image->next_missing(count) : cv::Mat()), by_channel);
   });
-  for (const auto& [stored, tally] : label.census()) {
-    const uint16_t id = tally.id.value_or(UINT16_MAX);
-    const bool is_yes_or_no = overlapping && id < 2;
-    summary.counts.push_back({stored.code, overlapping ? uint16_t{UINT16_MAX} : id, is_yes_or_no ? 0 : tally.pixels});
-    for (uint16_t c = 0; is_yes_or_no && id == 1 && c < by_class.size(); ++c) {
-      if (by_class[c] > 0) summary.counts.push_back({stored.code, c, std::exchange(by_class[c], 0)});
-    }
-  }
+  for (const auto& [stored, tally] : label.census())
+    layout.count_value({stored.code, tally.id.value_or(UINT16_MAX), tally.pixels}, by_channel, summary.counts);
   summary.missing_pixels = label.missing_pixels();
   summary.lumps = ObjectNumbers::lumps_in(label);
   finding.label_remarks = label.remarks();
@@ -148,12 +139,12 @@ void add(Survey& survey, const Finding& finding, int64_t index) {
 
 void conclude(Survey& survey, const Dataset& dataset) {
   const DatasetFacts& facts = dataset.facts();
-  if (!facts.coding.overlaps() && facts.ignore_index >= 0 && facts.ignore_index < facts.num_classes) {
+  if (facts.ignores_a_class()) {
     survey.ignored_pixels += std::exchange(survey.class_pixels[facts.ignore_index], 0);
     survey.class_images[facts.ignore_index] = 0;
   }
   if (const auto finding = survey.object_numbers.finding();
-      finding && only_counts(facts.class_names) && !facts.accepts_object_numbers && !facts.coding.overlaps())
+      finding && only_counts(facts.class_names) && !facts.accepts_object_numbers)
     survey.faults.emplace_back(fault::kObjectNumbers,
                                fmt::format("{} and the others: {}", dataset.files(0).label, *finding));
   const auto found = [&](const FaultKind& kind) {

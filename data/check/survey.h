@@ -2,13 +2,32 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
+#include <string>
 
-#include <dyseg/data/check/object_numbers.h>
 #include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/images/label_file.h>
 #include <dyseg/data/images/remarks.h>
 
 namespace dyseg {
+
+/// Tells masks that number their objects, as Cellpose, StarDist and ImageJ write them, from masks of classes.
+class ObjectNumbers {
+ public:
+  /// Of a mask that has been read: how many of its values, besides 0, are one small lump.
+  static int64_t lumps_in(const LabelReader& mask);
+
+  /// `values` are those of one mask, without the ignored ones.
+  void add(std::set<int64_t> values, int64_t lumps);
+  /// What gives them away, if anything does.
+  std::optional<std::string> finding() const;
+
+ private:
+  bool all_count_from_one_ = true;
+  std::set<int64_t> counts_, values_;
+  int64_t uses_ = 0, lumps_ = 0;
+};
 
 /// What decoding every file of a data set shows.
 struct Survey {
@@ -38,5 +57,8 @@ struct SurveyOptions {
 
 /// Reads in bands and in parallel, so its memory does not depend on the size or number of the images.
 Survey survey_dataset(const Dataset& dataset, const SurveyOptions& options);
+
+/// Writes small overlays of up to 24 pairs, taken evenly from the list. Pairs with a fault are left out.
+void write_contact_sheet(const Dataset& dataset, const std::string& path);
 
 }  // namespace dyseg

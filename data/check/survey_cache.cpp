@@ -28,7 +28,7 @@ SurveyCache::SurveyCache(const Dataset& dataset) {
   settings_ = fmt::format("{} {} {} {} {} {}", facts.num_classes, facts.ignore_index, facts.channels,
                           facts.range.to_json(), facts.coding.in_alpha, facts.coding.threshold.value_or(NAN));
   if (facts.accepts_misplaced_labels) settings_ += " anywhere";
-  if (facts.coding.overlaps()) settings_ += fmt::format(" {} planes", facts.coding.planes);
+  settings_ += fmt::format(" {}", facts.coding.layout->name());
   for (const auto& [stored, id] : facts.coding.map) settings_ += fmt::format(" {}:{}", stored.code, id);
   const std::string first =
       dataset.size() == 0 ? "" : std::filesystem::absolute(dataset.files(0).image).lexically_normal().string();
@@ -53,7 +53,7 @@ void SurveyCache::load() {
                              summary.read_bytes >> lowest >> highest >> samples >> outside >> summary.missing_pixels >>
                              summary.lumps >> count &&
                          count <= kMostCounts;) {
-    const size_t bytes = kEntryBytes + count * sizeof(PairSummary::Count);
+    const size_t bytes = kEntryBytes + count * sizeof(LabelCount);
     if (bytes > room) return;
     room -= bytes;
     summary.counts.resize(count);

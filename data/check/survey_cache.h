@@ -15,12 +15,7 @@ struct PairSummary {
   size_t read_bytes = 0;
   ScaleUse scale_use;
   int64_t missing_pixels = 0, lumps = 0;
-  struct Count {
-    int64_t stored;
-    uint32_t id;
-    int64_t pixels;
-  };
-  std::vector<Count> counts;
+  std::vector<LabelCount> counts;
 };
 
 /// The summaries of a data set's last survey, in the user's cache folder. It only saves time: a file that cannot be

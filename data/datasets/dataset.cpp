@@ -5,7 +5,7 @@
 #include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/dataset.h>
-#include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/images/geo/map_frame.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/log.h>
@@ -82,13 +82,14 @@ DatasetFacts::DatasetFacts(const Options& options)
       class_names(read_class_names(options, warnings)) {
   coding.in_alpha = options.text("label_band") == "alpha";
   if (options.has("label_threshold")) coding.threshold = options.number("label_threshold");
-  coding.adds_background = adds_background_class(options["transforms"]);
-  if (options.boolean("use_multilabel") || coding.adds_background) {
-    coding.num_classes = 2;
-    coding.planes = static_cast<int>(num_classes) - (coding.adds_background ? 1 : 0);
-    if (coding.planes < 1 || num_classes > CV_CN_MAX)
+  const bool adds_background = adds_background_class(options["transforms"]);
+  if (options.boolean("use_multilabel") || adds_background) {
+    coding.layout = overlapping_layout(static_cast<int>(num_classes), adds_background);
+    coding.num_classes = coding.layout->value_count(num_classes);
+    accepts_object_numbers = true;
+    if (coding.layout->stored_planes() < 1 || num_classes > CV_CN_MAX)
       options["num_classes"].fail("with use_multilabel, a label holds 1 to {} classes, not {}", CV_CN_MAX,
-                                  coding.planes);
+                                  coding.layout->stored_planes());
     if (ignore_index == 0 || ignore_index == 1)
       options["ignore_index"].fail("with use_multilabel, 0 and 1 mean no and yes");
   }
@@ -102,10 +103,10 @@ DatasetFacts::DatasetFacts(const Options& options)
 }
 
 bool DatasetFacts::can_match_classes(const std::vector<std::string>& names) const {
-  const bool ignores_a_class = ignore_index >= 0 && ignore_index < num_classes;
   const std::set distinct(names.begin(), names.end());
-  return !coding.overlaps() && !ignores_a_class && distinct.size() == names.size() && !only_counts(names) &&
-         class_names.size() == names.size() && distinct == std::set(class_names.begin(), class_names.end());
+  return coding.layout->can_renumber() && !ignores_a_class() && distinct.size() == names.size() &&
+         !only_counts(names) && class_names.size() == names.size() &&
+         distinct == std::set(class_names.begin(), class_names.end());
 }
 
 std::string DatasetFacts::label_map_text() const {

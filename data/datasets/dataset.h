@@ -21,7 +21,7 @@ struct DatasetFacts {
   bool can_match_classes(const std::vector<std::string>& names) const;
   /// label_map, in one spelling.
   std::string label_map_text() const;
-  int64_t label_channels() const { return coding.overlaps() ? num_classes : 1; }
+  bool ignores_a_class() const { return ignore_index >= 0 && ignore_index < coding.num_classes; }
 
   int64_t num_classes, ignore_index, channels;
   ValueRange range;

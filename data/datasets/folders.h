@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include <dyseg/framework/value.h>
+
 namespace dyseg {
 
 /// The files at any depth, sorted, also through links. Hidden names, and folders named in `skipped`, are passed over.
@@ -24,5 +26,14 @@ const char* name_of(Split split);
 Split split_named(const std::string& name);
 /// Of the last folder in a file's path that names one.
 Split split_of_path(const std::string& path);
+
+/// Looks for a path from a config in the working directory, then beside the config, then under `also_under`.
+/// One that starts with $CONFIG_DIR is only beside the config.
+std::optional<std::string> find_path(const Value& path, const std::string& also_under = "");
+/// As find_path, but throws an InputError that lists where it looked.
+std::string resolve_path(const Value& path, const std::string& also_under = "");
+
+/// For a command that the user is to paste.
+std::string shell_word(const std::string& path);
 
 }  // namespace dyseg

@@ -3,7 +3,6 @@
 
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/datasets/folders.h>
-#include <dyseg/data/datasets/paths.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/framework/registry.h>
 

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {

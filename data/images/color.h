@@ -1,11 +1,22 @@
 // Colours. On bytes, the changes have Pillow's arithmetic, which PaddleSeg's augmentation uses.
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <vector>
+
 #include <opencv2/core/mat.hpp>
 
-#include <dyseg/data/images/palette.h>
-
 namespace dyseg {
+
+using Color = std::array<uint8_t, 3>;  ///< Red, green, blue.
+using Palette = std::vector<Color>;
+
+/// PaddleSeg's colours: class c takes PASCAL VOC's colour c + 1.
+Palette class_palette(int64_t classes);
+
+/// Shows samples of a few bits at their true brightness, while labels keep the stored values.
+Palette grey_ramp(int bits, bool inverted = false);
 
 /// A dense 8-bit copy, rounded toward zero.
 cv::Mat truncate_to_bytes(const cv::Mat& image);

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include <dyseg/data/images/label_file.h>
-#include <dyseg/data/images/overlapping.h>
 #include <dyseg/data/images/value_range.h>
 #include <dyseg/framework/support/text.h>
 
@@ -71,12 +70,12 @@ LabelReader::LabelReader(const std::string& path, const LabelCoding& coding, Siz
     throw DataFault(fault::kUnreadable, fmt::format("{}: a label has one band or three, not {}", path, bands_));
   if (coding.in_alpha && colors == bands_)
     throw DataFault(fault::kUnreadable, fmt::format("{}: label_band is alpha, but the file has none", path));
-  if (coding.overlaps() && raster_.size() == Size2(coding.planes * image.height, image.width))
-    raster_.unstack(coding.planes);
-  if (coding.overlaps() && raster_.size().width % coding.planes != 0) {
+  const int planes = coding.layout->stored_planes();
+  if (planes > 1 && raster_.size() == Size2(planes * image.height, image.width)) raster_.unstack(planes);
+  if (raster_.size().width % planes != 0) {
     throw DataFault(fault::kSizes,
                     fmt::format("{}: with use_multilabel it holds {} classes side by side, but it is {} wide", path,
-                                coding.planes, raster_.size().width));
+                                planes, raster_.size().width));
   }
 }
 
@@ -147,7 +146,7 @@ std::optional<StoredLabel> LabelReader::value_of(const Sample* pixel, int x) {
 template <class Sample>
 void LabelReader::decode_row(const cv::Mat& stored, int y, const uint8_t* missing, uint16_t* ids) {
   const int64_t bands = bands_;
-  const int64_t width = size().width;  // Of the image, which overlapping classes repeat.
+  const int64_t width = size().width;  // Of the image, which each plane repeats.
   for (int x = 0, end = 0; x < stored.cols; x = end) {
     const auto* pixel = stored.ptr<Sample>(y, x);
     const bool lacks_image = missing != nullptr && missing[x % width] != 0;
@@ -197,9 +196,7 @@ cv::Mat LabelReader::next(int64_t rows, const cv::Mat& missing) {
                                                  : &LabelReader::decode_row<float>;
   for (int y = 0; y < stored.rows; ++y, ++row_)
     (this->*decode)(stored, y, missing.empty() ? nullptr : missing.ptr(y), ids.ptr<uint16_t>(y));
-  if (!coding_.overlaps()) return ids;
-  const cv::Mat classes = from_side_by_side(ids, coding_.planes);
-  return coding_.adds_background ? with_background(classes, coding_.ignore_index) : classes;
+  return coding_.layout->from_stored(ids, coding_.ignore_index);
 }
 
 void LabelReader::require_valid() const {

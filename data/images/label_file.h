@@ -5,6 +5,7 @@
 #include <optional>
 
 #include <dyseg/data/images/raster_file.h>
+#include <dyseg/data/labels.h>
 #include <dyseg/framework/value.h>
 
 namespace dyseg {
@@ -26,13 +27,10 @@ struct LabelCoding {
   /// Reads a config's label_map.
   void set_map(const Value& label_map);
 
-  bool overlaps() const { return planes > 0; }
-
-  int64_t num_classes = 65535, ignore_index = 65535;
+  int64_t num_classes = 65535;  ///< The layout's value_count().
+  int64_t ignore_index = 65535;
   std::map<StoredLabel, uint16_t> map = {};
-  /// With overlapping classes, how many stand side by side in a file. Each then has the two values of `num_classes`.
-  int planes = 0;
-  bool adds_background = false;
+  std::shared_ptr<const LabelLayout> layout = std::make_shared<LabelLayout>();
   bool in_alpha = false;
   std::optional<double> threshold = {};  ///< Values from this on are read as 1, and others as 0.
 };
@@ -51,12 +49,12 @@ class LabelReader {
     int64_t solid = 0;  ///< Pixels in runs that start below their like, which those of a smoothed edge seldom do.
   };
 
-  /// The size of its `image` shows how overlapping classes lie in the file.
+  /// The size of its `image` shows whether its planes stand side by side or below each other.
   LabelReader(const std::string& path, const LabelCoding& coding, Size2 image = {});
 
   const RasterReader& raster() const { return raster_; }
-  Size2 size() const { return {raster_.size().height, raster_.size().width / std::max(coding_.planes, 1)}; }
-  /// 16-bit class ids, with 65535 where the file holds none; or overlapping classes. Where the image is `missing`, or
+  Size2 size() const { return {raster_.size().height, raster_.size().width / coding_.layout->stored_planes()}; }
+  /// In the layout, with 65535 where the file holds no class. Where the image is `missing`, or
   /// the label itself has no data, they are the ignore_index.
   cv::Mat next(int64_t rows, const cv::Mat& missing = {});
   int64_t missing_pixels() const { return missing_pixels_; }

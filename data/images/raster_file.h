@@ -1,6 +1,10 @@
 // Image files, told apart by content, and read and written in bands of rows.
 #pragma once
 
+#include <string>
+
+#include <opencv2/core/mat.hpp>
+
 #include <dyseg/data/images/codecs/codecs.h>
 #include <dyseg/data/images/fault.h>
 #include <dyseg/framework/shape.h>
@@ -61,5 +65,10 @@ RasterHeader label_header(cv::Size size, const Palette& palette);
 /// What a mask holds where its image has no data.
 uint16_t no_data_id(int64_t classes);
 RasterHeader label_header_with_no_data(cv::Size size, const Palette& palette);
+
+// The bytes of an image file, from a small, dense 8-bit RGB image.
+
+std::string to_jpeg(const cv::Mat& rgb);
+std::string to_png(const cv::Mat& rgb);
 
 }  // namespace dyseg

@@ -121,11 +121,11 @@ Tensor stack_images(const std::vector<cv::Mat>& images) {
   return batch;
 }
 
-Tensor stack_labels(const std::vector<cv::Mat>& labels, bool overlapping) {
+Tensor stack_labels(const std::vector<cv::Mat>& labels, const Shape& shape) {
   const cv::Size size = labels.at(0).size();
   const int channels = labels[0].channels();
-  const Shape planes{std::ssize(labels), channels, size.height, size.width};
-  Tensor batch = empty(overlapping ? planes : Shape{planes[0], planes[2], planes[3]}, Device::cpu(), DType::Int32);
+  DYSEG_CHECK(shape.count() == std::ssize(labels) * channels * size.area(), "the labels do not fill {}", shape);
+  Tensor batch = empty(shape, Device::cpu(), DType::Int32);
   auto* out = batch.mutable_data<int32_t>();
   for (const cv::Mat& label : labels) {
     DYSEG_CHECK(label.size() == size, "the labels differ in size");

@@ -19,7 +19,7 @@ struct SizeChange {
 
 struct Sample {
   cv::Mat image;       ///< 8-bit, or float once a transform needs fractions.
-  cv::Mat label = {};  ///< 16-bit class ids, or overlapping classes, or empty.
+  cv::Mat label = {};  ///< In its LabelLayout, or empty.
   std::vector<SizeChange> changes = {};
   bool fractions_matter = true;  ///< False while the next transform that reads values would truncate them anyway.
   std::optional<Size2> pending_size = {};  ///< A bilinear resize that is put off, because a crop may spare most of it.
@@ -45,8 +45,9 @@ uint64_t hash_rows(uint64_t earlier, const cv::Mat& rows);
 
 /// [N, C, H, W] on the CPU, from images of one size: uint8 if they all are, else float.
 Tensor stack_images(const std::vector<cv::Mat>& images);
-/// int32 [N, H, W] on the CPU, or [N, classes, H, W] of `overlapping` classes.
-Tensor stack_labels(const std::vector<cv::Mat>& labels, bool overlapping = false);
+/// int32 on the CPU. `shape` is the layout's batch_shape().
+Tensor stack_labels(const std::vector<cv::Mat>& labels, const Shape& shape);
+
 /// From int32 [1, H, W] on any device into 16-bit `ids` of that size.
 void copy_labels(const Tensor& labels, const cv::Mat& ids);
 

@@ -3,6 +3,7 @@
 #include <dyseg/data/loading/loader.h>
 #include <dyseg/data/loading/prefetcher.h>
 #include <dyseg/framework/ranks/ranks.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 
@@ -61,7 +62,8 @@ Batch Batches::at(int64_t step) const {
     strong_->apply(sample, strong_view_ == 0 ? key.derive("strong") : key.derive("strong").derive(strong_view_));
     strong_images.push_back(own(sample.image));
   }
-  return {stack_images(images), stack_labels(labels, dataset_->facts().coding.overlaps()),
+  return {stack_images(images),
+          stack_labels(labels, dataset_->facts().coding.layout->batch_shape(batch_size_, plane_of(labels[0]))),
           strong_ ? stack_images(strong_images) : Tensor()};
 }
 
@@ -76,5 +78,17 @@ Loader::Loader(const std::vector<Batches>& streams, int64_t begin, int64_t end, 
 Loader::~Loader() = default;
 
 std::vector<Batch> Loader::next() { return prefetcher_->next(); }
+
+PixelFeed::PixelFeed(const Transforms& transforms, int64_t channels, Device device) : device_(device) {
+  if (const auto normalization = transforms.final_normalization(channels)) {
+    mean_ = from_vector({channels}, normalization->mean, device);
+    deviation_ = from_vector({channels}, normalization->deviation, device);
+  }
+}
+
+Tensor PixelFeed::operator()(const Tensor& pixels) const {
+  const Tensor moved = pixels.to(device_);
+  return mean_.defined() ? normalize_pixels(moved, mean_, deviation_) : cast(moved, DType::Float32);
+}
 
 }  // namespace dyseg

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/transforms/transform.h>
 
 namespace dyseg {
 
 /// On the CPU.
 struct Batch {
   Tensor images;              ///< [N, C, H, W], for PixelFeed.
-  Tensor labels;              ///< int32 [N, H, W], or [N, classes, H, W] if they overlap.
+  Tensor labels;              ///< int32, in the layout's batch_shape().
   Tensor strong_images = {};  ///< The same crops with strong changes of colour, if asked for.
 };
 
@@ -55,6 +56,19 @@ class Loader {
 
  private:
   std::unique_ptr<Prefetcher<std::vector<Batch>>> prefetcher_;
+};
+
+/// Takes stacked pixels to a device, and applies there the normalization that the transforms left over.
+class PixelFeed {
+ public:
+  PixelFeed(const Transforms& transforms, int64_t channels, Device device);
+
+  /// Float [N, C, H, W].
+  Tensor operator()(const Tensor& pixels) const;
+
+ private:
+  Device device_;
+  Tensor mean_, deviation_;  // Undefined if the transforms do not end in a normalization.
 };
 
 }  // namespace dyseg

@@ -2,8 +2,8 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/images/codecs/in_memory.h>
 #include <dyseg/data/images/color.h>
+#include <dyseg/data/images/raster_file.h>
 #include <dyseg/data/images/sample.h>
 #include <dyseg/data/planes/preview.h>
 #include <dyseg/ops/support/internal_ops.h>

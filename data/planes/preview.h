@@ -4,7 +4,7 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include <dyseg/data/images/palette.h>
+#include <dyseg/data/images/color.h>
 #include <dyseg/data/planes/pixel_source.h>
 
 namespace dyseg {

@@ -1,8 +1,8 @@
 // What the writers of the three formats share.
 #pragma once
 
+#include <dyseg/data/polygons/patches.h>
 #include <dyseg/data/polygons/polygon_files.h>
-#include <dyseg/data/polygons/rings.h>
 #include <dyseg/framework/support/files.h>
 
 namespace dyseg {

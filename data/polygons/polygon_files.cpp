@@ -47,7 +47,7 @@ std::string path_from(const std::string& file, const std::string& image) {
 }
 
 std::unique_ptr<PolygonFiles> PolygonFiles::open(const PolygonOptions& options, const std::string& save_dir,
-                                                 const std::vector<std::string>& class_names, bool overlapping,
+                                                 const std::vector<std::string>& class_names, const LabelLayout& layout,
                                                  int number) {
   if (!(options.tolerance >= 0 && options.tolerance <= 1e6) || options.min_area < 0)
     throw InputError("--tolerance and --min_area take a count of pixels, from 0 on");
@@ -56,24 +56,25 @@ std::unique_ptr<PolygonFiles> PolygonFiles::open(const PolygonOptions& options, 
   if (format == "coco") return open_coco_file(std::move(job), number);
   if (format == "geojson") return open_geojson_files(std::move(job));
   if (format != "labelme") throw InputError("--format must be labelme, coco or geojson, found '{}'", options.format);
-  if (overlapping)
+  if (layout.channels() > 1)
     throw InputError(
-        "in labelme's files a pixel has one class, but this model's overlap. Use --format coco or geojson.");
+        "in labelme's files a pixel has one class, but this model gives several. Use --format coco or geojson.");
   return open_labelme_files(std::move(job));
 }
 
-PolygonWriter::PolygonWriter(PolygonFiles& files, const MaskSource& source, int planes, Remarks& remarks,
+PolygonWriter::PolygonWriter(PolygonFiles& files, const MaskSource& source, const LabelLayout& layout, Remarks& remarks,
                              size_t most_runs)
     : shapes_(files.start(source, remarks)) {
-  const int count = std::max(planes, 1);
+  const int count = layout.channels();
   finders_.reserve(count);
   for (int plane = 0; plane < count; ++plane) {
-    const auto take = [&shapes = *shapes_, &remarks, image = source.image, plane, planes,
+    const auto take = [&shapes = *shapes_, &remarks, image = source.image, plane, &layout,
                        warned = false](const MaskPatch& patch) mutable {
-      if (planes > 0 && patch.value != 1) return;
+      const auto id = layout.class_of(plane, patch.value);
+      if (!id) return;
       if (patch.is_piece && !std::exchange(warned, true))
         remarks.add("Patches too intricate to hold in memory are cut along a row, into polygons that adjoin.", image);
-      planes == 0 ? shapes.add(patch) : shapes.add({static_cast<uint16_t>(plane), patch.runs, patch.is_piece});
+      shapes.add({*id, patch.runs, patch.is_piece});
     };
     finders_.emplace_back(take, most_runs / count);
   }

@@ -3,6 +3,7 @@
 
 #include <dyseg/data/images/geo/map_frame.h>
 #include <dyseg/data/images/remarks.h>
+#include <dyseg/data/labels.h>
 #include <dyseg/data/polygons/patches.h>
 
 namespace dyseg {
@@ -34,7 +35,7 @@ class PolygonFiles {
   /// The files go into `save_dir`/<format>. A process that is not the first has a `number` for any file that all its
   /// images share. Throws InputError for bad options.
   static std::unique_ptr<PolygonFiles> open(const PolygonOptions& options, const std::string& save_dir,
-                                            const std::vector<std::string>& class_names, bool overlapping,
+                                            const std::vector<std::string>& class_names, const LabelLayout& layout,
                                             int number = 0);
 
   virtual ~PolygonFiles() = default;
@@ -48,8 +49,7 @@ class PolygonWriter {
   static constexpr size_t kMostRuns = 1 << 18;
   static size_t working_bytes(int64_t width, int planes) { return 128 * kMostRuns + 256 * width * planes; }
 
-  /// Overlapping classes come as `planes` channels of 0 and 1; without them it is 0.
-  PolygonWriter(PolygonFiles& files, const MaskSource& source, int planes, Remarks& remarks,
+  PolygonWriter(PolygonFiles& files, const MaskSource& source, const LabelLayout& layout, Remarks& remarks,
                 size_t most_runs = kMostRuns);
 
   void add_rows(const cv::Mat& ids);

@@ -3,7 +3,7 @@
 
 #include <opencv2/imgproc.hpp>
 
-#include <dyseg/data/polygons/rings.h>
+#include <dyseg/data/polygons/patches.h>
 
 namespace dyseg {
 namespace {

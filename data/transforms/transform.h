@@ -41,7 +41,7 @@ class Transform {
   virtual bool puts_off_resizing() const { return false; }
   /// True if it deals with a sample's pending resize.
   virtual bool crops() const { return false; }
-  /// If that is all it does.
+  /// The normalization that the transform applies, if it does nothing else.
   virtual std::optional<Normalization> as_normalization(int64_t /*channels*/) const { return std::nullopt; }
   /// The largest size that it can make of an image of this size. Memory plans rest on it.
   virtual Size2 largest_size(Size2 before) const { return before; }

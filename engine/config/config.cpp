@@ -216,7 +216,9 @@ std::vector<Option> Config::declared_keys() {
       Option("lr_scheduler", Any, "an lr_scheduler"),
       Option("test_config", Any, "how `eval` and `infer` run the model").optional(),
       Option("semi_supervised", Any, "a method that also learns from unlabelled images").optional(),
-      Option("plugins", Any, "libraries to load, from the working directory or else the config's folder").optional()};
+      Option("plugins", Any,
+             "libraries or Python files to load, from the working directory or else the config's folder")
+          .optional()};
 }
 
 const Value& Config::require(std::string_view key) const {

@@ -6,7 +6,7 @@
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/transforms/transform.h>
-#include <dyseg/engine/config/disagreements.h>
+#include <dyseg/engine/config/model_card.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {

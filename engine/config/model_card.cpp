@@ -98,6 +98,14 @@ ModelCard ModelCard::from_metadata(const Metadata& metadata, const std::string& 
   return card;
 }
 
+std::shared_ptr<const Task> ModelCard::build_task(int64_t classes) const {
+  const Value& named = test_config["task"];
+  const bool overlaps = !test_config["use_multilabel"].is_null() && test_config["use_multilabel"].as_boolean();
+  if (named.is_null()) return overlaps ? overlapping_task(classes) : std::make_shared<Task>(classes);
+  if (overlaps) named.fail("use_multilabel chooses a task too. Leave one of them out.");
+  return build<Task>(named, Value::map({{"num_classes", std::to_string(classes)}}));
+}
+
 Metadata ModelCard::to_metadata() const {
   std::vector<std::string> names;
   names.reserve(class_names.size());

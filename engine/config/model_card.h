@@ -6,6 +6,7 @@
 
 #include <dyseg/data/images/value_range.h>
 #include <dyseg/engine/config/config.h>
+#include <dyseg/engine/task.h>
 #include <dyseg/framework/weights/weight_files.h>
 
 namespace dyseg {
@@ -19,6 +20,8 @@ struct ModelCard {
   static bool is_in(const Metadata& metadata, const std::string& path);
   static ModelCard from_metadata(const Metadata& metadata, const std::string& path);
   Metadata to_metadata() const;
+  /// The one that test_config asks for.
+  std::shared_ptr<const Task> build_task(int64_t classes) const;
 
   Value model;  ///< With every default spelt out, and without `pretrained`.
   Value transforms;
@@ -30,5 +33,18 @@ struct ModelCard {
 
 /// Throws InputError unless `metadata` says that the file is of `format`, in a version up to `newest_version`.
 void check_format(const Metadata& metadata, const std::string& format, int newest_version, const std::string& path);
+
+// Two configs, or a config and a model, that would mean different things by an image or by a class.
+
+/// Says how two lists of transforms differ in their Normalize. Empty if they do not.
+std::optional<std::string> normalize_disagreement(const Value& a, const std::string& a_is, const Value& b,
+                                                  const std::string& b_is, int64_t channels);
+/// The same for two data sets' label_map.
+std::optional<std::string> label_map_disagreement(const Value& a, const Value& b);
+
+/// Throws InputError if `wanted` would feed the model at `path`, or name its classes, otherwise than its training did.
+/// `val_dataset`, which may be null, can accept that, and may have the model's classes in another order.
+void require_data_as_trained(const ModelCard& stored, const std::string& path, const ModelCard& wanted,
+                             const Value& val_dataset, int64_t channels);
 
 }  // namespace dyseg

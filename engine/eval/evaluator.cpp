@@ -1,9 +1,10 @@
-#include <dyseg/data/images/overlapping.h>
+#include <nlohmann/json.hpp>
+
 #include <dyseg/data/loading/prefetcher.h>
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/framework/ranks/ranks.h>
-#include <dyseg/framework/support/at_scope_end.h>
+#include <dyseg/framework/scopes.h>
 #include <dyseg/framework/support/log.h>
 
 namespace dyseg {
@@ -25,25 +26,25 @@ class EvaluationMode {
 
 bool is_small(const ImageFacts& image) { return image.size.area() * CV_ELEM_SIZE(image.type) <= 8 << 20; }
 
-/// Counts on the device unless classes overlap, and keeps a preview for the report.
-class Scorer : public Receiver {
+/// Lets the task count one image, and keeps a preview for the report.
+class Scorer : public Receiver, ScoreSheet {
  public:
   /// `whole_label` is empty unless it has been read already.
-  Scorer(const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label, Device device, int64_t ranked_classes,
-         EvaluationShare& share)
-      : dataset_(dataset),
+  Scorer(const Model& model, const Dataset& dataset, int64_t index, Size2 size, cv::Mat whole_label,
+         int64_t ranked_classes, EvaluationShare& share)
+      : model_(model),
+        dataset_(dataset),
         index_(index),
         whole_label_(std::move(whole_label)),
-        overlapping_(dataset.facts().coding.overlaps()),
         ranks_(ranked_classes > 0),
-        counts_(dataset.facts().num_classes, dataset.facts().ignore_index, overlapping_ ? Device::cpu() : device),
+        counts_(dataset.facts().num_classes, dataset.facts().ignore_index, model.device),
         curves_(ranked_classes, dataset.facts().ignore_index),
-        preview_(size, device),
+        preview_(size, model.device),
         share_(share) {
     if (whole_label_.empty()) files_.emplace(dataset.open_image(index), dataset.open_label(index, size));
   }
 
-  bool wants_logits() const override { return overlapping_ || ranks_; }
+  bool wants_logits() const override { return ranks_ || !model_.task->needs_only_largest(); }
 
   void start_band(const Box& band) override {
     label_ =
@@ -52,16 +53,10 @@ class Scorer : public Receiver {
 
   void take(const Box& box, const Tensor& labels, const Tensor& logits) override {
     const cv::Mat label = label_(to_cv({0, box.left, box.height, box.width}));
-    const auto on_device = [&](const cv::Mat& ids) { return stack_labels({ids}).to(labels.device()); };
-    curves_.add(label, logits, overlapping_);
-    if (overlapping_) {
-      const cv::Mat predicted = present_classes(logits);
-      counts_.add_overlapping(label, predicted);
-      return preview_.add_labels(box, on_device(topmost_class(label)), on_device(topmost_class(predicted)));
-    }
-    const Tensor truth = on_device(label);
-    counts_.add(truth, labels);
-    preview_.add_labels(box, truth, labels);
+    const Task::Prediction prediction = model_.task->unstacked(labels, logits);
+    box_ = box;
+    curves_.add(label, prediction.outputs[0], *model_.task);
+    model_.task->score(label, prediction, *this);
   }
 
   void finish_band(const Box& band, PixelSource& pixels) override { preview_.add_pixels(band, pixels); }
@@ -69,15 +64,39 @@ class Scorer : public Receiver {
   void finish() override {
     if (files_) files_->second.require_valid();
     share_.curves.add(curves_);
+    for (const auto& [name, terms] : own_scores_) share_.own_scores[name] += terms;
     share_.worst.offer(dataset_, index_, share_.confusion.add(counts_), preview_);
   }
 
  private:
+  Tensor on_device(const cv::Mat& ids) const { return stack_labels({ids}, {1, ids.rows, ids.cols}).to(model_.device); }
+
+  void count_ids(const cv::Mat& label, const Tensor& predicted) override {
+    const Tensor truth = on_device(label);
+    counts_.add(truth, predicted);
+    preview_.add_labels(box_, truth, predicted);
+  }
+
+  void count_class(int64_t id, int64_t labelled, int64_t predicted, int64_t both) override {
+    counts_.add_on_host(id, {labelled, predicted, both});
+  }
+
+  void show_ids(const cv::Mat& label, const cv::Mat& predicted) override {
+    preview_.add_labels(box_, on_device(label), on_device(predicted));
+  }
+
+  void add_to_score(const std::string& name, double sum, double count) override {
+    own_scores_[name] += cv::Vec2d(sum, count);
+  }
+
+  const Model& model_;
   const Dataset& dataset_;
   int64_t index_;
   cv::Mat whole_label_, label_;
   std::optional<std::pair<ImageReader, LabelReader>> files_;
-  bool overlapping_, ranks_;
+  bool ranks_;
+  Box box_ = {};
+  std::map<std::string, cv::Vec2d> own_scores_;
   PixelCounts counts_;
   RocCurves curves_;
   Preview preview_;
@@ -107,7 +126,7 @@ MemoryNeed Evaluator::need_of_scoring() const {
 
 size_t Evaluator::prefetch_bytes(MemoryNeed held) const {
   size_t largest = 0;
-  const int64_t label_bytes = dataset_->facts().coding.overlaps() ? 8 * dataset_->facts().num_classes : 4;
+  const int64_t label_bytes = 2 + dataset_->facts().coding.layout->decoding_bytes();
   for (const auto& [path, facts, pixels] : images_) {
     if (is_small(facts))
       largest = std::max(largest, facts.decoder_bytes + facts.size.area() * (CV_ELEM_SIZE(facts.type) + label_bytes));
@@ -127,7 +146,7 @@ EvaluationShare Evaluator::count_own_share() {
   const auto index_of = [](int64_t i) { return i * rank_count() + rank(); };
   log_info("Start evaluating (total_samples: {}, total_iters: {})...", dataset_->size(), share);
   const EvaluationMode mode(*model_.network);
-  const AtScopeEnd rests([&] { segmenter_.rest(); });
+  const AtScopeEnd rests([&] { segmenter_.release_caches(); });
   const MemoryNeed counting = need_of_scoring();
   const size_t ahead_bytes = prefetch_bytes(counting);
   const HostReservation reservation(ahead_bytes + counting.host);
@@ -144,8 +163,8 @@ EvaluationShare Evaluator::count_own_share() {
     ImageJob image = images_[index_of(i)];
     image.pixels = sample.image;
     const auto make_scorer = [&] {
-      return std::make_unique<Scorer>(*dataset_, index_of(i), image.facts.size, sample.label, model_.device,
-                                      ranked_classes_, seen);
+      return std::make_unique<Scorer>(model_, *dataset_, index_of(i), image.facts.size, sample.label, ranked_classes_,
+                                      seen);
     };
     segmenter_.segment(image, make_scorer, {counting.tensors, 0});
     progress.update(i + 1);
@@ -159,6 +178,14 @@ Evaluation EvaluationShare::join_ranks() && {
   curves.sum_over_ranks();
   Metrics metrics = confusion.metrics();
   metrics.auc_roc = curves.mean_area();
+  nlohmann::json own = nlohmann::json::object();
+  for (const auto& [name, terms] : std::exchange(own_scores, {})) own[name] = {terms[0], terms[1]};
+  const std::vector<uint8_t> packed = nlohmann::json::to_msgpack(own);  // Unlike JSON, it takes NaN.
+  for (const std::string& bytes : from_all_ranks({packed.begin(), packed.end()})) {
+    const auto theirs = nlohmann::json::from_msgpack(bytes);
+    for (const auto& [name, terms] : theirs.items()) own_scores[name] += cv::Vec2d(terms[0], terms[1]);
+  }
+  for (const auto& [name, terms] : own_scores) metrics.of_task[name] = terms[0] / terms[1];
   return {std::move(metrics), std::move(worst)};
 }
 

@@ -15,6 +15,7 @@ struct EvaluationShare {
   ConfusionMatrix confusion;
   RocCurves curves;
   WorstImages worst = {};
+  std::map<std::string, cv::Vec2d> own_scores = {};  ///< The task's: a sum and a count.
 };
 
 /// Scores a model one image at a time, and leaves it in the mode that it was in.

@@ -18,26 +18,16 @@ double ratio_or_zero(double part, double whole) { return whole == 0 ? 0 : part /
 PixelCounts::PixelCounts(int64_t classes, int64_t ignored, Device device)
     : totals(zeros({3, classes}, device, DType::Int64)),
       pairs(zeros({paired_classes(classes), paired_classes(classes)}, device, DType::Int64)),
-      ignore_index(ignored) {}
+      ignore_index(ignored),
+      more_totals(3 * classes) {}
 
 void PixelCounts::add(const Tensor& labels, const Tensor& predictions) const {
   count_classes(totals, labels, predictions, ignore_index);
   count_confusion(pairs, labels, predictions);
 }
 
-void PixelCounts::add_overlapping(const cv::Mat& labels, const cv::Mat& predictions) const {
-  const int64_t classes = totals.size(1);
-  auto* counts = totals.mutable_data<int64_t>();
-  for (int y = 0; y < labels.rows; ++y) {
-    const auto* label = labels.ptr<uint16_t>(y);
-    const auto* prediction = predictions.ptr<uint16_t>(y);
-    for (int64_t i = 0; i < labels.cols * classes; ++i) {
-      if (label[i] > 1) continue;
-      counts[i % classes] += label[i];
-      counts[classes + i % classes] += prediction[i];
-      counts[2 * classes + i % classes] += label[i] & prediction[i];
-    }
-  }
+void PixelCounts::add_on_host(int64_t id, std::array<int64_t, 3> pixels) {
+  for (int row = 0; row < 3; ++row) more_totals.at(row * totals.size(1) + id) += pixels[row];
 }
 
 ConfusionMatrix::ConfusionMatrix(std::vector<std::string> class_names, int64_t ignore_index)
@@ -53,7 +43,8 @@ MemoryNeed ConfusionMatrix::need(int64_t classes) {
 
 double ConfusionMatrix::add(const PixelCounts& image) {
   const int64_t classes = std::ssize(names_);
-  const std::vector<int64_t> totals = image.totals.to_vector<int64_t>();
+  std::vector<int64_t> totals = image.totals.to_vector<int64_t>();
+  std::ranges::transform(totals, image.more_totals, totals.begin(), std::plus());
   const std::vector<int64_t> pairs = image.pairs.to_vector<int64_t>();
   DYSEG_CHECK(totals.size() == totals_.size(), "{} counts for {} classes", totals.size(), classes);
   std::ranges::transform(totals_, totals, totals_.begin(), std::plus());

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
-
-#include <opencv2/core/mat.hpp>
 
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/tensor.h>
@@ -26,9 +26,10 @@ struct Metrics {
   int64_t images = 0;
   double miou = 0, accuracy = 0, kappa = 0, dice = 0;
   std::vector<ClassMetrics> classes;
-  std::vector<int64_t>
-      confusion;  ///< Of the paired classes: a row per label, a column per prediction. Empty if classes overlap.
+  std::vector<int64_t> confusion;  ///< Of the paired classes: a row per label, a column per prediction. Empty if the
+                                   ///< task counts no pairs.
   std::optional<double> auc_roc;
+  std::map<std::string, double> of_task;
 
   /// Unlike `miou`, it does not count a class that is only predicted.
   double miou_of_labelled() const;
@@ -42,11 +43,12 @@ struct Metrics {
 struct PixelCounts {
   PixelCounts(int64_t classes, int64_t ignored, Device device);
   void add(const Tensor& labels, const Tensor& predictions) const;
-  /// On the CPU. It counts no pairs.
-  void add_overlapping(const cv::Mat& labels, const cv::Mat& predictions) const;
+  /// A class's labels, predictions, and pixels where both agree. It counts no pairs.
+  void add_on_host(int64_t id, std::array<int64_t, 3> pixels);
 
   Tensor totals, pairs;
   int64_t ignore_index;
+  std::vector<int64_t> more_totals;
 };
 
 class ConfusionMatrix {

@@ -45,6 +45,7 @@ double Metrics::miou_of_labelled() const {
 void Metrics::log() const {
   log_info("[EVAL] #Images: {} mIoU: {:.4f} Acc: {:.4f} Kappa: {:.4f} Dice: {:.4f}{}", images, miou, accuracy, kappa,
            dice, auc_roc ? fmt::format(" Auc_roc: {:.4f}", *auc_roc) : "");
+  for (const auto& [name, score] : of_task) log_info("[EVAL] {}: {:.4f}", name, score);
   log_info("[EVAL] Class IoU: \n{}", as_array(classes, &ClassMetrics::iou));
   log_info("[EVAL] Class Precision: \n{}", as_array(classes, &ClassMetrics::precision));
   log_info("[EVAL] Class Recall: \n{}", as_array(classes, &ClassMetrics::recall));
@@ -61,6 +62,7 @@ std::string Metrics::to_json(int indent) const {
   Json json{{"images", images}, {"miou", miou}, {"acc", accuracy},
             {"kappa", kappa},   {"dice", dice}, {"miou_labelled", miou_of_labelled()}};
   if (auc_roc) json["auc_roc"] = *auc_roc;
+  if (!of_task.empty()) json["task"] = of_task;
   for (const ClassMetrics& c : classes) {
     const auto score = [&](double value) { return c.present ? Json(value) : Json(); };
     json["class_names"].push_back(c.name);

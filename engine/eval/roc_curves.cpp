@@ -14,16 +14,6 @@ int64_t bin_of(double log_odds) {
   return std::lround(std::fmin(std::fmax(std::asinh(log_odds) * 256 + kBins / 2.0, 0), kBins - 1));
 }
 
-/// From one pixel's logits. Its probabilities would round to 1.
-void to_log_odds(std::vector<double>& values) {
-  const double& top = *std::ranges::max_element(values);
-  const double largest = top;
-  double rest = 0;
-  for (const double& value : values) rest += &value == &top ? 0 : std::exp(value - largest);
-  for (double& value : values)
-    value -= largest + std::log(&value == &top ? rest : 1 + rest - std::exp(value - largest));
-}
-
 }  // namespace
 
 RocCurves::RocCurves(int64_t classes, int64_t ignore_index)
@@ -31,18 +21,19 @@ RocCurves::RocCurves(int64_t classes, int64_t ignore_index)
 
 size_t RocCurves::bytes_for(int64_t classes) { return classes * kBins * 2 * sizeof(int64_t); }
 
-void RocCurves::add(const cv::Mat& label, const Tensor& logits, bool overlapping) {
+void RocCurves::add(const cv::Mat& label, const Tensor& logits, const Task& task) {
   if (classes_ == 0) return;
   const Tensor scores = logits.to(Device::cpu());
   const cv::Mat packed = label.clone();
   std::vector<double> log_odds(classes_);
   for (int64_t pixel = 0; pixel < scores.count() / classes_; ++pixel) {
     std::copy_n(scores.data() + pixel * classes_, classes_, log_odds.begin());
-    if (!overlapping) to_log_odds(log_odds);
+    task.to_log_odds(log_odds);
     for (int64_t c = 0; c < classes_; ++c) {
-      const int64_t truth = packed.ptr<uint16_t>()[overlapping ? pixel * classes_ + c : pixel];
+      const auto channel = static_cast<int>(c % packed.channels());
+      const uint16_t truth = packed.ptr<uint16_t>()[pixel * packed.channels() + channel];
       if (truth != ignore_index_)
-        ++counts_[(c * kBins + bin_of(log_odds[c])) * 2 + (truth == (overlapping ? 1 : c) ? 1 : 0)];
+        ++counts_[(c * kBins + bin_of(log_odds[c])) * 2 + (task.layout().class_of(channel, truth) == c ? 1 : 0)];
     }
   }
 }

@@ -3,9 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include <opencv2/core/mat.hpp>
-
-#include <dyseg/framework/tensor.h>
+#include <dyseg/engine/task.h>
 
 namespace dyseg {
 
@@ -17,8 +15,8 @@ class RocCurves {
   RocCurves(int64_t classes, int64_t ignore_index);
   static size_t bytes_for(int64_t classes);
 
-  /// `logits` is [1, classes, H, W]. `label` has class ids or, if they are `overlapping`, a channel for each class.
-  void add(const cv::Mat& label, const Tensor& logits, bool overlapping);
+  /// `logits` is [1, classes, H, W]. `label` is in the task's layout.
+  void add(const cv::Mat& label, const Tensor& logits, const Task& task);
   void add(const RocCurves& other);
   /// Every rank must call it.
   void sum_over_ranks();

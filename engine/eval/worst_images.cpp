@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include <dyseg/engine/eval/worst_images.h>
+#include <dyseg/engine/eval/evaluation.h>
 #include <dyseg/framework/ranks/ranks.h>
 
 namespace dyseg {

@@ -1,5 +1,5 @@
 #include <dyseg/engine/infer/forward_pass.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/device.h>
 
 namespace dyseg {
 
@@ -10,7 +10,7 @@ Logits ForwardPass::logits(const Tensor& image) {
 
 Tensor ForwardPass::labels(const Tensor& image) { return run(image, kLabels); }
 
-void ForwardPass::rest() {
+void ForwardPass::release_caches() {
   free_kept();
   pass_.reset();
 }
@@ -25,17 +25,17 @@ void ForwardPass::free_kept() {
 Tensor ForwardPass::run(const Tensor& image, Output output) {
   const NoGrad no_grad;
   if (!pass_ || pass_->trace.shapes[Trace::kInput] != image.shape()) {
-    rest();
+    release_caches();
     pass_ = std::make_unique<TracedPass>(model_, image.shape(), false);
   }
-  const auto work = [&](const Replay::Tensors& given) {
+  const auto work = [&](const Tensors& given) {
     const Logits logits = (*pass_)(given[0]);
-    return Replay::Tensors{output == kLabels ? argmax(logits) : logits.coarse};
+    return Tensors{output == kLabels ? argmax(logits) : logits.coarse};
   };
   if (!may_keep_ || options_of(image.device()).path == GpuPath::Plain) free_kept();
   if (++runs_ <= kFirstRuns) return work({image})[0];
   pass_->keep_fixed_results(true);
-  const FoldedWeights::Use kept(folded_);
+  const auto kept = folded_.use();
   return replay_.run({image}, output, work)[0];
 }
 

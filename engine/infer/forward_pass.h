@@ -7,7 +7,7 @@
 namespace dyseg {
 
 /// Runs a network that is in evaluation mode. On a GPU's tuned path, once images of one size keep coming, it keeps the
-/// folded and rounded weights and replays a graph. So call rest() before the network changes.
+/// folded and bfloat16 weights and replays a graph. So call release_caches() before the network changes.
 class ForwardPass {
  public:
   /// Of one size, which run as they are: timing the engines is not worth it for so few.
@@ -16,14 +16,14 @@ class ForwardPass {
 
   explicit ForwardPass(const Model& model) : model_(model), replay_(model.device, "Inference") {}
 
-  /// The main output.
+  /// The task's stacked outputs.
   Logits logits(const Tensor& image);
   Tensor labels(const Tensor& image);
 
   /// Whether there is room for what it would keep: a pass's memory, and the weights once more.
   void allow_keeping(bool allowed) { may_keep_ = allowed; }
   bool keeps_memory() const { return runs_ > kFirstRuns; }
-  void rest();
+  void release_caches();
 
  private:
   enum Output { kLogits, kLabels };

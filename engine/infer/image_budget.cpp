@@ -12,13 +12,13 @@ void plan_output(ImageBudget& budget) {
   const Size2 size = budget.image.size;
   // A box is summed, and resized from a view that may be larger.
   const int64_t copies = 2 + 4 * std::clamp<int64_t>(budget.views.back().size.area() / size.area(), 1, 5);
-  const int64_t pixel_bytes = copies * budget.model.twin->num_classes() * int64_t{sizeof(float)};
+  const int64_t pixel_bytes = copies * budget.model.task->stacked_channels() * int64_t{sizeof(float)};
   const int64_t rows = std::clamp<int64_t>(kBandPixels / size.width, 1, std::min(size.height, kMostRows));
   budget.base.box = {rows, std::clamp<int64_t>(kBoxBytes / pixel_bytes / rows, 1, size.width)};
   budget.base.need.tensors = budget.base.box.area() * pixel_bytes;
   constexpr int64_t kRowsInCodecs = 2;
   constexpr int64_t kResultBytes = 12;  // For each pixel of a band: its label, its class id and its overlay.
-  const int64_t planes = budget.options.use_multilabel ? budget.model.twin->num_classes() : 1;
+  const int64_t planes = budget.model.task->layout().channels();
   budget.base.reserve((rows + kRowsInCodecs) * (2 * budget.row_bytes + planes * kResultBytes * size.width));
 }
 

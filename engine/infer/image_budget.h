@@ -34,4 +34,7 @@ struct ImageBudget {
   ImagePlan base;            ///< What no method can do without.
 };
 
+/// In the largest exact tiles that fit; or only with an obstacle. A refusal also considers running `whole`.
+ImagePlan plan_tiles(const ImageBudget& budget, const ImagePlan& whole);
+
 }  // namespace dyseg

@@ -1,9 +1,12 @@
+// An image runs whole if that fits, else in exact tiles, else in sliding windows. Each way's need is measured by a dry
+// run of the model's trace on the meta device. A plan starts from the least that it can run with, which must fit or is
+// named in the refusal. Spare memory then goes to what saves time: kept windows, rows of the file and larger tiles.
 #include <cmath>
 
+#include <dyseg/engine/infer/image_budget.h>
 #include <dyseg/engine/infer/image_plan.h>
-#include <dyseg/engine/infer/tile_plan.h>
 #include <dyseg/framework/support/text.h>
-#include <dyseg/ops/nn/attention.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -22,7 +25,7 @@ class WindowPlanner {
  public:
   WindowPlanner(const ImageBudget& budget, WindowCosts& costs) : budget_(budget), costs_(costs) {}
 
-  /// With what it cannot do without.
+  /// The least plan with these windows: it keeps one window's logits, and no rows of the file.
   ImagePlan windowed(Method method, Size2 window, Size2 stride) const {
     constexpr size_t kSumsShare = 3;  // While a window runs, only the sums of a box are held, of the output's work.
     constexpr int64_t kMostSourcePixels = 5;  // For each pixel of a view that is shrunk; see resized().
@@ -96,16 +99,17 @@ void ImagePlan::reserve(size_t bytes) {
   need.host += bytes;
 }
 
-Shape image_shape(const Model& model, Size2 size) { return {1, model.twin->in_channels(), size.height, size.width}; }
+Shape image_shape(const Model& model, Size2 size) { return {1, model.network->in_channels(), size.height, size.width}; }
 
 Field thick_enough(const Field& view, const Model& model) {
   constexpr int64_t kAlwaysEnough = 64;
   if (std::min(view.size.height, view.size.width) >= kAlwaysEnough) return view;
+  const ModuleOnMeta on_meta(*model.network);
   for (const int64_t least : {int64_t{1}, kAlwaysEnough / 4, kAlwaysEnough / 2, kAlwaysEnough}) {
     const Size2 size{std::max(view.size.height, least), std::max(view.size.width, least)};
     try {
       const Size2 corner = (Box::of(size) & Box::of(2 * kAlwaysEnough)).size();
-      dry_run_peak(model.device, [&] { (*model.twin)(empty(image_shape(model, corner), Device::meta())); });
+      dry_run_peak(model.device, [&] { (*model.network)(empty(image_shape(model, corner), Device::meta())); });
       return size == view.size ? view : padded(view, size, {0});
     } catch (const Error&) {
       continue;

@@ -59,7 +59,7 @@ struct WindowCost {
 /// By the image's size and the window's.
 using WindowCosts = LruCache<std::pair<Size2, Size2>, WindowCost>;
 
-/// Plans from shapes alone, by running the model's twin on the meta device.
+/// Plans from shapes alone, by running the model on the meta device.
 class ImagePlanner {
  public:
   ImagePlanner(const Model& model, InferenceOptions options);

@@ -14,7 +14,8 @@ std::vector<Option> InferenceOptions::declared() {
           Option("flip_vertical", Boolean, "with aug_eval").by_default(false),
           Option("auc_roc", Boolean, "also score the area under the ROC curve").by_default(false),
           Option("use_multilabel", Boolean, "classes may overlap: a pixel has each whose logit is positive")
-              .by_default(false)};
+              .by_default(false),
+          Option("task", Any, "a plugin's task, for a model with further outputs").optional()};
 }
 
 InferenceOptions::InferenceOptions(const Value& test_config) {
@@ -24,7 +25,7 @@ InferenceOptions::InferenceOptions(const Value& test_config) {
     flip_horizontal = options.boolean("flip_horizontal");
     flip_vertical = options.boolean("flip_vertical");
   }
-  use_multilabel = options.boolean("use_multilabel");
+
   auc_roc = options.boolean("auc_roc");
   is_slide = options.boolean("is_slide");
   if (!is_slide) return;

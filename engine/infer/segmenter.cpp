@@ -72,7 +72,7 @@ ImagePlan Segmenter::first_plan(const ImageJob& image, MemoryNeed held) {
       latest_->first.decoder_bytes >= facts.decoder_bytes) {
     return latest_->second;
   }
-  if (forward_.keeps_memory()) forward_.rest();
+  if (forward_.keeps_memory()) forward_.release_caches();
   const ImagePlan chosen = plan(image, held, SIZE_MAX);
   MemoryNeed with_kept{held.tensors + 2 * chosen.need.tensors, held.host + chosen.need.host};
   for (const auto& [name, weight] : model_.network->parameters()) with_kept.tensors += weight.bytes();
@@ -84,7 +84,7 @@ ImagePlan Segmenter::first_plan(const ImageJob& image, MemoryNeed held) {
 void Segmenter::segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver,
                         MemoryNeed held) {
   DYSEG_CHECK(!model_.network->training(), "segmenting needs the network in evaluation mode");
-  twin_is_faithful(model_);  // The plan must know.
+
   for (ImagePlan chosen = first_plan(image, held);;) {
     try {
       if (chosen.method == ImagePlan::Method::SlidingInstead && told_of_windows_.insert(image.path).second)
@@ -92,7 +92,7 @@ void Segmenter::segment(const ImageJob& image, const std::function<std::unique_p
       const HostReservation reservation(chosen.reserved_bytes + held.host);
       return run(image, chosen, *make_receiver());
     } catch (const OutOfMemory& error) {
-      forward_.rest();
+      forward_.release_caches();
       forward_.allow_keeping(false);
       try {
         chosen = plan(image, held, chosen.need.tensors * 2 / 3);

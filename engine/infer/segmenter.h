@@ -13,7 +13,7 @@ class Receiver {
   virtual ~Receiver() = default;
   virtual bool wants_logits() const { return false; }
   virtual void start_band(const Box& /*band*/) {}
-  /// Both are on the device. `logits` may be undefined unless they are wanted.
+  /// For Task::unstacked(). Both are on the device. `logits` may be undefined unless they are wanted.
   virtual void take(const Box& box, const Tensor& labels, const Tensor& logits) = 0;
   virtual void finish_band(const Box& /*band*/, PixelSource& /*pixels*/) {}
   virtual void finish() {}
@@ -37,7 +37,7 @@ class Segmenter {
   void segment(const ImageJob& image, const std::function<std::unique_ptr<Receiver>()>& make_receiver,
                MemoryNeed held = {});
   /// Frees what is kept from image to image. Call it before the model changes.
-  void rest() { forward_.rest(); }
+  void release_caches() { forward_.release_caches(); }
 
  private:
   ImagePlan first_plan(const ImageJob& image, MemoryNeed held);

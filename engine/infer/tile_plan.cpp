@@ -1,5 +1,8 @@
+// Finds the largest tile that fits, by bisection. A tile's need is the peak of a dry run of the middle one, whose halo
+// is largest. Before that, the coarse logits and the planes kept between passes get a place: memory if they take only a
+// share of what the least tiles leave, else a disk. If the halos would triple the work, shorter passes are tried too.
 #include <dyseg/data/planes/spool.h>
-#include <dyseg/engine/infer/tile_plan.h>
+#include <dyseg/engine/infer/image_budget.h>
 
 namespace dyseg {
 namespace {
@@ -65,8 +68,7 @@ class TilePlanner {
     plan.tiles.features.kind = most_halo_ ? Stash::Kind::Disk : Stash::Kind::Nowhere;
     const size_t spare = budget_.outlook(with_tile(plan, kLeastSide)).spare().host;
     const TilePasses& largest = passes_.back();
-    const size_t logits_bytes =
-        budget_.view_count() * largest.trace().shapes[largest.trace().output].count() * sizeof(float);
+    const size_t logits_bytes = budget_.view_count() * largest.trace().shapes[largest.output()].count() * sizeof(float);
     plan.tiles.logits = stash(plan, logits_bytes, spare / kLogitsShare, Stash::Kind::Memory);
     const ImagePlan keeping_nothing = plan;
     plan.tiles.features = stash(plan, kept_bytes(), spare / kFeaturesShare, Stash::Kind::Nowhere);
@@ -130,7 +132,7 @@ class TilePlanner {
     for (size_t i = 0; i < passes_.size(); ++i) {
       const TilePasses& passes = passes_[i];
       PlanesOnMeta planes(passes.trace(), budget_.views[i]);
-      const auto rehearse = [&] {
+      const auto run_middle_tile = [&] {
         Tensors whole = passes.trace().constants_on(Device::meta());
         for (int pass = 0; pass < passes.count(); ++pass) {
           passes.prepare(pass, whole);
@@ -138,7 +140,7 @@ class TilePlanner {
                      plan.tiles.features.kind != Stash::Kind::Nowhere, whole, planes);
         }
       };
-      plan.need.tensors = std::max(plan.need.tensors, dry_run_peak(budget_.model.device, rehearse));
+      plan.need.tensors = std::max(plan.need.tensors, dry_run_peak(budget_.model.device, run_middle_tile));
       staged_bytes = std::max(staged_bytes, planes.largest_bytes);
     }
     budget_.stage_for_gpu(plan, source_of(plan, size).area(), staged_bytes);

@@ -8,8 +8,9 @@
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/train_step.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/memory/observer.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
@@ -36,22 +37,49 @@ int64_t most_repeats(const BenchmarkOptions& options) {
 }
 
 WorkCount count(const std::function<void()>& repeat) {
-  const Tally tally;
+  LaunchCounter counter;
   repeat();
-  return tally.count();
+  return counter.count();
 }
 
-void profile(Device device, const std::function<void()>& repeat, BenchmarkResult& result) {
-  TimesByName layers;
-  TimesByName ops;
-  const Profiler profiler(device, [&](const Context& where, Phase phase, double seconds) {
-    for (LayerTime* time : {&layers[phase == Phase::Update ? where.op : where.describe()], &ops[where.op]}) {
-      (phase == Phase::Forward ? time->forward : time->backward) += seconds;
+/// Times ops, backward functions and updates. Work inside other work counts with the outer. It waits for the device
+/// around each, so a GPU runs slower than it would otherwise.
+class Profiler : Observer {
+ public:
+  explicit Profiler(Device device) : device_(device) {}
+
+  TimesByName layers, ops;
+
+ private:
+  void on_work_start() override {
+    if (depth_++ > 0) return;
+    synchronize(device_);
+    clock_ = {};
+  }
+
+  void on_work_end(Phase phase) override {
+    if (--depth_ > 0) return;
+    try {
+      synchronize(device_);
+    } catch (const Error&) {
+      return;  // A device's error is sticky, so the next call reports it.
     }
-  });
+    const double seconds = clock_.seconds();
+    const Context& where = Context::current();
+    for (LayerTime* time : {&layers[phase == Phase::Update ? where.op : where.describe()], &ops[where.op]})
+      (phase == Phase::Forward ? time->forward : time->backward) += seconds;
+  }
+
+  Device device_;
+  Stopwatch clock_;
+  int depth_ = 0;
+};
+
+void profile(Device device, const std::function<void()>& repeat, BenchmarkResult& result) {
+  Profiler profiler(device);
   repeat();
-  result.layers = slowest_first(layers);
-  result.ops = slowest_first(ops);
+  result.layers = slowest_first(profiler.layers);
+  result.ops = slowest_first(profiler.ops);
 }
 
 double seconds_of(Device device, int64_t repeats, const std::function<void()>& repeat) {

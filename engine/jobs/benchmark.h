@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <dyseg/engine/config/config.h>
-#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/backend/launch_counter.h>
 #include <dyseg/framework/device.h>
 
 namespace dyseg {
@@ -40,5 +40,8 @@ struct BenchmarkResult {
 /// Times a config's job on random weights: a training step with loading, the inference of one training crop, or the
 /// making of a batch on one thread. It writes no file. On meta it only counts what a GPU would be given.
 BenchmarkResult run_benchmark(const Config& config, const BenchmarkOptions& options);
+
+/// A table of the models in their usual forms. It times each on this machine's CPU, which takes some seconds.
+std::string model_guide();
 
 }  // namespace dyseg

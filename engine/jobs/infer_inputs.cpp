@@ -6,7 +6,7 @@
 #include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/datasets/lists/list_file.h>
 #include <dyseg/data/images/image_file.h>
-#include <dyseg/engine/jobs/infer_inputs.h>
+#include <dyseg/engine/jobs/infer_job.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/support/log.h>
 

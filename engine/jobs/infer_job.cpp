@@ -16,10 +16,7 @@ class InferJob {
  public:
   InferJob(const Model& model, const std::vector<InferInput>& inputs, const InferenceOptions& options,
            const InferOutputs& outputs)
-      : inputs_(inputs),
-        results_(model, outputs, options.use_multilabel),
-        segmenter_(model, options),
-        failed_(inputs.size()) {
+      : inputs_(inputs), results_(model, outputs), segmenter_(model, options), failed_(inputs.size()) {
     const bool has_maps = open_images();
     announce();
     if (!outputs.save_areas) return;
@@ -61,7 +58,7 @@ class InferJob {
         has_maps = has_maps || !georeference_of(image.raster()).empty();
         if (results_.polygons)
           held_.host =
-              std::max(held_.host, PolygonWriter::working_bytes(image.size().width, std::max(results_.planes(), 1)));
+              std::max(held_.host, PolygonWriter::working_bytes(image.size().width, results_.task.layout().channels()));
       });
     }
     return has_maps;

@@ -3,12 +3,11 @@
 
 #include <fmt/ranges.h>
 
-#include <dyseg/data/datasets/paths.h>
-#include <dyseg/data/preparing/splitting.h>
+#include <dyseg/data/check/inspection.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/engine/jobs.h>
-#include <dyseg/engine/jobs/init_job.h>
-#include <dyseg/engine/jobs/init_recipe.h>
-#include <dyseg/engine/weights/weight_cache.h>
+#include <dyseg/engine/jobs/presets.h>
+#include <dyseg/engine/weights/hub.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/output_folder.h>
 #include <dyseg/framework/support/text.h>
@@ -44,27 +43,27 @@ std::string image_lines(const ImageCoding& coding) {
   return lines;
 }
 
-InitRecipe recipe_for(const std::string& preset, const std::vector<InspectedPair>& pairs, const LabelCoding& coding) {
+Preset preset_for(const std::string& preset, const std::vector<InspectedPair>& pairs, const LabelCoding& coding) {
   std::vector<Size2> sizes(pairs.size());
   std::ranges::transform(pairs, sizes.begin(), &InspectedPair::size);
   std::sort(sizes.begin(), sizes.end());
-  const RecipeFacts facts{sizes[sizes.size() / 2], std::ranges::count(pairs, Split::Train, &InspectedPair::split),
+  const PresetFacts facts{sizes[sizes.size() / 2], std::ranges::count(pairs, Split::Train, &InspectedPair::split),
                           thin_class_width(pairs, coding)};
-  InitRecipe recipe = choose_recipe(preset, facts);
+  Preset chosen = choose_preset(preset, facts);
   try {
-    fetch_weights(Value::text(recipe.weights));
+    fetch_weights(Value::text(chosen.weights));
   } catch (const Cancelled&) {
     throw;
   } catch (const Error& error) {
-    log_warning("The weights of {} could not be fetched, so {}. The cause: {}", recipe.weights,
+    log_warning("The weights of {} could not be fetched, so {}. The cause: {}", chosen.weights,
                 preset.empty() ? "the config starts from random ones, which learn far less" : "train will try again",
                 error.what());
-    if (preset.empty()) return recipe_from_scratch(facts);
+    if (preset.empty()) return preset_from_scratch(facts);
   }
-  return recipe;
+  return chosen;
 }
 
-std::string unlabeled_lines(const InitRecipe& recipe, size_t count) {
+std::string unlabeled_lines(const Preset& chosen, size_t count) {
   if (count == 0) return "";
   return fmt::format(R"(
 # {} images have no mask. Train without them first: in short runs on CamVid they gained two points of mIoU at most,
@@ -73,10 +72,10 @@ std::string unlabeled_lines(const InitRecipe& recipe, size_t count) {
 #   type: WeakToStrong
 #   unlabeled_dataset: {{train_path: $CONFIG_DIR/unlabeled.txt}}
 {})",
-                     count, recipe.unlabeled);
+                     count, chosen.unlabeled);
 }
 
-std::string config_text(const InitRecipe& recipe, const std::string& data_lines, const Normalization& statistics,
+std::string config_text(const Preset& chosen, const std::string& data_lines, const Normalization& statistics,
                         bool has_test) {
   const std::string measured = statistics.mean.empty()
                                    ? ""
@@ -99,8 +98,8 @@ val_dataset:
 {5}  transforms:
     - {{type: Normalize{4}}}
 )",
-      recipe.text, fmt::format("  type: Dataset\n  dataset_root: $CONFIG_DIR  # This file's folder.\n{}", data_lines),
-      recipe.crop.width, recipe.crop.height, measured,
+      chosen.text, fmt::format("  type: Dataset\n  dataset_root: $CONFIG_DIR  # This file's folder.\n{}", data_lines),
+      chosen.crop.width, chosen.crop.height, measured,
       has_test ? "  test_path: $CONFIG_DIR/test.txt  # Scored by: dyseg eval --opts val_dataset.mode=test\n" : "");
 }
 
@@ -142,10 +141,11 @@ size_t list_unlabeled(const std::vector<std::string>& images, const OutputFolder
 
 }  // namespace
 
-void init_job(const InitOptions& options) {
+InitResult init_dataset(const InitOptions& options) {
   const fs::path folder = options.folder;
   if (!fs::is_directory(folder)) throw InputError("{}: there is no such folder", options.folder);
-  if (options.val_percent > 90) throw InputError("--val_percent takes at most 90");
+  if (options.val_percent < 1 || options.val_percent > 90)
+    throw InputError("--val_percent takes at most 90, and at least 1");
   const std::string preset = lower_case(options.preset);
   if (!preset.empty() && preset != "fast" && preset != "accurate")
     throw InputError("--preset takes fast or accurate, not '{}'", options.preset);
@@ -163,7 +163,7 @@ void init_job(const InitOptions& options) {
   const MaskFindings masks = inspect_masks(pairs, table, options.threshold);
   const ImageFindings images = inspect_images(pairs);
   split_pairs(pairs, options.val_percent, RandomKey(options.seed));
-  const InitRecipe recipe = recipe_for(preset, pairs, masks.coding);
+  const Preset chosen = preset_for(preset, pairs, masks.coding);
 
   std::map<Split, std::string> lists;
   for (const InspectedPair& pair : pairs)
@@ -175,9 +175,9 @@ void init_job(const InitOptions& options) {
   const std::string encoding =
       options.encoding.empty() ? "" : fmt::format("  encoding: {}\n", json_quoted(options.encoding));
   write_file(folder / "config.yml",
-             config_text(recipe, encoding + label_lines(masks, table) + image_lines(images.coding), images.statistics,
+             config_text(chosen, encoding + label_lines(masks, table) + image_lines(images.coding), images.statistics,
                          lists.contains(Split::Test)) +
-                 unlabeled_lines(recipe, unlabeled));
+                 unlabeled_lines(chosen, unlabeled));
   if (preset.empty())
     log_info("The model is PSPNet. --preset accurate would choose DINOv2, and --preset fast a lighter one.");
   const auto count_on = [&](Split side) { return std::ranges::count(pairs, side, &InspectedPair::split); };
@@ -185,6 +185,8 @@ void init_job(const InitOptions& options) {
            count_on(Split::Val),
            count_on(Split::Test) == 0 ? "" : fmt::format("; {} are kept for testing", count_on(Split::Test)),
            shell_word(folder / "config.yml"));
+  return {folder / "config.yml", count_on(Split::Train), count_on(Split::Val), count_on(Split::Test),
+          static_cast<int64_t>(unlabeled)};
 }
 
 }  // namespace dyseg

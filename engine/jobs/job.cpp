@@ -2,17 +2,23 @@
 
 #include <dyseg/data/planes/spool.h>
 #include <dyseg/engine/jobs/job.h>
-#include <dyseg/engine/jobs/path_check.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/engine/jobs/selfcheck.h>
 #include <dyseg/framework/backend/memory_limit.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/plugin.h>
 #include <dyseg/framework/ranks/machine_share.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
-#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
+
+Precision parse_precision(const std::string& text) {
+  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
+    if (text == name_of(precision)) return precision;
+  }
+  throw InputError("--precision must be fp32, tf32 or bf16, found '{}'", text);
+}
 
 GpuPath parse_path(const std::string& text) {
   if (text == "tuned") return GpuPath::Graphs;
@@ -35,23 +41,14 @@ std::unique_lock<std::recursive_mutex> take_turn() {
   return std::unique_lock(mutex);
 }
 
-Precision parse_precision(const std::string& text) {
-  for (const Precision precision : {Precision::Fp32, Precision::Tf32, Precision::Bf16}) {
-    if (text == name_of(precision)) return precision;
-  }
-  throw InputError("--precision must be fp32, tf32 or bf16, found '{}'", text);
-}
-
 Job::Job(const JobOptions& options) : Job(options, overrides_of(options.opts)) {}
 
 Job::Job(const JobOptions& options, const std::vector<Override>& overrides) : options_(options) {
   for (const std::string& path : options.plugins) load_plugin(path);
   if (!options.config.empty()) config_.emplace(options.config, overrides);
-  outer_ = std::exchange(modes().job, &options);
 }
 
 Job::~Job() {
-  modes().job = outer_;
   set_thread_count(threads_before_);
   if (device_before_) configure(device_before_->first, device_before_->second);
 }
@@ -133,6 +130,12 @@ ComputeOptions Job::compute_options(Device device, GpuPath path) const {
           .autotune = options_.autotune,
           .fused_norm = options_.fused_norm || (path != GpuPath::Plain && !options_.cudnn_norm),
           .path = path};
+}
+
+void Job::go_on_with(Device device, const ComputeOptions& compute) {
+  set_thread_count(threads_within_quota());
+  device_before_.emplace(device, options_of(device));
+  configure(device, compute);
 }
 
 int Job::workers() const {

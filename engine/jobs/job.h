@@ -4,6 +4,7 @@
 
 #include <dyseg/engine/infer/inference.h>
 #include <dyseg/engine/jobs.h>
+#include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/weights/model_file.h>
 
 namespace dyseg {
@@ -11,11 +12,8 @@ namespace dyseg {
 /// Jobs and Predictors hold this while they work. A job's callback may use a Predictor.
 std::unique_lock<std::recursive_mutex> take_turn();
 
-/// `text` is as for --precision.
-Precision parse_precision(const std::string& text);
-
-/// What every job does first. While it lives, this thread reports to its options' callbacks. Afterwards the thread
-/// count and the device's options are as they were.
+/// What every job and Predictor does first. While it lives, this thread reports to its options' callbacks. Afterwards
+/// the thread count and the device's options are as they were.
 class Job {
  public:
   /// Loads the plugins and any config. `overrides` take the place of the options' `opts`.
@@ -31,6 +29,8 @@ class Job {
   Device start_device();
   /// The same, and then suits the device to the config's model and loss. "meta" stands for a GPU, if it is allowed.
   Device start_device_for_config(bool allows_meta = false);
+  /// For a later call on a device that another Job has started and suited.
+  void go_on_with(Device device, const ComputeOptions& compute);
   int workers() const;
 
   /// load_model(), and a line in the log. It suits the device to the model.
@@ -47,7 +47,7 @@ class Job {
   const JobOptions& options_;
   std::optional<Config> config_;
   std::string device_description_ = "meta";
-  const JobOptions* outer_ = nullptr;
+  ScopedValue<const JobOptions*> is_running_{running_job(), &options_};
   int threads_before_ = thread_count();
   std::optional<std::pair<Device, ComputeOptions>> device_before_;
 };

@@ -1,6 +1,6 @@
 #include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/infer/forward_pass.h>
-#include <dyseg/engine/jobs/model_guide.h>
+#include <dyseg/engine/jobs/benchmark.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/ranks/machine_share.h>
@@ -71,7 +71,7 @@ std::string row_of(const Entry& entry) {
 }  // namespace
 
 std::string model_guide() {
-  const ThreadsWithinQuota threads;
+  set_thread_count(threads_within_quota());
   std::string table = fmt::format("{:<11} {:<23} {:>10} {:>9} {:>9} {:>6}  {}\n", "model", "backbone", "parameters",
                                   "time", "memory", "mIoU", "in configs/");
   for (const Entry& entry : kEntries) table += row_of(entry);

@@ -3,15 +3,14 @@
 
 #include <fmt/ranges.h>
 
-#include <dyseg/engine/jobs/path_check.h>
 #include <dyseg/engine/jobs/selfcheck.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/card_notes.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/models/model.h>
 #include <dyseg/ops/loss.h>
-#include <dyseg/ops/nn/attention.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -71,7 +70,7 @@ ComputeOptions allowed_by(const std::vector<Value>& configs, ComputeOptions opti
   if (untuned.empty() || (options.precision != Precision::Bf16 && options.path != GpuPath::Graphs)) return options;
   options.precision = std::min(options.precision, Precision::Tf32);
   options.path = std::min(options.path, GpuPath::Eager);
-  log_info("The job runs in {} and without CUDA graphs, because {} {} not declare kRunsTuned. See docs/new_ops.md.",
+  log_info("The job runs in {} and without CUDA graphs, because {} {} not declare kRunsTuned. See docs/ops.md.",
            name_of(options.precision), fmt::join(untuned, " and "), untuned.size() == 1 ? "does" : "do");
   return options;
 }

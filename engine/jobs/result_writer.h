@@ -1,23 +1,39 @@
 #pragma once
 
-#include <dyseg/engine/infer/npy_file.h>
+#include <span>
+
 #include <dyseg/engine/infer/segmenter.h>
 #include <dyseg/engine/jobs/infer_job.h>
 #include <dyseg/engine/report/class_areas.h>
+#include <dyseg/framework/box.h>
+#include <dyseg/framework/support/files.h>
 
 namespace dyseg {
+
+/// A .npy file of float32 [classes, height, width], which is filled in boxes.
+class NpyFile {
+ public:
+  NpyFile(const std::string& path, int64_t classes, Size2 size);
+
+  /// `values` are [classes, box.height, box.width].
+  void write(const Box& box, std::span<const float> values);
+  void finish() { file_.commit(); }
+
+ private:
+  OutputFile file_;
+  Size2 size_;
+};
 
 /// What the results of all images share.
 struct Results {
   /// Throws InputError for bad options.
-  Results(const Model& model, const InferOutputs& wanted, bool classes_overlap);
+  Results(const Model& model, const InferOutputs& wanted);
 
-  int planes() const { return overlapping ? static_cast<int>(palette.size()) : 0; }
-
+  const Task& task;
   const InferOutputs& outputs;
   ImageCoding coding;
   Palette palette;
-  bool overlapping;
+
   std::unique_ptr<PolygonFiles> polygons;
   // What the images themselves give cause to warn of.
   Remarks remarks;
@@ -32,7 +48,9 @@ class ResultWriter : public Receiver {
  public:
   ResultWriter(const InferInput& input, Results& results, std::optional<AreaCounts> areas);
 
-  bool wants_logits() const override { return logits_ || probabilities_ || results_.overlapping; }
+  bool wants_logits() const override {
+    return results_.outputs.save_logits || results_.outputs.save_probabilities || !results_.task.needs_only_largest();
+  }
   void start_band(const Box& band) override;
   void take(const Box& box, const Tensor& labels, const Tensor& logits) override;
   void finish_band(const Box& band, PixelSource& pixels) override;
@@ -41,12 +59,13 @@ class ResultWriter : public Receiver {
  private:
   void start_masks(const std::string& stem, const Georeference& place);
 
+  const InferInput& input_;
   Results& results_;
   ImageReader image_;
   uint16_t no_data_;
   std::optional<MapFrame> frame_;
   std::optional<RasterWriter> mask_, placed_mask_, overlay_;
-  std::optional<NpyFile> logits_, probabilities_;
+  std::map<std::string, NpyFile> arrays_;  // By their folder.
   std::optional<PolygonWriter> polygons_;
   std::optional<AreaCounts> areas_;
   cv::Mat ids_;

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include <dyseg/engine/jobs/selfcheck.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/support/log.h>
 

@@ -2,11 +2,11 @@
 #include <dyseg/engine/infer/forward_pass.h>
 #include <dyseg/engine/jobs/selfcheck.h>
 #include <dyseg/engine/train/trainee.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/graph/op_trial.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/model.h>
-#include <dyseg/ops/optim/divergence_guard.h>
+#include <dyseg/ops/optim/all_tensors.h>
 #include <dyseg/ops/optimizer.h>
 #include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/internal_ops.h>

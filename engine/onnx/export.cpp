@@ -1,14 +1,10 @@
 #include <onnx/checker.h>
 
-#include <dyseg/engine/infer/inference.h>
-#include <dyseg/engine/infer/traced_pass.h>
 #include <dyseg/engine/onnx/export.h>
 #include <dyseg/engine/onnx/preprocessing.h>
-#include <dyseg/engine/onnx/quantizing.h>
 #include <dyseg/engine/onnx/rewriting.h>
 #include <dyseg/engine/onnx/steps.h>
 #include <dyseg/framework/backend/memory_limit.h>
-#include <dyseg/framework/gradcheck.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/support/files.h>
 
@@ -16,16 +12,15 @@ namespace dyseg {
 namespace {
 
 Trace trace_network(const Model& model, const Shape& image) {
-  const auto logits_by = [](const SegmentationModel& network) {
-    return [&network](const Tensor& x) { return network(x).front().full_size(); };
+  const auto full_sizes = [&](const Tensor& x) {
+    Tensors outputs;
+    for (const Logits& logits : model.task->own_of((*model.network)(x))) outputs.push_back(logits.full_size());
+    return outputs;
   };
-  // What the model reads or makes outside any op may still be constant, but only values can tell.
-  if (!twin_is_faithful(model))
-    return trace_of(logits_by(*model.network), random_input(image, image.count(), model.device).detach());
+  const ModuleOnMeta on_meta(*model.network);
   Trace trace;
-  dry_run_peak(Device::cpu(), [&] {
-    trace = trace_of(logits_by(*model.twin), empty(image, Device::meta()), paired_weights(*model.twin, *model.network));
-  });
+  dry_run_peak(Device::cpu(),
+               [&] { trace = trace_of(full_sizes, empty(image, Device::meta()), on_meta.weights(true)); });
   return trace;
 }
 
@@ -36,11 +31,7 @@ Probes probe(const Model& model, const std::vector<int64_t>& input_shape, std::o
     const Size2 size = plane.value_or(Size2(image[2], image[3]));
     return trace_network(model, {image[0], channels, size.height, size.width});
   };
-  if (input_shape.empty()) return {trace_at, channels, twin_is_faithful(model)};
-  const Shape image{input_shape[0], channels, input_shape[2], input_shape[3]};
-  // Only a second trace can show that a constant follows the image's values.
-  if (!twin_is_faithful(model)) Probes(trace_at, channels, false);
-  return Probes(trace_at(image));
+  return input_shape.empty() ? Probes(trace_at, channels) : Probes(trace_at(Shape(input_shape)));
 }
 
 /// As [batch, channels, height, width], or without that axis.
@@ -59,27 +50,23 @@ void declare(onnx::ValueInfoProto& value, const char* name, int type, std::optio
   add_axis(3, "width");
 }
 
-void add_outputs(onnx::GraphProto& content, OnnxGraph& graph, const std::string& logits, const Model& model,
+void add_outputs(onnx::GraphProto& content, OnnxGraph& graph, const std::vector<std::string>& logits, const Task& task,
                  const ExportOptions& options) {
-  const bool overlapping = InferenceOptions(model.card.test_config).use_multilabel;
-  const int64_t classes = model.network->num_classes();
-  const auto add = [&](const char* name, const std::string& value, int type, std::optional<int64_t> channels) {
+  const auto add = [&](const std::string& name, const std::string& value, int type, std::optional<int64_t> channels) {
     graph.publish(value, name);
-    declare(*content.add_output(), name, type, channels, options.input_shape);
+    declare(*content.add_output(), name.c_str(), type, channels, options.input_shape);
   };
   const std::string& op = options.output_op;
-  if (op.empty() || op == "none") add("logits", logits, onnx::TensorProto::FLOAT, classes);
-  if (op == "softmax") {
-    add("probabilities",
-        overlapping ? graph.node("Sigmoid", {logits}) : graph.node("Softmax", {logits}, {{"axis", 1L}}),
-        onnx::TensorProto::FLOAT, classes);
-  }
+  for (size_t i = 0; i < logits.size() && (op.empty() || op == "none"); ++i)
+    add(task.outputs()[i].name, logits[i], onnx::TensorProto::FLOAT, task.outputs()[i].channels);
+  if (op == "softmax")
+    add("probabilities", task.onnx_probabilities(graph, logits), onnx::TensorProto::FLOAT, task.classes());
   if (!op.empty() && op != "argmax") return;
   const int type = op.empty() ? onnx::TensorProto::INT64 : onnx::TensorProto::INT32;  // The second is PaddleSeg's.
-  std::string labels = overlapping ? graph.node("Greater", {logits, graph.number(0)})
-                                   : graph.node("ArgMax", {logits}, {{"axis", 1L}, {"keepdims", 0L}});
-  if (overlapping || !op.empty()) labels = graph.node("Cast", {labels}, {{"to", int64_t{type}}});
-  add("labels", labels, type, overlapping ? std::optional(classes) : std::nullopt);
+  const std::string labels = task.onnx_labels(graph, logits);
+  const Shape shape = task.layout().batch_shape(1, 1);
+  add("labels", op.empty() ? labels : graph.node("Cast", {labels}, {{"to", int64_t{type}}}), type,
+      shape.rank() == 4 ? std::optional(shape[1]) : std::nullopt);
 }
 
 void describe(onnx::ModelProto& file, const Model& model) {
@@ -134,7 +121,10 @@ void dyseg_export_onnx(const Model& model, const std::string& path, const Export
   const Probes probes = probe(model, shape, preprocessing.plane());
   const Trace& trace = probes.traces()[0];
   const std::map<int, std::string> names = write_steps(graph, probes, preprocessing.output());
-  add_outputs(content, graph, preprocessing.undo(names.at(trace.output), model.network->num_classes()), model, options);
+  std::vector<std::string> logits;
+  for (const int output : trace.outputs)
+    logits.push_back(preprocessing.undo(names.at(output), trace.shapes[output][1]));
+  add_outputs(content, graph, logits, *model.task, options);
   fold_batch_norms(content);
   remove_unused(content);
   if (options.dtype == "float16") halve_weights(content);
@@ -154,9 +144,9 @@ void dyseg_export_trace(const Trace& trace, const std::string& path, bool has_fi
   onnx::GraphProto& content = *file.mutable_graph();
   OnnxGraph graph(content);
   graph.has_fixed_size = has_fixed_size;
-  graph.publish(write_steps(graph, Probes(trace), "x").at(trace.output), "y");
+  graph.publish(write_steps(graph, Probes(trace), "x").at(trace.outputs[0]), "y");
   for (const auto& [value, name, index] :
-       {std::tuple(content.add_input(), "x", Trace::kInput), {content.add_output(), "y", trace.output}}) {
+       {std::tuple(content.add_input(), "x", Trace::kInput), {content.add_output(), "y", trace.outputs[0]}}) {
     value->set_name(name);
     auto& tensor = *value->mutable_type()->mutable_tensor_type();
     tensor.set_elem_type(onnx::TensorProto::FLOAT);

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <dyseg/engine/onnx/probes.h>
+#include <dyseg/engine/onnx/steps.h>
 #include <dyseg/framework/support/log.h>
 
 namespace dyseg {
@@ -28,9 +28,9 @@ void require_whole(const Trace& trace) {
 void require_same(const Trace& first, const Trace& second) {
   const auto difference = first.difference_from(second);
   if (!difference) return;
-  throw InputError("cannot export {}: {}", difference->where.describe(),
-                   difference->is_in_constant ? "an input follows the image, but no op made it"
-                                              : "it takes other steps for another image");
+  throw InputError(
+      "cannot export {}: {}", difference->where.describe(),
+      difference->is_in_constant ? "a constant follows the image's size" : "it takes other steps for another image");
 }
 
 /// `products` has those extents' product in each trace.
@@ -85,7 +85,7 @@ std::optional<SizeFormula> fit_in_units(int value, const std::vector<Shape>& sha
 
 Probes::Probes(Trace trace) : traces_{std::move(trace)} { require_whole(traces_[0]); }
 
-Probes::Probes(const std::function<Trace(const Shape&)>& trace_at, int64_t channels, bool with_large_image) {
+Probes::Probes(const std::function<Trace(const Shape&)>& trace_at, int64_t channels) {
   const auto add = [&](const ProbeSize& size) {
     Trace trace = trace_at({size.batch, channels, size.height, size.width});
     require_whole(trace);
@@ -93,7 +93,7 @@ Probes::Probes(const std::function<Trace(const Shape&)>& trace_at, int64_t chann
     traces_.push_back(std::move(trace));
   };
   for (const ProbeSize& size : kEvenSizes) add(size);
-  if (with_large_image) add(kLargeSize);
+  add(kLargeSize);
   const size_t even = traces_.size();
   try {
     for (const ProbeSize& size : kOddSizes) add(size);

@@ -6,8 +6,6 @@
 #include <opencv2/core.hpp>
 
 #include <dyseg/data/loading/loader.h>
-#include <dyseg/data/loading/pixel_feed.h>
-#include <dyseg/engine/onnx/quantizing.h>
 #include <dyseg/engine/onnx/rewriting.h>
 #include <dyseg/engine/support/progress.h>
 

@@ -95,7 +95,7 @@ std::map<int, std::string> write_steps(OnnxGraph& graph, const Probes& probes, c
       throw InputError("cannot export {}: {}", trace.steps[index].where.describe(), error.what());
     }
   }
-  writer.name_of(trace.output);
+  for (const int output : trace.outputs) writer.name_of(output);
   return writer.names();
 }
 

@@ -4,7 +4,6 @@
 
 #include <fmt/core.h>
 
-#include <dyseg/engine/report/chart.h>
 #include <dyseg/engine/report/html.h>
 
 namespace dyseg {

@@ -25,14 +25,16 @@ std::string text_cell(const std::string& text) {
 
 }  // namespace
 
-void AreaCounts::add(const cv::Mat& ids, bool overlapping, int64_t top, const std::optional<MapFrame>& frame) const {
+void AreaCounts::add(const cv::Mat& ids, const LabelLayout& layout, int64_t top,
+                     const std::optional<MapFrame>& frame) const {
   const size_t planes = ids.channels();
+  const int64_t known = layout.value_count(static_cast<int64_t>(classes_));
   std::vector<int64_t> in_row(classes_);
   for (int y = 0; y < ids.rows; ++y) {
     const auto* values = ids.ptr<uint16_t>(y);
     for (size_t i = 0; i < ids.cols * planes; ++i) {
-      if (values[i] >= (overlapping ? 2 : classes_)) continue;
-      in_row[overlapping ? i % planes : values[i]] += overlapping ? values[i] : 1;
+      if (values[i] >= known) continue;
+      if (const auto id = layout.class_of(static_cast<int>(i % planes), values[i])) ++in_row[*id];
       numbers_[2 * classes_] += i % planes == 0 ? 1 : 0;
     }
     const auto each = frame ? frame->square_metres({ids.cols / 2.0, static_cast<double>(top + y) + 0.5}) : std::nullopt;

@@ -9,6 +9,7 @@
 #include <opencv2/core/mat.hpp>
 
 #include <dyseg/data/images/geo/map_frame.h>
+#include <dyseg/data/labels.h>
 #include <dyseg/framework/support/files.h>
 
 namespace dyseg {
@@ -20,8 +21,8 @@ class AreaCounts {
   explicit AreaCounts(std::span<int64_t> numbers) : numbers_(numbers), classes_(numbers.size() / 2 - 1) {}
 
   void clear() const { std::ranges::fill(numbers_, 0); }
-  /// `ids` start at row `top`. Values that are no class, or for `overlapping` ones above 1, count nowhere.
-  void add(const cv::Mat& ids, bool overlapping, int64_t top, const std::optional<MapFrame>& frame) const;
+  /// `ids` start at row `top`. Pixels without data count nowhere.
+  void add(const cv::Mat& ids, const LabelLayout& layout, int64_t top, const std::optional<MapFrame>& frame) const;
 
   int64_t pixels(size_t id) const { return numbers_[id]; }
   int64_t pixels_with_data() const { return numbers_[2 * classes_]; }

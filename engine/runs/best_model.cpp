@@ -1,6 +1,5 @@
 #include <filesystem>
 
-#include <dyseg/engine/runs/best_model.h>
 #include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/support/output_folder.h>
 

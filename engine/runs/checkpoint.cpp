@@ -1,7 +1,7 @@
 #include <filesystem>
 
 #include <dyseg/engine/runs/checkpoint.h>
-#include <dyseg/engine/weights/sealing.h>
+#include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/support/output_folder.h>
 
 namespace dyseg {

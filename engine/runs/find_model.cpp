@@ -3,8 +3,6 @@
 #include <ranges>
 #include <tuple>
 
-#include <dyseg/engine/runs/best_model.h>
-#include <dyseg/engine/runs/find_model.h>
 #include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/support/log.h>
 

@@ -5,7 +5,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <dyseg/engine/runs/best_model.h>
 #include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/support/log.h>

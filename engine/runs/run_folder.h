@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <string>
 
 #include <dyseg/engine/runs/checkpoint.h>
 #include <dyseg/framework/support/output_folder.h>
@@ -55,5 +56,20 @@ class RunFolder {
   std::vector<std::string> to_overwrite_, to_set_aside_;
   std::array<KeptBest, kModelKinds.size()> best_;
 };
+
+// A checkpoint knows its run's best model by a checksum, so that the model is found wherever it lies, and no other is
+// taken for it.
+
+/// Empty if the file cannot be read.
+std::string checksum_of(const std::string& path);
+
+/// The file of the best model of the checkpoint `resumed`, which holds `state`; "" if it is gone. It is looked for in
+/// the checkpoint's own save_dir and in `save_dir`.
+std::string find_best_model(const std::string& resumed, const TrainState& state, size_t kind,
+                            const std::string& save_dir);
+
+/// `given` is a file, a folder that holds one, or a save_dir: then its best model, unless training has gone on without
+/// validation, and else its latest. If the save_dir has neither, the save_dirs inside it are searched.
+std::string find_model_file(const std::string& given);
 
 }  // namespace dyseg

@@ -1,6 +1,4 @@
-#include <dyseg/engine/jobs.h>
 #include <dyseg/engine/support/progress.h>
-#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 
@@ -9,7 +7,12 @@ std::string format_duration(double seconds) {
   return fmt::format("{:02}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-bool is_cancelled() { return modes().job != nullptr && modes().job->is_cancelled && modes().job->is_cancelled(); }
+const JobOptions*& running_job() {
+  thread_local const JobOptions* job = nullptr;
+  return job;
+}
+
+bool is_cancelled() { return running_job() != nullptr && running_job()->is_cancelled && running_job()->is_cancelled(); }
 
 void throw_if_cancelled() {
   if (is_cancelled()) throw Cancelled();
@@ -20,7 +23,7 @@ Progress::Progress(std::string task, int64_t total, int64_t already_done) : task
 }
 
 void Progress::report(int64_t done) const {
-  if (modes().job != nullptr && modes().job->on_progress) modes().job->on_progress({task_, done, total_});
+  if (running_job() != nullptr && running_job()->on_progress) running_job()->on_progress({task_, done, total_});
 }
 
 void Progress::update(int64_t done) const {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include <dyseg/engine/jobs.h>
+
 namespace dyseg {
 
 class Stopwatch {
@@ -17,6 +19,8 @@ class Stopwatch {
 /// HH:MM:SS; the hours may pass 24.
 std::string format_duration(double seconds);
 
+/// Of this thread, or null.
+const JobOptions*& running_job();
 /// Whether this thread's job has been asked to stop.
 bool is_cancelled();
 void throw_if_cancelled();

@@ -2,11 +2,38 @@
 #include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/train/method.h>
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/segmenters/discriminator.h>
-#include <dyseg/ops/labels/counted_pixels.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
+
+/// Tells label maps from predictions, pixel by pixel. It never sees the image.
+class Discriminator : public Module {
+ public:
+  static constexpr int64_t kStride = 32;
+
+  /// The authors' has 64 `channels`. The names say whose they are, because checkpoints hold the segmenter's too.
+  Discriminator(int64_t classes, int64_t channels) {
+    const Conv2dOptions halving{.kernel = 4, .stride = 2, .padding = 1};
+    int64_t in = classes;
+    for (int i = 0; i < 4; ++i)
+      layers_.push_back(&add<Conv2d>(fmt::format("discriminator.conv{}", i + 1), std::exchange(in, channels << i),
+                                     channels << i, halving));
+    classifier_ = &add<Conv2d>("discriminator.classifier", in, 1, halving);
+  }
+
+  /// From class probabilities [N, classes, H, W] to the logit [N, 1, H, W] that they are a label.
+  Tensor operator()(const Tensor& probabilities) const {
+    Tensor x = probabilities;
+    for (const Conv2d* layer : layers_) x = leaky_relu((*layer)(x), 0.2F);
+    return resize_like(to_float32((*classifier_)(x)), probabilities, true);
+  }
+
+ private:
+  std::vector<const Conv2d*> layers_;
+  const Conv2d* classifier_;
+};
 
 /// A predicted map, outside the segmenter's graph.
 struct Prediction {
@@ -40,7 +67,7 @@ class Adversarial : public Method {
     return {{"unlabeled", Stream::Source::Unlabeled}, {"real", Stream::Source::OnlyLabels}};
   }
 
-  Trainee* adversary() override { return &trainee_; }
+  std::vector<Trainee*> own_trainees() override { return {&trainee_}; }
 
   std::vector<Symptom> symptoms() const override {
     return {{"accepted", 0, 0.001,

@@ -6,7 +6,7 @@
 
 #include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
-#include <dyseg/engine/config/disagreements.h>
+#include <dyseg/engine/config/model_card.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/framework/backend/memory_limit.h>

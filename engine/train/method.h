@@ -8,10 +8,9 @@
 #include <dyseg/data/loading/loader.h>
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/engine/train/trainee.h>
+#include <dyseg/engine/weights/model_file.h>
 #include <dyseg/framework/options.h>
-#include <dyseg/models/model.h>
-#include <dyseg/ops/loss.h>
-#include <dyseg/ops/optim/divergence_guard.h>
+#include <dyseg/ops/optim/all_tensors.h>
 
 namespace dyseg {
 
@@ -43,14 +42,14 @@ struct StepContext {
   std::function<RandomKey()> live_key;  ///< The step's own.
   SegmentationModel& model;
   const Trainee& segmenter;
-  const Criterion& criterion;
+  const Task::Objective& criterion;
   const DivergenceGuard& guard;
   const Batch& labeled;
-  const std::vector<Batch>& more;    ///< One for each of more_streams(). All are normalized and on the device.
-  const SegmentationModel* teacher;  ///< In evaluation mode. Null unless the method has a teacher_decay().
+  const std::vector<Batch>& more;  ///< One for each of more_streams(). All are normalized and on the device.
 };
 
-/// The part of training that varies: how a step's batches become gradients. It never waits for the device.
+/// The part of training that varies: how a step's batches become gradients. It never waits for the device. It
+/// owns every network besides the segmenter.
 class Method {
  public:
   static constexpr const char* kKind = "semi_supervised";
@@ -61,15 +60,35 @@ class Method {
 
   /// Besides the labelled one.
   virtual std::vector<Stream> more_streams() const { return {}; }
-  /// A second network, which is updated and saved along with the segmenter.
-  virtual Trainee* adversary() { return nullptr; }
-  /// Asks for a teacher: a moving average of the segmenter, of which a step keeps at most this share.
-  virtual std::optional<double> teacher_decay() const { return std::nullopt; }
+  /// The networks that it trains besides the segmenter. All names of one's tensors start with a word of its own.
+  virtual std::vector<Trainee*> own_trainees() { return {}; }
   virtual std::vector<Symptom> symptoms() const { return {}; }
   /// Steps, which count from 0, do the same work if they have the same phase.
   virtual int phase_of(int64_t /*step*/) const { return 0; }
   /// Leaves every trainee's gradients, and returns the segmenter's whole loss.
   virtual Tensor find_gradients(const StepContext& context, Figures& figures) = 0;
+
+  /// Keeps a moving average of the segmenter's tensors, batch norm's statistics among them, if the method has that for
+  /// its teacher or if it is `wanted`.
+  void follow(const Model& segmenter, bool wanted);
+  /// In evaluation mode, or null.
+  Model* average() const { return average_.get(); }
+  /// Gives the average the segmenter's values.
+  void restart_average() const;
+  void finish_step(int64_t step) const;
+
+  /// The weights and optimisers of its own trainees.
+  NamedTensors state();
+  /// Takes that out of a checkpoint's tensors.
+  void take_state(NamedTensors& stored);
+
+ protected:
+  /// Makes the average a teacher, of which a step keeps at most this share.
+  virtual std::optional<double> teacher_decay() const { return std::nullopt; }
+
+ private:
+  const Model* segmenter_ = nullptr;
+  std::unique_ptr<Model> average_;
 };
 
 }  // namespace dyseg

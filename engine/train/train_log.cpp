@@ -6,10 +6,10 @@
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/train/train_log.h>
-#include <dyseg/framework/memory/system_memory.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/machine.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {

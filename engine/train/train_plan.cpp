@@ -1,7 +1,13 @@
+// A step's memory is measured, not estimated: the job's own step runs twice on the meta device, with the paths and
+// workspaces of the real one, and the allocator's peak is the need. The second run has the optimiser's state too.
+//
+// If that does not fit, backward computes some ops again instead of keeping their results, the cheapest first. Need
+// does not always fall as more are chosen, so the planner tries eighths of them, and then bisects within the first
+// eighth that fits. If none does, it bisects for the largest batch and crop that would, and names those.
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/train_step.h>
+#include <dyseg/framework/graph/bf16_weights.h>
 #include <dyseg/framework/graph/op_scopes.h>
-#include <dyseg/framework/graph/rounded_weights.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
@@ -39,18 +45,18 @@ class TrainPlanner {
         device_(device),
         workers_(workers),
         batch_(config.images_per_step() / config.accumulated_batches()) {
-    const Model twin(card_, Device::meta());
-    const TrainStep step = step_of(twin);
+    const Model on_meta(card_, Device::meta());
+    TrainStep step = step_of(on_meta);
     step.log_warnings();
     for (const Stream& stream : step.streams()) feeds_.push_back(feed_of(stream, source_of(stream.dataset_key())));
     crop_ = feeds_[0].crop;
   }
 
   TrainPlan best() {
-    TrainPlan plan = rehearse(batch_, crop_, 0, &costs_);
+    TrainPlan plan = dry_run(batch_, crop_, 0, &costs_);
     std::ranges::sort(costs_);
     const int64_t recomputed = fits(plan) ? 0 : least_to_recompute();
-    if (recomputed > 0) plan = rehearse(batch_, crop_, recomputed);
+    if (recomputed > 0) plan = dry_run(batch_, crop_, recomputed);
     log_info("Planned peak memory of training: {}.{}", MemoryOutlook(device_, plan.need).describe(),
              recomputed == 0
                  ? ""
@@ -74,7 +80,7 @@ class TrainPlanner {
   Feed feed_of(const Stream& stream, const Source& set) const {
     if (stream.source == Stream::Source::Unlabeled)
       require_fit_for_stream(stream, set.transforms, labeled_.transforms, channels());
-    const int64_t planes = set.facts.label_channels();
+    const int64_t planes = set.facts.coding.layout->channels();
     Feed feed{0, 0, 0};
     for (const auto& [size, count] : set.survey.sizes) {
       const auto bounds = set.transforms.bounds(size, channels(), planes);
@@ -93,23 +99,22 @@ class TrainPlanner {
     return {costs_[count - 1], count - (std::ranges::lower_bound(costs_, costs_[count - 1]) - costs_.begin())};
   }
 
-  TrainPlan rehearse(int64_t batch_size, Size2 crop, int64_t recomputed, std::vector<int64_t>* costs = nullptr) const {
+  TrainPlan dry_run(int64_t batch_size, Size2 crop, int64_t recomputed, std::vector<int64_t>* costs = nullptr) const {
     const int64_t batch = batch_size * config_.accumulated_batches();
     TrainPlan plan{cheapest(recomputed), {}, {}, 0};
     size_t largest_tensor = 0;
     size_t copies = 0;
     const auto crop_of = [&](const Feed& feed) { return crop == crop_ ? feed.crop : crop; };
     plan.need.tensors = dry_run_peak(device_, [&] {
-      const Model twin(card_, Device::meta());
-      TrainStep step = step_of(twin);
+      const Model on_meta(card_, Device::meta());
+      TrainStep step = step_of(on_meta);
       step.recompute(plan.recomputed);
       const auto run_last_step = [&] {  // By then every loss term has started.
         std::vector<Batch> batches;
         for (const Feed& feed : feeds_) {
           const auto [height, width] = crop_of(feed);
           const Tensor images = empty({batch, channels(), height, width}, Device::meta(), DType::UInt8);
-          const Shape labels = labeled_.facts.coding.overlaps() ? images.shape().with(1, labeled_.facts.num_classes)
-                                                                : Shape{batch, height, width};
+          const Shape labels = labeled_.facts.coding.layout->batch_shape(batch, {height, width});
           batches.push_back({images, empty(labels, Device::meta(), DType::Int32), images});
         }
         step.run(batches, config_.count("iters") - 1, RandomKey(0));
@@ -118,11 +123,11 @@ class TrainPlanner {
       run_last_step();  // Now the optimiser's state is there too.
       if (costs != nullptr) *costs = step.op_costs();
       const NamedTensors averaged =
-          step.average() == nullptr ? NamedTensors() : step.average()->model().network->state();
-      for (const NamedTensors& tensors : {twin.network->state(), step.state(), averaged}) {
+          step.method().average() == nullptr ? NamedTensors() : step.method().average()->network->state();
+      for (const NamedTensors& tensors : {on_meta.network->state(), step.state(), averaged}) {
         for (const auto& [name, tensor] : tensors) {
           plan.between_steps.tensors += tensor.bytes();
-          copies += rounded_copy_bytes(tensor);
+          copies += bf16_copy_bytes(tensor);
           largest_tensor = std::max(largest_tensor, tensor.bytes());
         }
       }
@@ -145,12 +150,12 @@ class TrainPlanner {
     const int64_t all = std::ssize(costs_);
     // Recomputing more does not always take less: what is remade in a row is held together.
     int64_t leanest = 0;
-    MemoryNeed least = rehearse(batch_, crop_, 0).need;
+    MemoryNeed least = dry_run(batch_, crop_, 0).need;
     for (int64_t eighths = 1; eighths <= 8; ++eighths) {
       const int64_t count = all * eighths / 8;
-      const TrainPlan plan = rehearse(batch_, crop_, count);
+      const TrainPlan plan = dry_run(batch_, crop_, count);
       if (fits(plan))
-        return least_that(all * (eighths - 1) / 8, count, [&](int64_t n) { return fits(rehearse(batch_, crop_, n)); });
+        return least_that(all * (eighths - 1) / 8, count, [&](int64_t n) { return fits(dry_run(batch_, crop_, n)); });
       if (plan.need.tensors >= least.tensors) continue;
       least = plan.need;
       leanest = count;
@@ -160,7 +165,7 @@ class TrainPlanner {
 
   [[noreturn]] void refuse(const MemoryOutlook& outlook, int64_t recomputed) const {
     std::string choices = outlook.least_limits();
-    const auto fits_with = [&](int64_t batch, Size2 crop) { return fits(rehearse(batch, crop, recomputed)); };
+    const auto fits_with = [&](int64_t batch, Size2 crop) { return fits(dry_run(batch, crop, recomputed)); };
     if (fits_with(1, crop_)) {
       choices += fmt::format(", or --batch_size {}",
                              least_that(2, batch_, [&](int64_t batch) { return !fits_with(batch, crop_); }) - 1);
@@ -214,7 +219,7 @@ TrainPlan plan_training_without_data(const Config& config, const ModelCard& card
     const Value& train = config.require(kTrainSet);
     const Value given = key == kTrainSet ? train : unlabeled_dataset_config(config["semi_supervised"][key], train);
     const DatasetFacts facts = DatasetFacts::of(given);
-    const size_t bytes = kAssumed.area() * (facts.channels + 3 * facts.label_channels());
+    const size_t bytes = kAssumed.area() * (facts.channels + 3 * facts.coding.layout->channels());
     return Source{facts,
                   Transforms(given["transforms"], facts.ignore_index),
                   {.class_pixels = std::vector<int64_t>(facts.num_classes, 1),

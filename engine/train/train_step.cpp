@@ -1,14 +1,15 @@
 #include <dyseg/engine/train/train_step.h>
-#include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/registry.h>
-#include <dyseg/framework/support/at_scope_end.h>
+#include <dyseg/framework/scopes.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
-#include <dyseg/models/segmenters/discriminator.h>
 
 namespace dyseg {
 namespace {
+
+/// What a Replay takes of a batch, in this order.
+constexpr std::array kBatchFields{&Batch::images, &Batch::labels, &Batch::strong_images};
 
 class Supervised : public Method {
  public:
@@ -19,11 +20,11 @@ class Supervised : public Method {
   }
 };
 
-std::shared_ptr<Method> build_method(const Config& config, const DatasetFacts& facts) {
+std::shared_ptr<Method> build_method(const Config& config, const Task& task, const DatasetFacts& facts) {
   Value block = config["semi_supervised"];
   if (block.is_null()) return std::make_shared<Supervised>();
-  if (facts.coding.overlaps())
-    block.fail("its pseudo-labels have one class for each pixel, so it cannot go with use_multilabel");
+  if (!task.needs_only_largest())
+    block.fail("its pseudo-labels are one class for each pixel, so it cannot go with use_multilabel or another task");
   for (const auto& [key, number] : {std::pair("num_classes", facts.num_classes),
                                     {"ignore_index", facts.ignore_index},
                                     {"iters", config.count("iters")}}) {
@@ -59,16 +60,6 @@ Value with_weight_lists(Value loss, const Model& model, const std::vector<double
   return loss;
 }
 
-/// With the multiplier that an STDC backbone has of its own.
-Value optimizer_of(const Config& config) {
-  Value optimizer = config.require("optimizer");
-  const Value& own = config["model"]["backbone"]["relative_lr"];
-  if (own.is_null() || optimizer.kind() != Value::Kind::Map) return optimizer;
-  const Value& other = optimizer["backbone_lr_mult"];
-  optimizer.set("backbone_lr_mult", Value::number(own.as_number() * (other.is_null() ? 1 : other.as_number())));
-  return optimizer;
-}
-
 }  // namespace
 
 TrainStep::TrainStep(const Config& config, const Model& model, const DatasetFacts& facts, const Transforms& transforms,
@@ -76,20 +67,23 @@ TrainStep::TrainStep(const Config& config, const Model& model, const DatasetFact
     : model_(model),
       parts_(config.accumulated_batches()),
       feed_(transforms, facts.channels, model.device),
-      criterion_(with_weight_lists(config.require("loss"), model, automatic_weights), model.network->output_count(),
-                 facts.num_classes, facts.ignore_index),
-      segmenter_(model.network, optimizer_of(config), config.require("lr_scheduler"), config.count("iters")),
-      method_(build_method(config, facts)),
+      criterion_(model.task->criterion(with_weight_lists(config.require("loss"), model, automatic_weights),
+                                       model.network->output_count(), facts.ignore_index)),
+      segmenter_(model.network, config.require("optimizer"), config.require("lr_scheduler"), config.count("iters")),
+      method_(build_method(config, *model.task, facts)),
       guard_(model.device),
       replay_(model.device, "The training step", Replay::Scope::OfAllRanks) {
-  constexpr double kDecayOfPaddleSeg = 0.999;
-  if (method_->teacher_decay() || (!config["use_ema"].is_null() && config["use_ema"].as_boolean()))
-    average_ = std::make_unique<WeightAverage>(model, method_->teacher_decay().value_or(kDecayOfPaddleSeg));
+  method_->follow(model, !config["use_ema"].is_null() && config["use_ema"].as_boolean());
 }
 
-void TrainStep::log_warnings() const {
-  for (const Trainee* trainee : {&segmenter_, static_cast<const Trainee*>(method_->adversary())}) {
-    if (trainee == nullptr) continue;
+std::vector<Trainee*> TrainStep::trainees() {
+  std::vector<Trainee*> all = method_->own_trainees();
+  all.insert(all.begin(), &segmenter_);
+  return all;
+}
+
+void TrainStep::log_warnings() {
+  for (const Trainee* trainee : trainees()) {
     for (const std::string& warning : trainee->warnings()) log_warning("{}", warning);
   }
 }
@@ -101,77 +95,59 @@ std::vector<Stream> TrainStep::streams() const {
 }
 
 std::vector<Module*> TrainStep::networks() const {
-  if (method_->adversary() == nullptr) return {model_.network.get()};
-  return {model_.network.get(), &method_->adversary()->network()};
+  std::vector<Module*> all{model_.network.get()};
+  for (const Trainee* trainee : method_->own_trainees()) all.push_back(&trainee->network());
+  return all;
 }
 
 void TrainStep::initialize(RandomKey key) const {
   for (Module* network : networks()) network->initialize(model_.device, key.derive("weights"));
-  if (average_) average_->restart();
+  method_->restart_average();
 }
 
 NamedTensors TrainStep::state() const {
   NamedTensors state = segmenter_.optimizer_state();
-  if (const Trainee* adversary = method_->adversary()) {
-    state.merge(adversary->network().state());
-    state.merge(adversary->optimizer_state());
-  }
+  state.merge(method_->state());
   return state;
 }
 
 void TrainStep::load_state(NamedTensors state) {
-  rest();
-  NamedTensors adversarial;
-  for (auto entry = state.lower_bound(Discriminator::kPrefix);
-       entry != state.end() && entry->first.starts_with(Discriminator::kPrefix);)
-    adversarial.insert(state.extract(entry++));
-  Trainee* adversary = method_->adversary();
-  if (adversarial.empty() != (adversary == nullptr)) {
-    throw InputError(
-        "the checkpoint has {} discriminator, unlike the job. To start a new run from its weights, set "
-        "model.pretrained.",
-        adversarial.empty() ? "no" : "a");
-  }
+  release_caches();
+  method_->take_state(state);
   segmenter_.load_optimizer_state(std::move(state));
-  if (adversary == nullptr) return;
-  NamedTensors weights;
-  for (const auto& [name, tensor] : adversary->network().state()) weights.insert(adversarial.extract(name));
-  load_strictly(adversary->network(), std::move(weights), model_.device, "the discriminator");
-  adversary->load_optimizer_state(std::move(adversarial));
 }
 
 StepResult TrainStep::run(const std::vector<Batch>& batches, int64_t step, RandomKey key) {
   const std::vector<Stream> sources = streams();
-  Replay::Tensors inputs;
+  Tensors inputs;
   for (size_t i = 0; i < sources.size(); ++i) {
-    const Batch& batch = batches.at(i);
-    inputs.insert(inputs.end(), {sources[i].source == Stream::Source::OnlyLabels ? Tensor() : batch.images,
-                                 batch.labels, sources[i].strong ? batch.strong_images : Tensor()});
+    Batch batch = batches.at(i);
+    if (sources[i].source == Stream::Source::OnlyLabels) batch.images = {};
+    if (!sources[i].strong) batch.strong_images = {};
+    for (const auto field : kBatchFields) inputs.push_back(batch.*field);
   }
   step_ = step;
   key_ = key.derive("method").derive(step);
   seed_layers({key.derive("layers").derive(step), rank() * batches[0].images.size(0) / parts_});
-  const Replay::Tensors outputs =
-      replay_.run(inputs, method_->phase_of(step), [this](const Replay::Tensors& given) { return work_on(given); });
-  // PaddleSeg's average counts the first values too. A teacher's does not.
-  if (average_) average_->update(step + (method_->teacher_decay() ? 1 : 2));
+  const Tensors outputs =
+      replay_.run(inputs, method_->phase_of(step), [this](const Tensors& given) { return work_on(given); });
+  method_->finish_step(step);
   StepResult result{outputs[0], segmenter_.rate(step), {}};
   for (size_t i = 1; i < outputs.size(); ++i) result.figures.emplace_back(figure_names_[i - 1], outputs[i]);
   return result;
 }
 
-Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
-  std::vector<Trainee*> trainees{&segmenter_};
-  if (method_->adversary() != nullptr) trainees.push_back(method_->adversary());
+Tensors TrainStep::work_on(const Tensors& batches) {
+  const std::vector<Trainee*> trained = trainees();
   // Also after a failure, so that there is room to save a checkpoint.
   const AtScopeEnd clears_gradients([&] {
-    for (const Trainee* trainee : trainees) trainee->clear_gradients();
+    for (const Trainee* trainee : trained) trainee->clear_gradients();
   });
   const GlobalBatch global_batch;
-  Replay::Tensors outputs;
+  Tensors outputs;
   for (int64_t part = 0; part < parts_; ++part) {
-    for (Trainee* trainee : trainees) trainee->start_part(part, parts_);
-    Replay::Tensors own = work_on_part(batches, part);
+    for (Trainee* trainee : trained) trainee->start_part(part, parts_);
+    Tensors own = work_on_part(batches, part);
     for (size_t i = 0; i < own.size() && parts_ > 1; ++i) {
       own[i] = own[i] / static_cast<float>(parts_);
       if (part > 0) own[i] = own[i] + outputs[i];
@@ -180,21 +156,23 @@ Replay::Tensors TrainStep::work_on(const Replay::Tensors& batches) {
   }
   const auto live_step = [this] { return step_; };
   guard_.watch(outputs[0], live_step);
-  for (Trainee* trainee : trainees) trainee->update(live_step, guard_);
+  for (Trainee* trainee : trained) trainee->update(live_step, guard_);
   return outputs;
 }
 
-Replay::Tensors TrainStep::work_on_part(const Replay::Tensors& batches, int64_t part) {
+Tensors TrainStep::work_on_part(const Tensors& batches, int64_t part) {
   const auto part_of = [&](const Tensor& all) {
     if (parts_ == 1 || !all.defined()) return all;
     return all.elements(part * all.count() / parts_, all.shape().with(0, all.size(0) / parts_));
   };
-  const auto fed = [&](const Tensor& pixels) { return pixels.defined() ? feed_(part_of(pixels)) : pixels; };
-  const auto batch_at = [&](size_t i) { return Batch{fed(batches[i]), part_of(batches[i + 1]), fed(batches[i + 2])}; };
-  const Batch labeled = batch_at(0);
-  std::vector<Batch> more;
-  for (size_t i = 3; i < batches.size(); i += 3) more.push_back(batch_at(i));
-
+  std::vector<Batch> more(batches.size() / kBatchFields.size());
+  for (size_t i = 0; i < batches.size(); ++i) {
+    const auto field = kBatchFields[i % kBatchFields.size()];
+    const Tensor own = part_of(batches[i]);
+    more[i / kBatchFields.size()].*field = field == &Batch::labels || !own.defined() ? own : feed_(own);
+  }
+  const Batch labeled = more.front();
+  more.erase(more.begin());
   Recompute recomputing(recomputed_);
   const StepContext context{method_->phase_of(step_),
                             [this] { return step_; },
@@ -204,10 +182,9 @@ Replay::Tensors TrainStep::work_on_part(const Replay::Tensors& batches, int64_t 
                             criterion_,
                             guard_,
                             labeled,
-                            more,
-                            method_->teacher_decay() ? average_->model().network.get() : nullptr};
+                            more};
   Figures figures;
-  Replay::Tensors outputs{method_->find_gradients(context, figures).detach()};
+  Tensors outputs{method_->find_gradients(context, figures).detach()};
   op_costs_ = recomputing.costs();
   figure_names_.clear();
   for (const auto& [name, figure] : figures) {

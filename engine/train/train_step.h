@@ -1,12 +1,11 @@
 #pragma once
 
-#include <dyseg/data/loading/pixel_feed.h>
+#include <dyseg/data/loading/loader.h>
 #include <dyseg/engine/train/data_check.h>
 #include <dyseg/engine/train/method.h>
-#include <dyseg/engine/train/weight_average.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/replay/replay.h>
-#include <dyseg/ops/optim/divergence_guard.h>
+#include <dyseg/ops/optim/all_tensors.h>
 
 namespace dyseg {
 
@@ -29,12 +28,11 @@ class TrainStep {
   /// The labelled one first.
   std::vector<Stream> streams() const;
   std::vector<Symptom> symptoms() const { return method_->symptoms(); }
-  /// The segmenter, and any second one.
+  /// The segmenter, and the method's own.
   std::vector<Module*> networks() const;
   const DivergenceGuard& guard() const { return guard_; }
-  /// Null without use_ema or a teacher.
-  WeightAverage* average() const { return average_.get(); }
-  void log_warnings() const;
+  Method& method() const { return *method_; }
+  void log_warnings();
 
   /// Gives all networks their first values.
   void initialize(RandomKey key) const;
@@ -49,21 +47,23 @@ class TrainStep {
   /// Takes a batch of each stream. `step` counts from 0.
   StepResult run(const std::vector<Batch>& batches, int64_t step, RandomKey key);
   /// Frees what a GPU holds for replaying the step, to make room for other work.
-  void rest() { replay_.release(); }
+  void release_caches() { replay_.release(); }
 
  private:
-  /// Takes three tensors of each stream, and gives the loss and then the figures.
-  Replay::Tensors work_on(const Replay::Tensors& batches);
+  /// The segmenter's first.
+  std::vector<Trainee*> trainees();
+  /// Takes the tensors of all batches in a row, and gives the loss and then the figures.
+  Tensors work_on(const Tensors& batches);
   /// The same for one of the parts of each batch. It leaves the gradients.
-  Replay::Tensors work_on_part(const Replay::Tensors& batches, int64_t part);
+  Tensors work_on_part(const Tensors& batches, int64_t part);
 
   const Model& model_;
   int64_t parts_;
   PixelFeed feed_;
-  Criterion criterion_;
+  Task::Objective criterion_;
   Trainee segmenter_;
   std::shared_ptr<Method> method_;
-  std::unique_ptr<WeightAverage> average_;
+
   DivergenceGuard guard_;
   int64_t step_ = 0;  // Of the latest run(), for live values.
   RandomKey key_{0};

@@ -1,6 +1,6 @@
 #include <filesystem>
 
-#include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/runs/run_folder.h>
@@ -9,7 +9,7 @@
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/trainer.h>
 #include <dyseg/engine/weights/pretrained.h>
-#include <dyseg/engine/weights/weight_checks.h>
+#include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
@@ -43,7 +43,7 @@ class Trainer {
         step_(config, model_, *train_.dataset, train_.survey.class_weights()),
         batch_size_(config.images_per_step()) {
     models_.push_back(&model_);
-    if (step_.average() != nullptr) models_.push_back(&step_.average()->model());
+    if (step_.method().average() != nullptr) models_.push_back(step_.method().average());
     if (flags.do_eval) {
       InferenceOptions inference(config["test_config"]);
       inference.spill_dir = resources.spill_dir;
@@ -114,7 +114,7 @@ class Trainer {
     }
     step_.initialize(RandomKey(state_.seed));
     pretrained_.load_into(model_, train_.dataset->transforms().final_normalization(train_.dataset->facts().channels));
-    if (step_.average() != nullptr) step_.average()->restart();
+    step_.method().restart_average();
   }
 
   void resume(const Config& config) {
@@ -163,17 +163,17 @@ class Trainer {
   void resume_average(const Value& use_ema) {
     const std::string file = std::filesystem::path(resumed_) / kModelKinds[kAveraged].file;
     const bool is_stored = std::filesystem::exists(file);
-    if (step_.average() == nullptr) {
+    if (step_.method().average() == nullptr) {
       if (is_stored && use_ema.is_null())
         throw InputError(
             "{} has a moving average, which would end here. To go on with it, add --use_ema, or the teacher_decay that "
             "it had. To end it, add --opts use_ema=false.",
             resumed_);
     } else if (is_stored) {
-      load_weights(step_.average()->model(), file);
+      load_weights(*step_.method().average(), file);
     } else {
       log_info("The checkpoint has no moving average, so that starts from its weights.");
-      step_.average()->restart();
+      step_.method().restart_average();
     }
   }
 
@@ -223,7 +223,7 @@ class Trainer {
   /// Saves the finished steps of a run that has to end.
   void rescue() {
     if (state_.iteration == saved_iteration_ || rank() != 0) return;
-    step_.rest();
+    step_.release_caches();
     try {
       require_finite_loss();
       for (const Module* network : step_.networks()) require_finite_weights(*network, state_.iteration);
@@ -247,7 +247,7 @@ class Trainer {
   }
 
   void evaluate_and_save(const TrainLog& log) {
-    step_.rest();
+    step_.release_caches();
     for (const Module* network : step_.networks()) {
       require_finite_weights(*network, state_.iteration);
       require_same_weights_on_all_ranks(*network);
@@ -346,7 +346,7 @@ void explain_losses(const Value& types) {
       join(names));
 }
 
-void rehearse(const Config& config, const Resources& resources) {
+void log_dry_run(const Config& config, const Resources& resources) {
   log_info("The config, with the place that each value comes from:\n{}", config.to_yaml());
   const InferenceOptions checked(config["test_config"]);
   plan_training_without_data(config, ModelCard::from_config(config), resources.device, resources.workers);
@@ -359,7 +359,7 @@ void run_training(const Config& config, const TrainOptions& options, const RunFl
                   const Resources& resources) {
   if (flags.early_stop_intervals && !flags.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
   explain_losses(config["loss"]["types"]);
-  if (options.dry_run) return rehearse(config, resources);
+  if (options.dry_run) return log_dry_run(config, resources);
   Trainer(config, options, flags, resources).run();
 }
 

@@ -7,9 +7,8 @@
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/replay/live_values.h>
-#include <dyseg/framework/support/at_scope_end.h>
-#include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/labels/counted_pixels.h>
+#include <dyseg/framework/scopes.h>
+#include <dyseg/models/model.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
@@ -29,9 +28,9 @@ Box random_window(Size2 plane, RandomStream& random) {
 }
 
 /// Without dropout, and without a trace in the batch norms.
-Logits predict(const StepContext& context, const Tensor& images) {
+Logits predict(const StepContext& context, const Model* teacher, const Tensor& images) {
   const NoGrad no_grad;
-  if (context.teacher != nullptr) return (*context.teacher)(images).front();
+  if (teacher != nullptr) return (*teacher->network)(images).front();
   const AtScopeEnd trains_again([&] { context.model.set_training(true); });
   context.model.set_training(false);
   return context.model(images).front();
@@ -105,7 +104,8 @@ class WeakToStrong : public Method {
 
   Tensor learn_from_unlabeled(const StepContext& context, Figures& figures) const {
     const Batch& weak = context.more[0];  // Its labels have the ignore_index where there is no image.
-    const Tensor pseudo_labels = confident_labels(predict(context, weak.images), weak.labels);
+    const Tensor pseudo_labels =
+        confident_labels(predict(context, teacher_decay() ? average() : nullptr, weak.images), weak.labels);
     const Tensor accepted = share_of(pseudo_labels, weak.labels);
     Tensor total;
     for (int64_t view = 0; view < views(); ++view) {

@@ -37,4 +37,8 @@ std::string variable_or(const char* name, const std::string& otherwise);
 /// Safe as one part of a path and of a URL.
 bool is_plain_name(const std::string& name);
 
+/// The file that a `pretrained` value stands for: a path, an http or https URL, or hf://OWNER/NAME[@REVISION]. What is
+/// remote is downloaded once, into the cache. A Hugging Face model's config.json comes to lie beside it.
+std::string fetch_weights(const Value& location);
+
 }  // namespace dyseg

@@ -5,11 +5,9 @@
 #include <dyseg/data/datasets/accepted.h>
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/transforms/transform.h>
-#include <dyseg/engine/config/disagreements.h>
+#include <dyseg/engine/config/model_card.h>
+#include <dyseg/engine/weights/foreign_weights.h>
 #include <dyseg/engine/weights/model_file.h>
-#include <dyseg/engine/weights/sealing.h>
-#include <dyseg/engine/weights/timm_weights.h>
-#include <dyseg/engine/weights/transformer_weights.h>
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/registry.h>
@@ -78,18 +76,10 @@ void warn_of_other_data(const ModelCard& stored, const ModelCard& wanted, const 
 }
 
 Model::Model(ModelCard description, Device where)
-    : card(std::move(description)), network(build<SegmentationModel>(card.model)), twin(network), device(where) {
-  if (device == Device::meta()) return;
-  twin = build<SegmentationModel>(card.model);
-  twin->set_training(false);
-}
-
-std::vector<std::pair<Tensor, Tensor>> paired_weights(const Module& twin, const Module& network) {
-  const NamedTensors values = network.state();
-  std::vector<std::pair<Tensor, Tensor>> pairs;
-  for (const auto& [name, stand_in] : twin.state()) pairs.emplace_back(stand_in, values.at(name));
-  return pairs;
-}
+    : card(std::move(description)),
+      network(build<SegmentationModel>(card.model)),
+      task(card.build_task(network->num_classes())),
+      device(where) {}
 
 void save_model(const Model& model, const std::string& path) {
   write_sealed(path, {model.network->state(), model.card.to_metadata()});

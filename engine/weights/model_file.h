@@ -19,14 +19,9 @@ struct Model {
 
   ModelCard card;
   std::shared_ptr<SegmentationModel> network;
-  /// The same without values and in evaluation mode, for traces and plans. On the meta device, the network itself.
-  std::shared_ptr<SegmentationModel> twin;
+  std::shared_ptr<const Task> task;
   Device device;
-  mutable std::optional<bool> is_faithful = {};  ///< Once twin_is_faithful() has found out.
 };
-
-/// Each of the twin's tensors, and the network's that it stands for.
-std::vector<std::pair<Tensor, Tensor>> paired_weights(const Module& twin, const Module& network);
 
 /// For pretrained weights, if their card means other things by its classes or by an image's values.
 void warn_of_other_data(const ModelCard& stored, const ModelCard& wanted, const std::string& path);

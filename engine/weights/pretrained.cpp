@@ -3,11 +3,9 @@
 
 #include <fmt/ranges.h>
 
+#include <dyseg/engine/weights/foreign_weights.h>
+#include <dyseg/engine/weights/hub.h>
 #include <dyseg/engine/weights/pretrained.h>
-#include <dyseg/engine/weights/sealing.h>
-#include <dyseg/engine/weights/timm_weights.h>
-#include <dyseg/engine/weights/transformer_weights.h>
-#include <dyseg/engine/weights/weight_cache.h>
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>

@@ -3,7 +3,7 @@
 
 #include <zlib.h>
 
-#include <dyseg/engine/weights/sealing.h>
+#include <dyseg/engine/weights/weight_loading.h>
 
 namespace dyseg {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/data/datasets/yaml.h>
-#include <dyseg/engine/weights/timm_weights.h>
+#include <dyseg/engine/weights/foreign_weights.h>
 #include <dyseg/engine/weights/weight_loading.h>
 #include <dyseg/framework/options.h>
 #include <dyseg/framework/support/text.h>

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <dyseg/engine/weights/transformer_weights.h>
+#include <dyseg/engine/weights/foreign_weights.h>
 #include <dyseg/ops/shapes.h>
 
 namespace dyseg {

@@ -7,11 +7,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/engine/support/progress.h>
 #include <dyseg/engine/weights/fetch/fetch.h>
 #include <dyseg/engine/weights/hub.h>
-#include <dyseg/engine/weights/weight_cache.h>
 #include <dyseg/framework/random.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/on_demand.h>

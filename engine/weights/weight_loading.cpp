@@ -1,8 +1,11 @@
 #include <algorithm>
+#include <cmath>
 
 #include <dyseg/engine/weights/weight_loading.h>
+#include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
+#include <dyseg/ops/ops.h>
 
 namespace dyseg {
 
@@ -59,6 +62,30 @@ void spread_over_bands(NamedTensors& stored, const NamedTensors& own) {
 void load_strictly(Module& module, NamedTensors tensors, Device device, const std::string& path) {
   require_fit(module.state(), tensors, path);
   module.load(std::move(tensors), device);
+}
+
+void require_finite_weights(const Module& network, int64_t iteration) {
+  const NoGrad no_grad;
+  for (const auto& [name, tensor] : network.state()) {
+    if (std::isfinite(sum(tensor).item())) continue;
+    throw Error(
+        "{} stopped being finite by iteration {}. Earlier checkpoints are intact. Try a lower learning_rate, or "
+        "warmup_iters.",
+        name, iteration);
+  }
+}
+
+void require_same_weights_on_all_ranks(const Module& network) {
+  if (rank_count() == 1) return;
+  size_t hash = 0;
+  for (const auto& [name, tensor] : network.state()) {
+    const Tensor on_host = tensor.detach().to(Device::cpu());
+    hash = hash * 31 + std::hash<std::string_view>()({static_cast<const char*>(on_host.raw()), on_host.bytes()});
+  }
+  if (from_first_rank(std::to_string(hash)) != std::to_string(hash)) {
+    throw Error(
+        "its weights differ from rank 0's. Do all ranks have the same config, pretrained file and kind of device?");
+  }
 }
 
 }  // namespace dyseg

@@ -25,7 +25,7 @@ Size2 Convolution::end_padding() const {
           along(3, stride.width, dilation.width, padding.width)};
 }
 
-std::unique_ptr<DeviceGraph> Backend::capture(const std::function<void()>& /*work*/, Inbox /*inbox*/) {
+std::unique_ptr<DeviceGraph> Backend::capture(const std::function<void()>& /*work*/, UploadBuffer /*buffer*/) {
   throw Error("only a GPU can capture work");
 }
 

@@ -4,16 +4,101 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <dyseg/framework/backend/attention.h>
 #include <dyseg/framework/backend/epilogue.h>
-#include <dyseg/framework/backend/matrix.h>
 #include <dyseg/framework/memory/allocator.h>
+#include <dyseg/framework/memory/observer.h>
+#include <dyseg/framework/tensor.h>
 
 namespace dyseg {
+
+/// y = softmax(scale q k') v, for each image and head. The tensors are [N, C, H, W], of one type, and a pixel is a
+/// token.
+struct Attention {
+  /// As many channels of a tensor as y has. So one product's result can hold several of q, k and v.
+  struct Channels {
+    int64_t pitch() const { return tensor.size(1); }
+    int64_t tokens() const { return tensor.plane().area(); }
+
+    Tensor tensor = {};
+    int64_t first = 0;
+  };
+
+  Channels q, k, v;
+  Tensor y;
+  Tensor log_sums;  ///< Float32 [N, heads, queries]: the log of each softmax's divisor, for backward.
+  float scale;
+  /// With these it stands for the backward pass. Each gradient lies in its tensor as its input does.
+  Tensor dy = {};
+  Channels dq = {}, dk = {}, dv = {};
+  /// Int32 [N]. With these, a fused forward pass reads only so many tokens, and the rest is padding.
+  Tensor real_queries = {}, real_keys = {};
+
+  bool is_backward() const { return dy.defined(); }
+  int64_t images() const { return y.size(0); }
+  int64_t heads() const { return log_sums.size(1); }
+  int64_t depth() const { return y.size(1) / heads(); }
+  int64_t queries() const { return q.tokens(); }
+  int64_t keys() const { return k.tokens(); }
+
+  /// Whether a GPU with these options asks cuDNN for it.
+  bool suits_cudnn(const ComputeOptions& options) const {
+    // The backward pass sums dq in any order, although its engines carry no such note.
+    return options.path != GpuPath::Plain && y.dtype() == DType::BFloat16 &&
+           !(is_backward() && options.deterministic) && depth() % 8 == 0 && depth() <= 128;
+  }
+  /// What cuDNN's engine may take besides. Some engines would keep all the scores.
+  int64_t most_workspace_bytes() const { return (1 << 20) + 8 * images() * (queries() + keys()) * y.size(1); }
+};
+
+/// A row-major window on a tensor's memory, read as it is or transposed. It may stand for a batch of such windows.
+struct Matrix {
+  /// `count` windows, each `step` elements after the one before.
+  struct Repeat {
+    int64_t count = 1, step = 0;
+  };
+
+  /// The tensor in storage order, with `columns` elements a row.
+  static Matrix over(const Tensor& values, int64_t columns) {
+    return {values, values.count() / columns, columns, columns};
+  }
+  /// Pixels by channels, for a four-axis tensor. A two-axis one is a matrix already.
+  static Matrix over(const Tensor& values) { return over(values, values.size(1)); }
+
+  Matrix transpose() const { return {values, columns, rows, pitch, offset, !transposed, outer, inner}; }
+  Matrix with_rows(int64_t first, int64_t count) const {
+    return {values, count, columns, pitch, offset + first * (transposed ? 1 : pitch), transposed, outer, inner};
+  }
+  Matrix with_columns(int64_t first, int64_t count) const { return transpose().with_rows(first, count).transpose(); }
+  /// Two levels serve the heads of each image.
+  Matrix repeated(Repeat by_image, Repeat by_head) const {
+    return {values, rows, columns, pitch, offset, transposed, by_image, by_head};
+  }
+  Matrix repeated(Repeat by_image) const { return repeated(by_image, {1, 0}); }
+
+  int64_t batch() const { return outer.count * inner.count; }
+  int64_t offset_of(int64_t i) const { return offset + i / inner.count * outer.step + i % inner.count * inner.step; }
+  Matrix at(int64_t i) const { return {values, rows, columns, pitch, offset_of(i), transposed}; }
+  /// From each window to the next, if that is always the same.
+  std::optional<int64_t> even_step() const {
+    if (inner.count == 1) return outer.step;
+    return outer.count == 1 || outer.step == inner.count * inner.step ? std::optional(inner.step) : std::nullopt;
+  }
+
+  const float* data() const { return values.data() + offset; }
+  float* mutable_data() const { return values.mutable_data() + offset; }
+
+  Tensor values;
+  int64_t rows, columns;  ///< As it is read.
+  int64_t pitch;          ///< Between stored rows.
+  int64_t offset = 0;
+  bool transposed = false;
+  Repeat outer = {}, inner = {};
+};
 
 enum class Transfer { FromHost, ToHost, WithinDevice };
 
@@ -46,7 +131,7 @@ struct RunningStatistics {
 };
 
 /// Where a graph finds what the host sends for each launch. Both places are on the device, and `bytes` long.
-struct Inbox {
+struct UploadBuffer {
   void* landing;  ///< Uploads arrive here while the launch before is still running.
   void* destination;
   size_t bytes;
@@ -56,7 +141,7 @@ struct Inbox {
 class DeviceGraph {
  public:
   struct Upload {
-    size_t offset;  ///< In the inbox.
+    size_t offset;  ///< In the buffer.
     const void* source;
     size_t bytes;
   };
@@ -88,7 +173,7 @@ class Backend {
   virtual void copy(void* destination, const void* source, size_t bytes, Transfer transfer) = 0;
   virtual void synchronize() {}
   /// What this thread gives the device during `work`, without running it. `work` must not allocate, wait or upload.
-  virtual std::unique_ptr<DeviceGraph> capture(const std::function<void()>& work, Inbox inbox);
+  virtual std::unique_ptr<DeviceGraph> capture(const std::function<void()>& work, UploadBuffer buffer);
 
   /// Writes the one of y, x and w that `pass` stands for, from the other two. In a gradient pass, y holds dL/dy.
   /// The weight gradient takes no epilogue.
@@ -135,7 +220,11 @@ std::unique_ptr<Backend> make_meta_backend();
 /// Makes this thread's work on the meta device take the paths and workspaces of `target`. Null ends that.
 void imitate_on_meta(const Backend* target);
 
-/// Hears what cuDNN would be asked for by this thread's convolutions on the meta device. An empty function ends that.
-void observe_on_meta(std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> observer);
+bool imitates_on_meta();
+
+/// Hears what cuDNN would be asked for by its thread's convolutions on the meta device.
+struct ConvolutionObserver : Observer {
+  virtual void on_convolution(const Convolution& convolution, Convolution::Pass pass, DType dtype, Fusion fusion) = 0;
+};
 
 }  // namespace dyseg

@@ -8,14 +8,14 @@ namespace {
 template <class T>
 struct FinishConvolution {
   using JoinsRows = std::true_type;
-  RealsIn scale, shift, addend;
+  FloatsIn scale, shift, addend;
   const T* before;
   T* y;
   int64_t channels;
   bool relu;
   template <int W>
   DYSEG_HD auto columns(int64_t c) const {
-    const auto by_channel = [&](const RealsIn& vector, float otherwise) {
+    const auto by_channel = [&](const FloatsIn& vector, float otherwise) {
       return of_channels<W>(
           c, channels, [&](auto width, int64_t first) { return vector.at<decltype(width)::value>(first, otherwise); });
     };
@@ -36,10 +36,10 @@ struct FinishConvolution {
 
 void Epilogue::apply(const Tensor& y) const {
   if (empty()) return;
-  dispatch_real(y.dtype(), [&]<class T>(T) {
+  dispatch_floating(y.dtype(), [&]<class T>(T) {
     for_each_packet<widest<T>(), 8>(y.device(), pixels_and_channels(y),
-                                    FinishConvolution<T>{RealsIn(scale), RealsIn(shift), RealsIn(addend), y.data<T>(),
-                                                         y.mutable_data<T>(), y.size(1), relu});
+                                    FinishConvolution<T>{FloatsIn(scale), FloatsIn(shift), FloatsIn(addend),
+                                                         y.data<T>(), y.mutable_data<T>(), y.size(1), relu});
   });
 }
 

@@ -25,12 +25,12 @@
 namespace dyseg {
 
 using detail::by_lane;
+using detail::FloatsIn;
+using detail::FloatsOut;
 using detail::for_each_run;
 using detail::load;
 using detail::Packet;
 using detail::PacketTerms;
-using detail::RealsIn;
-using detail::RealsOut;
 using detail::store;
 using detail::StoreSums;
 using detail::widest;

@@ -14,7 +14,7 @@
 #include <dyseg/framework/backend/launch_packets.h>
 
 #ifdef DYSEG_DEVICE_KERNELS
-#include <dyseg/framework/cuda/launch_rows.cuh>
+#include <dyseg/framework/backend/launch_rows.cuh>
 #endif
 
 namespace dyseg {

@@ -5,10 +5,10 @@
 
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/backend/memory_limit.h>
-#include <dyseg/framework/memory/system_memory.h>
 #include <dyseg/framework/ranks/ranks.h>
-#include <dyseg/framework/support/at_scope_end.h>
+#include <dyseg/framework/scopes.h>
 #include <dyseg/framework/support/log.h>
+#include <dyseg/framework/support/machine.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {

@@ -1,7 +1,6 @@
 // The device that has shapes and no values.
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/backend/tally.h>
-#include <dyseg/framework/support/thread_modes.h>
+#include <dyseg/framework/backend/launch_counter.h>
 
 namespace dyseg {
 namespace {
@@ -18,7 +17,7 @@ class ImaginaryMemory : public RawMemory {
   uintptr_t next_ = uintptr_t{1} << 60;
 };
 
-thread_local std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> convolution_observer;
+thread_local const Backend* imitated = nullptr;
 
 class MetaBackend : public Backend {
  public:
@@ -26,16 +25,15 @@ class MetaBackend : public Backend {
   CachingAllocator& allocator() override { return allocator_; }
 
   void copy(void*, const void*, size_t bytes, Transfer transfer) override {
-    DYSEG_CHECK(transfer != Transfer::ToHost, "a tensor on the meta device has no values to read");
-    Tally::note_copy(bytes, transfer == Transfer::WithinDevice);
+    DYSEG_CHECK(transfer != Transfer::ToHost,
+                "a tensor on the meta device has no values to read. Plans run models and losses there, so those must "
+                "not read values.");
+    LaunchCounter::note_copy(bytes, transfer == Transfer::WithinDevice);
   }
   void configure(const ComputeOptions& options) override { options_ = options; }
-  ComputeOptions options() const override {
-    return modes().imitated_on_meta == nullptr ? options_ : modes().imitated_on_meta->options();
-  }
+  ComputeOptions options() const override { return imitated == nullptr ? options_ : imitated->options(); }
   DType convolution_type() const override {
-    return modes().imitated_on_meta == nullptr ? Backend::convolution_type()
-                                               : modes().imitated_on_meta->convolution_type();
+    return imitated == nullptr ? Backend::convolution_type() : imitated->convolution_type();
   }
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor&, const Tensor& y,
@@ -43,18 +41,19 @@ class MetaBackend : public Backend {
     allocator_.free(allocator_.allocate(workspace_bytes(convolution, pass)));
     const Tensor& result = pass == Convolution::Pass::Forward ? y : x;
     const Fusion fusion = options().path == GpuPath::Plain ? Fusion() : epilogue.fusion_into(result);
-    if (convolution_observer) convolution_observer(convolution, pass, x.dtype(), fusion);
-    Tally::note_product();
+    if (auto* observer = Observer::find<ConvolutionObserver>())
+      observer->on_convolution(convolution, pass, x.dtype(), fusion);
+    LaunchCounter::note_product();
     if (fusion == Fusion()) epilogue.apply(result);
   }
   bool skips_extra_channels(const Convolution& convolution) const override {
-    return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->skips_extra_channels(convolution);
+    return imitated != nullptr && imitated->skips_extra_channels(convolution);
   }
   bool attend(const Attention& attention) override {
     if (fuses_attention()) return attention.y.dtype() == DType::Float32;
     if (!attention.suits_cudnn(options())) return false;
-    if (modes().imitated_on_meta == nullptr) {
-      Tally::note_product();
+    if (imitated == nullptr) {
+      LaunchCounter::note_product();
       return true;
     }
     // A plan must hold whether or not the card has an engine.
@@ -62,26 +61,26 @@ class MetaBackend : public Backend {
     allocator_.free(allocator_.allocate(attention.most_workspace_bytes() + sums));
     return false;
   }
-  bool fuses_attention() const override {
-    return modes().imitated_on_meta != nullptr && modes().imitated_on_meta->fuses_attention();
-  }
+  bool fuses_attention() const override { return imitated != nullptr && imitated->fuses_attention(); }
   size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const override {
-    return modes().imitated_on_meta == nullptr ? 0 : modes().imitated_on_meta->workspace_bytes(convolution, pass);
+    return imitated == nullptr ? 0 : imitated->workspace_bytes(convolution, pass);
   }
   void sum_over_ranks(float*, int64_t, bool) override {}
   void batch_norm_forward(const BatchNormTraining& norm, const Tensor&, const RunningStatistics&,
                           const Tensor& y) override {
-    Tally::note_library_call("cuDNN's batch norm", {norm.x, norm.x, y});
+    LaunchCounter::note_library_call("cuDNN's batch norm", {norm.x, norm.x, y});
   }
   void batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx, const Tensor&,
                            const Tensor&) override {
-    Tally::note_library_call("cuDNN's batch norm", {norm.x, dy, norm.x, dy, dx});
+    LaunchCounter::note_library_call("cuDNN's batch norm", {norm.x, dy, norm.x, dy, dx});
   }
-  void relu_forward(const Tensor& x, const Tensor& y) override { Tally::note_library_call("cuDNN's ReLU", {x, y}); }
+  void relu_forward(const Tensor& x, const Tensor& y) override {
+    LaunchCounter::note_library_call("cuDNN's ReLU", {x, y});
+  }
   void relu_backward(const Tensor& y, const Tensor& dy, const Tensor& dx) override {
-    Tally::note_library_call("cuDNN's ReLU", {y, dy, dx});
+    LaunchCounter::note_library_call("cuDNN's ReLU", {y, dy, dx});
   }
-  void gemm(const Matrix&, const Matrix&, const Matrix&) override { Tally::note_product(); }
+  void gemm(const Matrix&, const Matrix&, const Matrix&) override { LaunchCounter::note_product(); }
 
  private:
   ComputeOptions options_{.fused_norm = true};
@@ -90,13 +89,9 @@ class MetaBackend : public Backend {
 
 }  // namespace
 
-void imitate_on_meta(const Backend* target) {
-  modes().imitated_on_meta = target == &backend(Device::meta()) ? nullptr : target;
-}
+void imitate_on_meta(const Backend* target) { imitated = target == &backend(Device::meta()) ? nullptr : target; }
 
-void observe_on_meta(std::function<void(const Convolution&, Convolution::Pass, DType, Fusion)> observer) {
-  convolution_observer = std::move(observer);
-}
+bool imitates_on_meta() { return imitated != nullptr; }
 
 std::unique_ptr<Backend> make_meta_backend() { return std::make_unique<MetaBackend>(); }
 

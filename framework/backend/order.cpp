@@ -104,7 +104,7 @@ Grid grid_of(const Tensor& x) {
 
 SortedRows sort_rows(const Tensor& x) {
   const Grid grid = grid_of(x);
-  SortedRows sorted{x.clone(), empty(x.shape(), x.device(), DType::Int32)};
+  SortedRows sorted{x.detach().clone(), empty(x.shape(), x.device(), DType::Int32)};
   SortedRows spare{empty_like(x), empty_like(sorted.origins)};
   for_each(x.device(), grid, Number{Rows(sorted)});
   if (x.device() == Device::cpu()) {

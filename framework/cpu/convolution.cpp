@@ -5,10 +5,9 @@
 #include <optional>
 
 #include <dyseg/framework/cpu/backend.h>
-#include <dyseg/framework/cpu/depthwise.h>
+#include <dyseg/framework/cpu/convolutions.h>
 #include <dyseg/framework/cpu/onednn.h>
 #include <dyseg/framework/cpu/products/gemm.h>
-#include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/op.h>
 #include <dyseg/framework/support/lru_cache.h>

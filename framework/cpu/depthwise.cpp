@@ -3,7 +3,7 @@
 #include <array>
 #include <numeric>
 
-#include <dyseg/framework/cpu/depthwise.h>
+#include <dyseg/framework/cpu/convolutions.h>
 #include <dyseg/framework/cpu/kernels/lanes.h>
 #include <dyseg/framework/cpu/products/blocks.h>
 #include <dyseg/framework/launch.h>

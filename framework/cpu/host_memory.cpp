@@ -5,7 +5,7 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
-#include <dyseg/framework/cpu/host_memory.h>
+#include <dyseg/framework/cpu/backend.h>
 
 namespace dyseg::cpu {
 

@@ -6,9 +6,9 @@
 //   weight gradient   output channels   input channels   tiles
 //
 // A task transforms its own blocks of both operands, so the workspace does not grow with the image or the weights.
+#include <dyseg/framework/cpu/convolutions.h>
 #include <dyseg/framework/cpu/products/blocks.h>
 #include <dyseg/framework/cpu/simd.h>
-#include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/cpu/winograd_tiles.h>
 
 namespace dyseg::cpu {

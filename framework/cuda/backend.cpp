@@ -1,10 +1,10 @@
 // Starting a GPU, its memory and its streams.
 #include <fstream>
 
-#include <dyseg/framework/backend/tally.h>
-#include <dyseg/framework/cuda/architectures.h>
+#include <dyseg/framework/backend/launch_counter.h>
 #include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/cuda/graph.h>
+#include <dyseg/framework/cuda/libraries.h>
 #include <dyseg/framework/replay/recording.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
@@ -137,10 +137,11 @@ std::unique_lock<std::mutex> CudaBackend::use_libraries() {
 }
 
 void CudaBackend::copy(void* destination, const void* source, size_t bytes, Transfer transfer) {
-  Tally::note_copy(bytes, transfer == Transfer::WithinDevice);
+  LaunchCounter::note_copy(bytes, transfer == Transfer::WithinDevice);
   if (bytes == 0) return;
   if (transfer != Transfer::WithinDevice)
-    Recording::note_obstacle(transfer == Transfer::ToHost ? "reads values from the GPU" : "sends values to the GPU");
+    Observer::notify(&Observer::on_host_work,
+                     transfer == Transfer::ToHost ? "reads values from the GPU" : "sends values to the GPU");
   if (transfer == Transfer::FromHost) return staging_.upload(destination, source, bytes, activate());
   const bool to_host = transfer == Transfer::ToHost;
   DYSEG_CUDA(cudaMemcpyAsync, destination, source, bytes, to_host ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice,
@@ -158,7 +159,7 @@ size_t CudaBackend::available_bytes() {
 }
 
 void CudaBackend::synchronize() {
-  Recording::note_obstacle("waits for the GPU");
+  Observer::notify(&Observer::on_host_work, "waits for the GPU");
   DYSEG_CUDA(cudaStreamSynchronize, activate());
   if (communicator_) communicator_->require_sound();
 }
@@ -173,10 +174,11 @@ void CudaBackend::expect_progress() {
   if (communicator_ && Capture::current() == nullptr) communicator_->expect_progress(activate());
 }
 
-std::unique_ptr<DeviceGraph> CudaBackend::capture(const std::function<void()>& work, Inbox inbox) {
+std::unique_ptr<DeviceGraph> CudaBackend::capture(const std::function<void()>& work, UploadBuffer buffer) {
   const Device device = Device::cuda(index_);
   const std::lock_guard lock(capture_mutex_);
-  return std::make_unique<FedGraph>(device, Executable(device, capture_stream_, work), inbox, staging_, upload_stream_);
+  return std::make_unique<FedGraph>(device, Executable(device, capture_stream_, work), buffer, staging_,
+                                    upload_stream_);
 }
 
 cudaStream_t activate(Device device) { return static_cast<CudaBackend&>(backend(device)).activate(); }

@@ -4,7 +4,7 @@
 
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cuda/communicator.h>
-#include <dyseg/framework/cuda/cudnn/attention_plans.h>
+#include <dyseg/framework/cuda/cudnn/attention_graph.h>
 #include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 #include <dyseg/framework/cuda/staging.h>
 #include <dyseg/framework/support/card_notes.h>
@@ -31,7 +31,7 @@ class CudaBackend : public Backend {
   size_t available_bytes() override;
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
   void synchronize() override;
-  std::unique_ptr<DeviceGraph> capture(const std::function<void()>& work, Inbox inbox) override;
+  std::unique_ptr<DeviceGraph> capture(const std::function<void()>& work, UploadBuffer buffer) override;
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                 const Tensor& y, const Epilogue& epilogue) override;

@@ -6,7 +6,7 @@
 #include <stop_token>
 #include <string>
 
-#include <dyseg/framework/cuda/event.h>
+#include <dyseg/framework/cuda/staging.h>
 
 struct ncclComm;  // NOLINT(readability-identifier-naming)
 

@@ -30,9 +30,9 @@ std::shared_ptr<ConvolutionPlan> CudaBackend::plan_for(const ConvolutionKind& ki
     if (const auto rank = may_time ? fastest_engines_->find(subject) : std::nullopt) made.adopt(*rank);
     return made;
   });
-  if (!may_time || plan->is_tuned() || Recording::capturing() || !(options_.autotune || Recording::rehearsing()))
+  if (!may_time || plan->is_tuned() || Recording::capturing() || !(options_.autotune || Recording::warming_up()))
     return plan;
-  Recording::note_obstacle("times cuDNN's engines");
+  Observer::notify(&Observer::on_host_work, "times cuDNN's engines");
   if (const auto rank = plan->tune(operands, [&](const auto& work) { return milliseconds_of(work); }))
     fastest_engines_->keep(subject, *rank);
   return plan;

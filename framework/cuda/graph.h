@@ -35,7 +35,7 @@ class Executable {
 /// launches.
 class FedGraph : public DeviceGraph {
  public:
-  FedGraph(Device device, Executable executable, Inbox inbox, Staging& staging, cudaStream_t upload_stream);
+  FedGraph(Device device, Executable executable, UploadBuffer buffer, Staging& staging, cudaStream_t upload_stream);
   void launch(std::span<const Upload> uploads) override;
 
  private:
@@ -43,7 +43,7 @@ class FedGraph : public DeviceGraph {
 
   Device device_;
   Executable executable_;
-  Inbox inbox_;
+  UploadBuffer buffer_;
   Staging& staging_;
   cudaStream_t upload_stream_;
   Event landing_is_free_, uploads_arrived_;

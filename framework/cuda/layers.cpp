@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <climits>
 
-#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/backend/launch_counter.h>
 #include <dyseg/framework/cuda/backend.h>
 
 namespace dyseg::cuda {
@@ -56,7 +56,8 @@ void CudaBackend::batch_norm_forward(const BatchNormTraining& norm, const Tensor
               norm.x.raw(), data.get(), y.mutable_raw(), describe_channel_vector(data.get()).get(), norm.scale.data(),
               bias.data(), 1.0 - running.momentum, running.mean.mutable_data(), running.variance.mutable_data(),
               norm.epsilon, saved, saved + norm.scale.count());
-  Tally::note_library_call("cuDNN's batch norm", {norm.x, norm.x, y});  // The statistics take a pass of their own.
+  LaunchCounter::note_library_call("cuDNN's batch norm",
+                                   {norm.x, norm.x, y});  // The statistics take a pass of their own.
 }
 
 void CudaBackend::batch_norm_backward(const BatchNormTraining& norm, const Tensor& dy, const Tensor& dx,
@@ -68,7 +69,7 @@ void CudaBackend::batch_norm_backward(const BatchNormTraining& norm, const Tenso
               data.get(), norm.x.raw(), data.get(), dy.raw(), data.get(), dx.mutable_raw(),
               describe_channel_vector(data.get()).get(), norm.scale.data(), dscale.mutable_data(), dbias.mutable_data(),
               norm.epsilon, saved, saved + norm.scale.count());
-  Tally::note_library_call("cuDNN's batch norm", {norm.x, dy, norm.x, dy, dx});
+  LaunchCounter::note_library_call("cuDNN's batch norm", {norm.x, dy, norm.x, dy, dx});
 }
 
 void CudaBackend::relu_forward(const Tensor& x, const Tensor& y) {
@@ -77,7 +78,7 @@ void CudaBackend::relu_forward(const Tensor& x, const Tensor& y) {
     DYSEG_CUDNN(cudnnActivationForward, cudnn_, relu, &kOne, piece, x.data() + at, &kZero, piece,
                 y.mutable_data() + at);
   });
-  Tally::note_library_call("cuDNN's ReLU", {x, y});
+  LaunchCounter::note_library_call("cuDNN's ReLU", {x, y});
 }
 
 // y stands in for x: it is positive in the same places, and x need not be kept.
@@ -87,7 +88,7 @@ void CudaBackend::relu_backward(const Tensor& y, const Tensor& dy, const Tensor&
     DYSEG_CUDNN(cudnnActivationBackward, cudnn_, relu, &kOne, piece, y.data() + at, piece, dy.data() + at, piece,
                 y.data() + at, &kZero, piece, dx.mutable_data() + at);
   });
-  Tally::note_library_call("cuDNN's ReLU", {y, dy, dx});
+  LaunchCounter::note_library_call("cuDNN's ReLU", {y, dy, dx});
 }
 
 }  // namespace dyseg::cuda

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include <dlfcn.h>
@@ -5,6 +6,7 @@
 #include <dyseg/framework/cuda/libraries.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/support/on_demand.h>
+#include <dyseg/framework/support/text.h>
 
 namespace dyseg::cuda {
 namespace {
@@ -60,6 +62,17 @@ void check(cudnnStatus_t status, const char* call) {
 void check(cublasStatus_t status, const char* call) {
   DYSEG_CHECK(status == CUBLAS_STATUS_SUCCESS, "{} failed: {}", call,
               DYSEG_LOADED(Cublas, cublasGetStatusString)(status));
+}
+
+// The rules are those of "Binary Compatibility" and "PTX Compatibility" in the CUDA programming guide.
+
+bool has_kernels_for(std::string_view architectures, int capability, bool driver_reads_ptx) {
+  return std::ranges::any_of(split(architectures, " "), [&](const std::string& name) {
+    const auto built = parse_integer(name.substr(0, name.find_first_not_of("0123456789")));
+    if (!built) return true;  // A word such as "native" tells nothing, so any card may try.
+    const bool has_binary = !name.ends_with("-virtual") && *built / 10 == capability / 10;
+    return *built <= capability && (has_binary || (!name.ends_with("-real") && driver_reads_ptx));
+  });
 }
 
 }  // namespace dyseg::cuda

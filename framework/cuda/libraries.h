@@ -1,10 +1,12 @@
 // cuDNN, cuBLAS and NCCL, loaded on first use: linking cuBLAS would cost every CPU run 210 MiB, and need it installed.
 #pragma once
 
+#include <string_view>
+
 #include <cublas_v2.h>
 #include <cudnn.h>
 
-#include <dyseg/framework/cuda/stream.h>
+#include <dyseg/framework/backend/cuda_stream.h>
 #include <dyseg/framework/dtype.h>
 
 namespace dyseg::cuda {
@@ -21,6 +23,10 @@ inline cudnnDataType_t data_type_of(DType dtype) {
 
 void check(cudnnStatus_t status, const char* call);
 void check(cublasStatus_t status, const char* call);
+
+/// Whether a build for `architectures`, as in CMake but with spaces ("75-real 90"), runs on a card of `capability`,
+/// such as 86. A driver translates PTX only if it is as new as the toolkit.
+bool has_kernels_for(std::string_view architectures, int capability, bool driver_reads_ptx);
 
 }  // namespace dyseg::cuda
 

@@ -1,5 +1,5 @@
 // Matrix products by cuBLAS, and attention by cuDNN.
-#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/backend/launch_counter.h>
 #include <dyseg/framework/cuda/backend.h>
 #include <dyseg/framework/replay/live_values.h>
 
@@ -69,7 +69,7 @@ void CudaBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) 
                  a.columns, &kOne, addresses, type_of(b), b.pitch, addresses + batch, type_of(a), a.pitch, &kZero,
                  addresses + 2 * batch, type_of(product), product.pitch, batch, compute, CUBLAS_GEMM_DEFAULT);
   }
-  Tally::note_product();
+  LaunchCounter::note_product();
 }
 
 bool CudaBackend::attend(const Attention& attention) {

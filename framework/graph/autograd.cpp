@@ -4,14 +4,11 @@
 #include <dyseg/framework/graph/node.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/memory/tensor_impl.h>
-#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
 
 std::atomic<uint64_t> next_sequence = 0;
-
-bool shares_memory(const Tensor& tensor) { return tensor.impl().storage.use_count() > 1; }
 
 /// sum += addend. Ops pass gradients on uncopied, so only memory that nothing else sees is written.
 void add_gradient(Tensor& sum, Tensor addend) {
@@ -31,7 +28,8 @@ void deliver(const Edge& edge, Tensor gradient) {
   if (edge.producer) return add_gradient(edge.producer->gradient, std::move(gradient));
   // A leaf's only gradient stays in bfloat16 for the optimiser, but several are summed in float32.
   if (edge.leaf.grad().defined()) gradient = cast(gradient, DType::Float32);
-  add_gradient(edge.leaf.impl().grad, std::move(gradient));
+  // Or the lender could change what grad() gives.
+  add_gradient(edge.leaf.impl().grad, gradient.impl().storage->is_borrowed ? gradient.clone() : std::move(gradient));
 }
 
 /// The nodes that a backward pass has reached and not yet run.
@@ -59,7 +57,7 @@ void run(Node& node, Frontier& frontier) {
   const Tensor dy = std::exchange(node.gradient, {});
   if (!dy.defined()) return;
   const ContextScope scope(node.context);
-  const TimedWork timed(Phase::Backward);
+  const auto work = observed_work(Phase::Gradients);
   const Backward backward = std::exchange(node.backward, nullptr);  // Its saved tensors go when this function ends.
   DYSEG_CHECK(backward != nullptr,
               "an earlier backward call has freed this part of the graph. Sum the losses and call backward once.");
@@ -69,7 +67,7 @@ void run(Node& node, Frontier& frontier) {
   for (Edge& edge : node.edges) {
     edge.leaf_in_graph = nullptr;
     const bool done = edge.leaf.defined() && edge.leaf.impl().in_graph.expired() && edge.leaf.impl().grad.defined();
-    if (done && modes().gradient_observer != nullptr) (*modes().gradient_observer)(edge.leaf);
+    if (done) Observer::notify(&Observer::on_gradient, edge.leaf);
   }
   node.edges.clear();
 }
@@ -84,11 +82,6 @@ Edge Edge::to(const Tensor& input) {
   if (!token) impl.in_graph = token = std::make_shared<char>();
   return {nullptr, input, impl.shape, token};
 }
-
-GradientObserver::GradientObserver(Callback callback)
-    : callback_(std::move(callback)), outer_(std::exchange(modes().gradient_observer, &callback_)) {}
-
-GradientObserver::~GradientObserver() { modes().gradient_observer = outer_; }
 
 Node::Node(const std::vector<Tensor>& inputs, Backward function)
     : context(Context::current()), sequence(next_sequence++), backward(std::move(function)) {
@@ -126,7 +119,6 @@ void Tensor::set_stop_gradient(bool stop) const {
   DYSEG_CHECK(impl().producer == nullptr, "stop_gradient is set on leaves only. Use detach() on an op's result.");
   DYSEG_CHECK(stop || dtype() == DType::Float32, "a {} tensor cannot be trained", name_of(dtype()));
   impl_->trainable = !stop;
-  impl_->has_left_graph = false;
 }
 
 const Tensor& Tensor::grad() const {
@@ -144,7 +136,7 @@ void Tensor::backward(const Tensor& seed) const {
   const Edge root = Edge::to(*this);
   Frontier frontier;
   frontier.add(root);
-  deliver(root, seed.defined() ? seed.to(device()) : full(shape(), 1, device()));
+  deliver(root, seed.defined() ? cast(seed.to(device()), dtype()) : full(shape(), 1, device()));
   while (!frontier.done()) run(*frontier.take_latest(), frontier);
 }
 

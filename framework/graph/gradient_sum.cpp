@@ -1,7 +1,6 @@
 #include <set>
 
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/graph/gradient_sum.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/op.h>
@@ -11,13 +10,13 @@ namespace dyseg {
 namespace {
 
 /// A large gradient is summed where it lies. Small ones are packed together, because each message has a fixed cost.
-class Buckets {
+class Buckets : Observer {
  public:
   explicit Buckets(Device device) : device_(device) {}
 
   void add(const Tensor& leaf) {
     if (!seen_.insert(&leaf.impl()).second) return;
-    if (leaf.grad().impl().storage.use_count() > 1) leaf.impl().grad = leaf.grad().clone();
+    if (shares_memory(leaf.grad())) leaf.impl().grad = leaf.grad().clone();
     const Tensor& gradient = leaf.grad();
     if (gradient.count() >= kBucketFloats / 4) return start_sum(gradient);
     open_.parts.push_back(gradient);
@@ -44,6 +43,8 @@ class Buckets {
     std::vector<Tensor> parts;
     Tensor packed;
   };
+
+  void on_gradient(const Tensor& leaf) override { add(leaf); }
 
   void start_sum(const Tensor& values) const {
     backend(device_).sum_over_ranks(values.mutable_data(), values.count(), true);
@@ -73,7 +74,7 @@ class Buckets {
 void backward_over_ranks(const Tensor& loss, const NamedTensors& parameters) {
   if (!GlobalBatch::active()) return loss.backward();
   Buckets buckets(loss.device());
-  const GradientObserver observer([&](const Tensor& leaf) { buckets.add(leaf); });
+
   loss.backward();
   for (const auto& [name, parameter] : parameters) {
     if (parameter.grad().defined()) buckets.add(parameter);

@@ -1,21 +1,15 @@
 // Scopes by which the engine changes or watches what ops do.
 #pragma once
 
+#include <dyseg/framework/memory/observer.h>
 #include <dyseg/framework/op.h>
+#include <dyseg/framework/tensor.h>
 
 namespace dyseg {
 
 /// Within its scope, this thread takes no fast path: fused ops run as their parts, and the device's library does every
 /// convolution and product. Tests compare the two ways, and an observer sees only elementary ops.
-class PlainOps {
- public:
-  PlainOps();
-  ~PlainOps();
-  PlainOps(const PlainOps&) = delete;
-  PlainOps& operator=(const PlainOps&) = delete;
-
-  static bool active();
-};
+using PlainOps = ModeScope<&ThreadModes::plain_ops>;
 
 /// Within its scope, the cheapest of the ops that have a cost do not keep their results for backward, but run again.
 class Recompute {
@@ -26,9 +20,6 @@ class Recompute {
   };
 
   explicit Recompute(Choice choice);
-  ~Recompute();
-  Recompute(const Recompute&) = delete;
-  Recompute& operator=(const Recompute&) = delete;
 
   bool takes(int64_t cost);
   /// Of each op that has asked.
@@ -37,36 +28,23 @@ class Recompute {
  private:
   Choice choice_;
   std::vector<int64_t> costs_;
-  Recompute* outer_;
+  ScopedValue<Recompute*> is_current_;
 };
 
-/// Within its scope, hears of each trainable leaf as soon as a backward pass has run the last op that uses it.
-class GradientObserver {
- public:
-  using Callback = std::function<void(const Tensor& leaf)>;
-  explicit GradientObserver(Callback callback);
-  ~GradientObserver();
-  GradientObserver(const GradientObserver&) = delete;
-  GradientObserver& operator=(const GradientObserver&) = delete;
-
- private:
-  Callback callback_;
-  const Callback* outer_;
-};
-
-/// Within its scope, sees every op that this thread records, with or without a graph.
-class OpObserver {
+/// Sees every op that its thread records, with or without a graph.
+class OpObserver : Observer {
  public:
   using Callback = std::function<void(const Op& op, const Tensor& output)>;
-
-  explicit OpObserver(Callback callback);
-  ~OpObserver();
-  OpObserver(const OpObserver&) = delete;
-  OpObserver& operator=(const OpObserver&) = delete;
+  explicit OpObserver(Callback callback) : callback_(std::move(callback)) {}
 
  private:
+  void on_op_result(const Op& op, const Tensor& output) override { callback_(op, output); }
+
   Callback callback_;
-  const Callback* outer_;
 };
+
+/// loss.backward(), during which the parameters' gradients, with what earlier calls left in them, are summed over the
+/// ranks. Outside a GlobalBatch it is just backward().
+void backward_over_ranks(const Tensor& loss, const NamedTensors& parameters);
 
 }  // namespace dyseg

@@ -24,7 +24,7 @@ Tensor tensor_of(const exact::Array& array, Device device) {
   return from_vector(array.shape, std::vector<float>(array.values.begin(), array.values.end()), device);
 }
 
-OpTrial::OpTrial(const OpDescription& description, const OpCase& test_case, Device device, bool rounded)
+OpTrial::OpTrial(const OpDescription& description, const OpCase& test_case, Device device, bool bf16)
     : op(description), given(test_case), name(description.name) {
   for (const OpCase::Input& input : given.inputs) name += input.kind == Absent ? " -" : fmt::format(" {}", input.shape);
   for (const Attribute& attribute : given.attributes) name += fmt::format(" {}={}", attribute.name, attribute.value);
@@ -35,8 +35,7 @@ OpTrial::OpTrial(const OpDescription& description, const OpCase& test_case, Devi
     if (input.kind == Classes || input.kind == Labels) {
       leaf = cast(tensor_of(array, device), DType::Int32);
     } else if (input.kind != Absent) {
-      if (rounded)
-        array = exact::map(array, [](double v) { return static_cast<float>(BFloat16(static_cast<float>(v))); });
+      if (bf16) array = exact::map(array, [](double v) { return static_cast<float>(BFloat16(static_cast<float>(v))); });
       leaf = tensor_of(array, device);
       leaf.set_stop_gradient(input.kind == Fixed);
     }

@@ -11,8 +11,8 @@ exact::Array draw_values(const OpCase::Input& input, RandomKey key);
 Tensor tensor_of(const exact::Array& array, Device device);
 
 struct OpTrial {
-  /// With `rounded`, the values are exact in bfloat16.
-  OpTrial(const OpDescription& description, const OpCase& test_case, Device device, bool rounded);
+  /// With `bf16`, the values are exact in bfloat16.
+  OpTrial(const OpDescription& description, const OpCase& test_case, Device device, bool bf16);
 
   /// With `dtype`, for the inputs that may have it.
   Tensor run(DType dtype = DType::Float32) const;

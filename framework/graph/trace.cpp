@@ -6,10 +6,10 @@
 namespace dyseg {
 namespace {
 
-/// How often each value is read. Being the output counts.
+/// How often each value is read. Being an output counts.
 std::vector<int> reads_of(const Trace& trace) {
   std::vector<int> reads(trace.shapes.size());
-  ++reads[trace.output];
+  for (const int output : trace.outputs) ++reads[output];
   for (const Trace::Step& step : trace.steps) {
     for (const int input : step.inputs) {
       if (input != Trace::kAbsent) ++reads[input];
@@ -52,7 +52,7 @@ Tensor run_step(const Trace::Step& step, const Tensors& inputs) {
 
 Tensor Trace::Constant::on(Device device) const {
   if (!values.defined()) return full(shape, fill, device, dtype);
-  return values.device() == device ? values : values.to(device);
+  return values.device() == device ? values : values.detach().to(device);
 }
 
 std::string Trace::obstacle() const {
@@ -127,7 +127,7 @@ Tensors Trace::constants_on(Device device) const {
   return values;
 }
 
-Tensor Trace::run(Tensors values, const Tensor& input, const std::function<void(int, const Tensor&)>& watch) const {
+Tensors Trace::run(Tensors values, const Tensor& input, const std::function<void(int, const Tensor&)>& watch) const {
   std::vector<int> reads = reads_of(*this);
   values[kInput] = input;
   for (const Step& step : steps) {
@@ -139,7 +139,9 @@ Tensor Trace::run(Tensors values, const Tensor& input, const std::function<void(
     values[step.output] = run_step(step, inputs);
     if (watch) watch(step.output, values[step.output]);
   }
-  return values[output];
+  Tensors results;
+  for (const int output : outputs) results.push_back(values[output]);
+  return results;
 }
 
 }  // namespace dyseg

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include <dyseg/framework/module.h>
 #include <dyseg/framework/op_description.h>
 
 namespace dyseg {
@@ -44,31 +45,40 @@ struct Trace {
   /// A tensor for each value, of which only the constants are defined.
   Tensors constants_on(Device device) const;
   /// `values` are from constants_on(). Each result is shown to `watch`, and freed after its last use.
-  Tensor run(Tensors values, const Tensor& input, const std::function<void(int, const Tensor&)>& watch = nullptr) const;
+  Tensors run(Tensors values, const Tensor& input,
+              const std::function<void(int, const Tensor&)>& watch = nullptr) const;
 
   std::vector<Shape> shapes;
   std::vector<DType> dtypes;
   std::map<int, Constant> constants;
-  std::vector<Step> steps;  ///< Only those that the output needs.
-  int output = kInput;
+  std::vector<Step> steps;  ///< Only those that the outputs need.
+  std::vector<int> outputs;
   std::string untraced = {};  ///< Names the first use of a value that no op has made.
 };
 
-/// Runs `function` on `input`, which is meant to be on the meta device. Each pair in `weights` is a tensor that it may
-/// use, and the one that has its values.
-Trace trace_of(const std::function<Tensor(const Tensor&)>& function, const Tensor& input,
-               const std::vector<std::pair<Tensor, Tensor>>& weights = {});
+/// Tensors that a function may use, each with the one that has its values.
+using StandIns = std::vector<std::pair<Tensor, Tensor>>;
 
-/// The framework reports here. Outside trace_of(), these do nothing.
-namespace tracing {
+/// Runs `function` on `input`, which is meant to be on the meta device.
+Trace trace_of(const std::function<Tensors(const Tensor&)>& function, const Tensor& input,
+               const StandIns& weights = {});
+bool is_tracing();
 
-void note_start(const Op& op);
-void note_result(const Op& op, const Tensor& output);
-void note_filled(const Tensor& tensor, float fill);
-/// `values` is called only if they are needed.
-void note_values(const Tensor& tensor, const std::function<Tensor()>& values);
-/// `copy` has the stored elements of `original` from `first` on.
-void note_copy(const Tensor& copy, const Tensor& original, int64_t first);
+/// Within its scope, a module is in evaluation mode and its tensors are on the meta device, so that it runs on shapes.
+class ModuleOnMeta {
+ public:
+  explicit ModuleOnMeta(Module& module);
+  ~ModuleOnMeta();  // NOLINT(bugprone-exception-escape)
+  ModuleOnMeta(const ModuleOnMeta&) = delete;
+  ModuleOnMeta& operator=(const ModuleOnMeta&) = delete;
 
-}  // namespace tracing
+  /// For trace_of(). A trace without values runs on the meta device.
+  StandIns weights(bool with_values) const;
+
+ private:
+  Module& module_;
+  bool was_training_;
+  StandIns weights_;
+};
+
 }  // namespace dyseg

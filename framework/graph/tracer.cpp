@@ -2,13 +2,14 @@
 #include <set>
 
 #include <dyseg/framework/graph/trace.h>
+#include <dyseg/framework/memory/observer.h>
 #include <dyseg/framework/memory/tensor_impl.h>
-#include <dyseg/framework/support/at_scope_end.h>
-#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 
-class Tracer {
+namespace {
+
+class Tracer : public Observer {
  public:
   int add(const Tensor& tensor) {
     trace_.shapes.push_back(tensor.shape());
@@ -23,33 +24,39 @@ class Tracer {
   }
 
   /// Now, because the op may write to an input.
-  void start_step(const Op& op) {
+  void on_op_start(const Op& op) override {
     std::vector<int>& inputs = inputs_[&op] = {};
     for (const Tensor& input : op.inputs()) inputs.push_back(index_of(input));
   }
 
-  void finish_step(const Op& op, const Tensor& output) {
+  void on_op_result(const Op& op, const Tensor& output) override {
     const int index = add(output);
     trace_.steps.push_back({op.call(output), {op.name(), Context::current().layer}, inputs_.at(&op), index});
   }
 
-  void add_copy(const Tensor& copy, const Tensor& original, int64_t first) {
+  void on_filled(const Tensor& tensor, float value) override { add_constant(tensor, {}, value); }
+
+  void on_written(const Tensor& tensor, const std::function<Tensor()>& values) override {
+    if (tensor.device() == Device::meta()) add_constant(tensor, values());
+  }
+
+  void on_copied(const Tensor& copy, const Tensor& original, int64_t first) override {
     const int index = index_of(original);
     const auto constant = trace_.constants.find(index);
     if (copy.shape() == original.shape()) {
       name(copy, index);
     } else if (constant != trace_.constants.end()) {
       const Trace::Constant whole = constant->second;
-      modes().tracer = nullptr;
-      const AtScopeEnd resumes([this] { modes().tracer = this; });
+      const auto paused = pause();
       add_constant(copy, whole.values.defined() ? whole.values.elements(first, copy.shape()) : Tensor(), whole.fill);
     }
   }
 
-  Trace finish(const Tensor& output) && {
-    trace_.output = index_of(output);
-    std::set<int> used{trace_.output};
-    if (unknown_.contains(trace_.output)) trace_.untraced = "the model's result";
+  Trace finish(const Tensors& outputs) && {
+    for (const Tensor& output : outputs) {
+      if (unknown_.contains(trace_.outputs.emplace_back(index_of(output)))) trace_.untraced = "the model's result";
+    }
+    std::set<int> used(trace_.outputs.begin(), trace_.outputs.end());
     for (size_t s = trace_.steps.size(); s-- > 0;) {
       const Trace::Step& step = trace_.steps[s];
       if (!used.contains(step.output)) continue;
@@ -92,35 +99,38 @@ class Tracer {
   std::map<const Op*, std::vector<int>> inputs_;
 };
 
-Trace trace_of(const std::function<Tensor(const Tensor&)>& function, const Tensor& input,
-               const std::vector<std::pair<Tensor, Tensor>>& weights) {
+}  // namespace
+
+Trace trace_of(const std::function<Tensors(const Tensor&)>& function, const Tensor& input, const StandIns& weights) {
   Tracer tracer;
   tracer.add(input);
   for (const auto& [stand_in, values] : weights) tracer.add_constant(stand_in, values);
   const NoGrad no_grad;
-  const AtScopeEnd restores([outer = std::exchange(modes().tracer, &tracer)] { modes().tracer = outer; });
-  const Tensor output = function(input);
-  return std::move(tracer).finish(output);
+  const Tensors outputs = function(input);
+  return std::move(tracer).finish(outputs);
 }
 
-void tracing::note_start(const Op& op) {
-  if (modes().tracer != nullptr) modes().tracer->start_step(op);
+bool is_tracing() { return Observer::find<Tracer>() != nullptr; }
+
+ModuleOnMeta::ModuleOnMeta(Module& module) : module_(module), was_training_(module.training()) {
+  // No process can map it, and the meta allocator does not count it.
+  void* const nowhere = reinterpret_cast<void*>(uintptr_t{1} << 59);  // NOLINT(performance-no-int-to-ptr)
+  for (const auto& [name, tensor] : module.state()) weights_.emplace_back(tensor, tensor.detach());
+  for (const auto& [tensor, values] : weights_)
+    tensor.impl().storage = std::make_shared<Storage>(Device::meta(), nowhere, nullptr);
+  if (was_training_) module.set_training(false);
 }
 
-void tracing::note_result(const Op& op, const Tensor& output) {
-  if (modes().tracer != nullptr) modes().tracer->finish_step(op, output);
+ModuleOnMeta::~ModuleOnMeta() {  // NOLINT(bugprone-exception-escape): the tensors are defined.
+  for (const auto& [tensor, values] : weights_) tensor.impl().storage = values.impl().storage;
+  if (was_training_) module_.set_training(true);
 }
 
-void tracing::note_filled(const Tensor& tensor, float fill) {
-  if (modes().tracer != nullptr) modes().tracer->add_constant(tensor, {}, fill);
-}
-
-void tracing::note_values(const Tensor& tensor, const std::function<Tensor()>& values) {
-  if (modes().tracer != nullptr && tensor.device() == Device::meta()) modes().tracer->add_constant(tensor, values());
-}
-
-void tracing::note_copy(const Tensor& copy, const Tensor& original, int64_t first) {
-  if (modes().tracer != nullptr) modes().tracer->add_copy(copy, original, first);
+StandIns ModuleOnMeta::weights(bool with_values) const {
+  StandIns pairs;
+  for (const auto& [tensor, values] : weights_)
+    pairs.emplace_back(tensor.detach(), with_values ? values : tensor.detach());
+  return pairs;
 }
 
 }  // namespace dyseg

@@ -8,12 +8,15 @@
 // graph's uploads have another, which events keep within the life of the graph's block.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <dyseg/framework/device.h>
 
@@ -82,5 +85,26 @@ class CachingAllocator {
   FreeList small_free_, large_free_;
   MemoryStats stats_;
 };
+
+/// An allocation that lives from `born` until just before `died`.
+struct Lifetime {
+  static constexpr int64_t kForever = INT64_MAX;
+
+  size_t bytes;
+  int64_t born, died = kForever;
+
+  bool operator==(const Lifetime&) const = default;
+};
+
+/// Places in one piece of memory for allocations that are all known ahead.
+struct PoolLayout {
+  explicit PoolLayout(const std::vector<Lifetime>& allocations);
+
+  std::vector<size_t> offsets;  ///< Aligned as the allocator's blocks are.
+  size_t bytes = 0;
+};
+
+/// Rounded up to that alignment.
+size_t aligned_size(size_t bytes);
 
 }  // namespace dyseg

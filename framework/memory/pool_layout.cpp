@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include <dyseg/framework/memory/allocator.h>
-#include <dyseg/framework/memory/pool_layout.h>
 
 namespace dyseg {
 

@@ -10,7 +10,7 @@
 #include <dyseg/framework/device.h>
 #include <dyseg/framework/ranks/machine_share.h>
 #include <dyseg/framework/ranks/ranks.h>
-#include <dyseg/framework/support/cgroups.h>
+#include <dyseg/framework/support/machine.h>
 
 namespace dyseg {
 
@@ -76,13 +76,12 @@ int default_thread_count() {
   return std::min(thread_count(), own.threads_among(all));
 }
 
-ThreadsWithinQuota::ThreadsWithinQuota() : before_(thread_count()) {
+int threads_within_quota() {
   static const std::vector<CoreAllowance::Quota> quotas = CoreAllowance::of_this_process().quotas;
-  for (const auto& quota : quotas)
-    set_thread_count(static_cast<int>(std::clamp<double>(std::ceil(quota.cores), 1, thread_count())));
+  int threads = thread_count();
+  for (const auto& quota : quotas) threads = static_cast<int>(std::clamp<double>(std::ceil(quota.cores), 1, threads));
+  return threads;
 }
-
-ThreadsWithinQuota::~ThreadsWithinQuota() { set_thread_count(before_); }
 
 std::optional<std::vector<int>> deal_gpus(const std::vector<std::vector<std::string>>& visible) {
   std::vector<int> ordinals;

@@ -26,17 +26,8 @@ struct CoreAllowance {
 /// This rank's share of the cores, unless OMP_NUM_THREADS says otherwise. Every rank must call it.
 int default_thread_count();
 
-/// Within its scope, this thread's ops use no more threads than the CPU quota has room for.
-class ThreadsWithinQuota {
- public:
-  ThreadsWithinQuota();
-  ~ThreadsWithinQuota();
-  ThreadsWithinQuota(const ThreadsWithinQuota&) = delete;
-  ThreadsWithinQuota& operator=(const ThreadsWithinQuota&) = delete;
-
- private:
-  int before_;
-};
+/// This thread's thread_count(), or fewer if the CPU quota has no room for so many.
+int threads_within_quota();
 
 /// Each rank in turn takes the first GPU that it sees and no other has. `visible` has their GPUs' unique ids. Gives the
 /// ordinal of each one's, or nothing if a rank is left without.

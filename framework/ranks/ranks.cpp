@@ -7,10 +7,10 @@
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/ranks/transport.h>
+#include <dyseg/framework/scopes.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/on_demand.h>
 #include <dyseg/framework/support/text.h>
-#include <dyseg/framework/support/thread_modes.h>
 
 namespace dyseg {
 namespace {
@@ -115,9 +115,5 @@ std::vector<std::string> from_local_ranks(const std::string& text) {
   }
   return texts;
 }
-
-GlobalBatch::GlobalBatch() { ++modes().global_batch; }
-GlobalBatch::~GlobalBatch() { --modes().global_batch; }
-bool GlobalBatch::active() { return modes().global_batch > 0 && rank_count() > 1; }
 
 }  // namespace dyseg

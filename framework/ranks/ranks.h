@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <dyseg/framework/device.h>
+#include <dyseg/framework/scopes.h>
 
 namespace dyseg {
 
@@ -41,14 +42,9 @@ void check_sum_over_ranks(Device device);
 
 /// Within its scope, this thread's batch is one rank's share of the job's: batch norms and losses span all ranks, and a
 /// parameter's gradient is this rank's term of the sum.
-class GlobalBatch {
- public:
-  GlobalBatch();
-  ~GlobalBatch();
-  GlobalBatch(const GlobalBatch&) = delete;
-  GlobalBatch& operator=(const GlobalBatch&) = delete;
+struct GlobalBatch : ModeScope<&ThreadModes::global_batch> {
   /// False if there is only one rank.
-  static bool active();
+  static bool active() { return ModeScope::active() && rank_count() > 1; }
 };
 
 }  // namespace dyseg

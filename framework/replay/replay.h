@@ -10,17 +10,16 @@
 namespace dyseg {
 
 class CapturedWork;
-struct Demands;
+struct AllocationPlan;
 
-/// Runs work that may repeat. On a GPU, the first run of a kind is an ordinary one. The next is a rehearsal, which also
-/// times cuDNN's engines. After a rehearsal without an obstacle, the work is captured, and from then on launched as one
+/// Runs work that may repeat. On a GPU, the first run of a kind is an ordinary one. The next is a warm-up, which also
+/// times cuDNN's engines. After a warm-up without an obstacle, the work is captured, and from then on launched as one
 /// graph. What cannot be captured goes on running as it is, after one note in the log.
 ///
 /// So the work must give the device the same each time, but for its inputs and its live_values(). It must be able to
 /// start again after a failure, and whatever it changes on the host must happen where those values are filled.
 class Replay {
  public:
-  using Tensors = std::vector<Tensor>;
   using Work = std::function<Tensors(const Tensors& on_device)>;
   /// With OfAllRanks, every rank must make the same calls, and they all use a graph or none does, as NCCL requires.
   enum class Scope { OfOneRank, OfAllRanks };
@@ -43,7 +42,7 @@ class Replay {
  private:
   /// No graph from now on. `reason` ends the note: "it waits for the GPU".
   void forbid(const std::string& reason);
-  Tensors rehearse(const Tensors& inputs, const Work& work);
+  Tensors warm_up(const Tensors& inputs, const Work& work);
   void capture(const Tensors& inputs, const Work& work);
   bool on_all_ranks(bool condition) const;
 
@@ -51,9 +50,9 @@ class Replay {
   std::string subject_;
   Scope scope_;
   std::vector<int64_t> kind_;
-  std::unique_ptr<Demands> rehearsed_;
+  std::unique_ptr<AllocationPlan> planned_;
   std::unique_ptr<CapturedWork> captured_;
-  int failed_rehearsals_ = 0;
+  int failed_warm_ups_ = 0;
   bool forbidden_ = false;
 };
 

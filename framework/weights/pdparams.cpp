@@ -2,7 +2,6 @@
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/weights/pickle.h>
-#include <dyseg/framework/weights/stored_array.h>
 #include <dyseg/framework/weights/weight_files.h>
 
 namespace dyseg {

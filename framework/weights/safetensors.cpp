@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include <dyseg/framework/support/files.h>
-#include <dyseg/framework/weights/stored_array.h>
 #include <dyseg/framework/weights/weight_files.h>
 
 namespace dyseg {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include <dyseg/framework/weights/stored_array.h>
+#include <dyseg/framework/weights/weight_files.h>
 
 namespace dyseg {
 namespace {
@@ -56,8 +56,8 @@ Tensor decode_array(const Shape& shape, const StoredType& type, const void* elem
     tensor.write_logical(elements);
     return tensor;
   }
-  const Tensor widened = empty({shape.count()}, Device::cpu());
-  float* values = widened.mutable_data();
+  const Tensor as_float32 = empty({shape.count()}, Device::cpu());
+  float* values = as_float32.mutable_data();
   for (int64_t i = 0; i < shape.count(); ++i) {
     values[i] = type.widening == StoredType::Widening::FromHalf
                     ? half_to_float(static_cast<const uint16_t*>(elements)[i])

@@ -1,9 +1,9 @@
 // After Oquab et al., "DINOv2" (2023): a plain vision transformer. The tensors have the names that transformers gives.
 #include <dyseg/framework/registry.h>
+#include <dyseg/models/layers.h>
 #include <dyseg/models/model.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/transformer.h>
-#include <dyseg/ops/nn/attention.h>
+#include <dyseg/models/transformer.h>
+#include <dyseg/ops/nn.h>
 #include <dyseg/ops/shapes.h>
 
 namespace dyseg {

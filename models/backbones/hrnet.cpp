@@ -3,9 +3,9 @@
 #include <array>
 
 #include <dyseg/framework/registry.h>
+#include <dyseg/models/layers.h>
 #include <dyseg/models/model.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/ops/support/internal_ops.h>
+#include <dyseg/ops/fused.h>
 
 namespace dyseg {
 namespace {

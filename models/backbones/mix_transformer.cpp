@@ -3,10 +3,10 @@
 #include <numeric>
 
 #include <dyseg/framework/registry.h>
+#include <dyseg/models/layers.h>
 #include <dyseg/models/model.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/transformer.h>
-#include <dyseg/ops/nn/attention.h>
+#include <dyseg/models/transformer.h>
+#include <dyseg/ops/nn.h>
 
 namespace dyseg {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
 
 namespace dyseg {
 namespace {
@@ -24,10 +24,7 @@ struct BlockShape {
 
 class ResidualBlock : public Module {
  public:
-  explicit ResidualBlock(const BlockShape& shape)
-      : pools_(shape.stride == 2 && shape.variant == Variant::Vd),
-        stride_(shape.stride),
-        reach_(shape.dilation * (shape.bottleneck ? 1 : 1 + shape.stride)) {
+  explicit ResidualBlock(const BlockShape& shape) : pools_(shape.stride == 2 && shape.variant == Variant::Vd) {
     const Conv2dOptions pointwise{.bias = false};
     const Conv2dOptions strided{.kernel = 3, .stride = shape.stride, .dilation = shape.dilation, .bias = false};
     if (shape.bottleneck) {
@@ -50,10 +47,6 @@ class ResidualBlock : public Module {
     return (*units_.back())(y, shortcut(x));
   }
 
-  LocalStep as_step() const {
-    return {[this](const Tensor& x) { return (*this)(x); }, stride_, reach_};
-  }
-
  private:
   void add_unit(int64_t in, int64_t out, const Conv2dOptions& options) {
     units_.push_back(&add<ConvBn>(fmt::format("conv{}", units_.size()), in, out, options));
@@ -65,7 +58,6 @@ class ResidualBlock : public Module {
   }
 
   bool pools_;
-  int64_t stride_, reach_;
   std::vector<const ConvBn*> units_;
   const ConvBn* projection_ = nullptr;
 };
@@ -113,15 +105,6 @@ class ResNet : public Backbone {
       features.push_back(x);
     }
     return features;
-  }
-
-  std::vector<LocalStep> local_steps(int64_t stage) const override {
-    // The deep stem reaches one pixel, then three times one cell of two pixels. The plain one reaches less.
-    std::vector<LocalStep> steps{{[this](const Tensor& image) { return stem(image); }, 4, 7}};
-    for (int64_t earlier = 0; earlier <= stage; ++earlier) {
-      for (const ResidualBlock* block : stages_.at(earlier)) steps.push_back(block->as_step());
-    }
-    return steps;
   }
 
   std::vector<int64_t> stage_channels() const override { return channels_; }

@@ -2,8 +2,8 @@
 #include <array>
 
 #include <dyseg/framework/registry.h>
+#include <dyseg/models/layers.h>
 #include <dyseg/models/model.h>
-#include <dyseg/models/parts/blocks.h>
 
 namespace dyseg {
 namespace {
@@ -49,6 +49,7 @@ class Stdc : public Backbone {
   static constexpr bool kRunsTuned = true;
 
   Stdc(const Options& options, const Depth& depth) : in_channels_(options.integer("in_channels")) {
+    if (options.has("relative_lr")) set_rate_factor(options.number("relative_lr"));
     const int64_t base = options.integer("base_channels");
     if (base % 2 != 0) options["base_channels"].fail("must be even, found {}", base);
     channels_ = {base / 2, base, 4 * base, 8 * base, 16 * base};

@@ -1,8 +1,8 @@
 // Chen et al., "Rethinking Atrous Convolution" (2017) and "Encoder-Decoder with Atrous Separable Convolution" (2018),
 // as PaddleSeg builds them.
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
 
 namespace dyseg {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
 
 namespace dyseg {
 namespace {
@@ -36,7 +36,7 @@ class Level : public Module {
     const int64_t own = std::max<int64_t>(in >> (kLevels - 1 - level), 1);
     project_ = &add<Conv2d>(fmt::format("projects.{}", level), in, own, plain(in, 1));
     const std::string resizer = fmt::format("resize_layers.{}", level);
-    if (level < 2) enlarge_ = &add<Enlarging>(resizer, own, own, 4 >> level, deviation_for(own, 4 >> level));
+    if (level < 2) upsample_ = &add<ConvTranspose2d>(resizer, own, own, 4 >> level, deviation_for(own, 4 >> level));
     if (level == 3) shrink_ = &add<Conv2d>(resizer, own, own, plain(own, 3, 2));
     narrow_ = &add<Conv2d>(fmt::format("scratch.layer{}_rn", level + 1), own, width, plain(own, 3, 1, false));
     const std::string fusion = fmt::format("scratch.refinenet{}.", level + 1);
@@ -48,7 +48,7 @@ class Level : public Module {
   /// The result is yet to be enlarged: a 1 x 1 convolution commutes with that, and costs less before it.
   Tensor operator()(const Tensor& stage, const Tensor& coarser) const {
     Tensor x = (*project_)(stage);
-    if (enlarge_ != nullptr) x = (*enlarge_)(x);
+    if (upsample_ != nullptr) x = (*upsample_)(x);
     if (shrink_ != nullptr) x = (*shrink_)(x);
     x = (*narrow_)(x);
     if (lateral_ != nullptr) x = resize_like(coarser, x, true) + (*lateral_)(x);
@@ -57,7 +57,7 @@ class Level : public Module {
 
  private:
   const Conv2d *project_, *narrow_, *out_, *shrink_ = nullptr;
-  const Enlarging* enlarge_ = nullptr;
+  const ConvTranspose2d* upsample_ = nullptr;
   const Residual *joined_, *lateral_ = nullptr;
 };
 

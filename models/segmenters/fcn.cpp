@@ -1,7 +1,7 @@
 // After Long et al., "Fully Convolutional Networks" (2015): PaddleSeg's plainest head, meant for HRNet.
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
 
 namespace dyseg {
 namespace {

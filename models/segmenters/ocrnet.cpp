@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
-#include <dyseg/ops/support/internal_ops.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
+#include <dyseg/ops/fused.h>
 
 namespace dyseg {
 namespace {

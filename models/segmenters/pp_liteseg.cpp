@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
 #include <dyseg/ops/math.h>
 #include <dyseg/ops/shapes.h>
 
@@ -56,7 +56,7 @@ class Fusion : public Module {
     const Tensor y = nearest_ ? resize_nearest(deeper, x.plane()) : resize_like(deeper, x);
     if (kind_.attention == None) return after_(x + y);
     const Tensor share = sigmoid(kind_.attention == Spatial ? by_pixel(x, y) : by_channel(x, y));
-    const Tensor rest = total_.defined() ? convert(total_, share.dtype()) - share : 1 - share;
+    const Tensor rest = total_.defined() ? cast(total_, share.dtype()) - share : 1 - share;
     return after_(x * share + y * rest);
   }
 

@@ -1,7 +1,7 @@
 // Zhao et al., "Pyramid Scene Parsing Network" (2017), as PaddleSeg builds it.
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
 
 namespace dyseg {
 namespace {
@@ -26,7 +26,7 @@ class PyramidPooling : public Module {
     averages.reserve(levels_.size());
     for (const Level& level : levels_) averages.push_back(adaptive_avg_pool2d(x, level.bins));
     for (size_t i = 0; i < levels_.size(); ++i) averages[i] = (*levels_[i].reduce)(averages[i]);
-    return fuse_->on_pyramid(x, averages, align_corners_, std::nullopt);
+    return fuse_->on_pyramid(x, averages, align_corners_);
   }
 
  private:

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include <dyseg/framework/registry.h>
-#include <dyseg/models/parts/blocks.h>
-#include <dyseg/models/parts/model_on_backbone.h>
+#include <dyseg/models/layers.h>
+#include <dyseg/models/model.h>
 
 namespace dyseg {
 namespace {
@@ -30,7 +30,7 @@ class UNet : public SegmentationModel {
       const int64_t rising = options.boolean("use_deconv") ? width(level - 1) / 2 : width(level);
       const float xavier = std::sqrt(0.5F / static_cast<float>(width(level) + rising));
       if (options.boolean("use_deconv"))
-        doublings_.push_back(&add<Enlarging>(name + ".deconv", width(level), rising, 2, xavier));
+        doublings_.push_back(&add<ConvTranspose2d>(name + ".deconv", width(level), rising, 2, xavier));
       up_.push_back(add_pair(name + ".double_conv", 0, rising + width(level), width(level - 1)));
     }
     classifier_ = &add<Conv2d>("cls", width(0), classes_, Conv2dOptions{.kernel = 3});
@@ -72,7 +72,7 @@ class UNet : public SegmentationModel {
   int64_t classes_, in_channels_;
   bool align_corners_;
   std::vector<Pair> down_, up_;
-  std::vector<const Enlarging*> doublings_;
+  std::vector<const ConvTranspose2d*> doublings_;
   const Conv2d* classifier_;
 };
 

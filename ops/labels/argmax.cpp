@@ -1,5 +1,5 @@
 #include <dyseg/framework/graph/op_scopes.h>
-#include <dyseg/ops/labels/enlarged_logits.h>
+#include <dyseg/ops/labels/upsampled_logits.h>
 #include <dyseg/ops/logits.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
@@ -20,7 +20,7 @@ struct LargestChannel {
 };
 
 struct LargestAlongRun {
-  EnlargedLogits::View logits;
+  UpsampledLogits::View logits;
   int32_t* out;
   DYSEG_HD void operator()(int64_t row, int64_t run) const {
     const int64_t x = run * kRun;
@@ -63,8 +63,8 @@ const DescribedOp kArgmax({
     .has_gradient = false,
 });
 
-const DescribedOp kEnlargedArgmax({
-    .name = "enlarged_argmax",
+const DescribedOp kUpsampledArgmax({
+    .name = "upsampled_argmax",
     .run =
         [](const Tensors& in, const Attributes& a) {
           return argmax(Logits{in[0], in[1], a.flag("align_corners")});
@@ -93,10 +93,10 @@ Tensor argmax(const Tensor& x) {
 
 Tensor argmax(const Logits& logits) {
   if (PlainOps::active()) return argmax(logits.full_size());
-  const Op op(kEnlargedArgmax, {logits.coarse, logits.image}, {{"align_corners", logits.align_corners}});
+  const Op op(kUpsampledArgmax, {logits.coarse, logits.image}, {{"align_corners", logits.align_corners}});
   check_feature_map(logits.coarse);
   const Size2 size = logits.image.plane();
-  const EnlargedLogits enlarged(logits.coarse, size, logits.align_corners);
+  const UpsampledLogits enlarged(logits.coarse, size, logits.align_corners);
   const Tensor labels = empty({logits.coarse.size(0), size.height, size.width}, logits.coarse.device(), DType::Int32);
   for_each(labels.device(), {labels.size(0) * size.height, enlarged.view().pitch / kRun},
            LargestAlongRun{enlarged.view(), labels.mutable_data<int32_t>()});

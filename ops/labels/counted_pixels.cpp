@@ -1,5 +1,5 @@
 #include <dyseg/framework/replay/live_values.h>
-#include <dyseg/ops/labels/counted_pixels.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 

@@ -1,7 +1,7 @@
-#include <dyseg/ops/labels/counted_pixels.h>
 #include <dyseg/ops/labels/targets.h>
 #include <dyseg/ops/losses/rare_class_losses.h>
 #include <dyseg/ops/support/describing.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {

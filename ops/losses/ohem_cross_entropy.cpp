@@ -1,6 +1,5 @@
 // Cross-entropy over the pixels that the model finds hardest.
 #include <dyseg/framework/backend/order.h>
-#include <dyseg/ops/labels/counted_pixels.h>
 #include <dyseg/ops/labels/targets.h>
 #include <dyseg/ops/losses/rare_class_losses.h>
 #include <dyseg/ops/support/describing.h>

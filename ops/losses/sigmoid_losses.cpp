@@ -1,10 +1,10 @@
 // Losses that ask of each class, apart from the others, whether a pixel has it. So classes may overlap.
 #include <dyseg/framework/registry.h>
-#include <dyseg/ops/labels/counted_pixels.h>
 #include <dyseg/ops/loss.h>
 #include <dyseg/ops/losses/rare_class_losses.h>
 #include <dyseg/ops/math.h>
 #include <dyseg/ops/shapes.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 namespace {
@@ -13,8 +13,8 @@ using enum Option::Type;
 
 /// Ones and zeros, in the shape of the logits.
 struct Answers {
-  Answers(const Tensor& labels, int64_t classes, int32_t ignore_index) {
-    if (labels.rank() == 4) {
+  Answers(const Tensor& labels, int64_t classes, int32_t ignore_index) : are_given(labels.rank() == 4) {
+    if (are_given) {
       counted = cast(compare(labels, Comparison::NotEqual, static_cast<float>(ignore_index)), DType::Float32);
       truth = cast(compare(labels, Comparison::Equal, 1), DType::Float32) * counted;
       return;
@@ -27,6 +27,7 @@ struct Answers {
   Tensor against(const Tensor& logits) const { return logits * affine(truth, -2, 1); }
   Tensor mean_of(const Tensor& terms) const { return PixelMean().add(terms, counted).value(); }
 
+  bool are_given;  ///< For each class, and not made from class ids.
   Tensor truth, counted;
 };
 
@@ -35,14 +36,14 @@ class SigmoidLoss : public Loss {
   static constexpr bool kRunsTuned = true;
 
   Tensor operator()(const Logits& logits, const Tensor& labels) final {
-    return of(logits.full_size(), {labels, logits.coarse.size(1), ignore_index_}, labels.rank() == 4);
+    return of(logits.full_size(), {labels, logits.coarse.size(1), ignore_index_});
   }
 
  protected:
   explicit SigmoidLoss(const Options& options) : ignore_index_(static_cast<int32_t>(options.integer("ignore_index"))) {}
 
  private:
-  virtual Tensor of(const Tensor& logits, const Answers& answers, bool overlapping) const = 0;
+  virtual Tensor of(const Tensor& logits, const Answers& answers) const = 0;
 
   int32_t ignore_index_;
 };
@@ -60,7 +61,7 @@ class BceLoss : public SigmoidLoss {
   }
 
  private:
-  Tensor of(const Tensor& logits, const Answers& answers, bool /*overlapping*/) const override {
+  Tensor of(const Tensor& logits, const Answers& answers) const override {
     const Tensor twice_positive_share = 2 * answers.mean_of(answers.truth);
     Tensor on_positive = answers.truth * positive_;
     Tensor on_negative = 1 - answers.truth;
@@ -82,7 +83,7 @@ class FocalLoss : public SigmoidLoss {
       : SigmoidLoss(options), alpha_(options.real("alpha")), gamma_(options.real("gamma")) {}
 
  private:
-  Tensor of(const Tensor& logits, const Answers& answers, bool /*overlapping*/) const override {
+  Tensor of(const Tensor& logits, const Answers& answers) const override {
     const Tensor wrong = answers.against(logits);
     const Tensor focus = exp(softplus(-wrong) * -gamma_);  // The wrong answer's probability, to the power gamma.
     return answers.mean_of(softplus(wrong) * focus * affine(answers.truth, 2 * alpha_ - 1, 1 - alpha_));
@@ -96,8 +97,8 @@ class LovaszHingeLoss : public SigmoidLoss {
   explicit LovaszHingeLoss(const Options& options) : SigmoidLoss(options) {}
 
  private:
-  Tensor of(const Tensor& logits, const Answers& answers, bool overlapping) const override {
-    if (overlapping || logits.size(1) != 2) return lovasz_hinge(logits, answers.truth, answers.counted);
+  Tensor of(const Tensor& logits, const Answers& answers) const override {
+    if (answers.are_given || logits.size(1) != 2) return lovasz_hinge(logits, answers.truth, answers.counted);
     const auto second = [](const Tensor& x) { return slice(x, 1, 1, 1); };
     return lovasz_hinge(second(logits) - slice(logits, 1, 0, 1), second(answers.truth), second(answers.counted));
   }

@@ -144,13 +144,13 @@ Tensor operator/(const Tensor& a, const Tensor& b) {
   const Op op(kDivide, {a, b});
   const Tensor y = elementwise(Divide{}, a, b);
   // A rounded quotient would spoil the sum that a broadcast divisor gets, so then backward divides again.
-  const bool is_rounded = is_bfloat16(y);
-  return op.record(y, [is_rounded, a_form = Form(a), b = save(b),
-                       kept = save_if(b.requires_grad(), is_rounded ? a : y)](const Tensor& dy, Grads& grads) {
+  const bool is_bf16 = is_bfloat16(y);
+  return op.record(y, [is_bf16, a_form = Form(a), b = save(b), kept = save_if(b.requires_grad(), is_bf16 ? a : y)](
+                          const Tensor& dy, Grads& grads) {
     const Tensor scaled = quotient(dy, b.get());
     if (grads.needs(0)) grads.add(0, a_form.gradient_from(scaled));
     if (grads.needs(1))
-      grads.add(1, -product_for(Form(b.get()), scaled, is_rounded ? quotient(kept.get(), b.get()) : kept.get()));
+      grads.add(1, -product_for(Form(b.get()), scaled, is_bf16 ? quotient(kept.get(), b.get()) : kept.get()));
   });
 }
 

@@ -4,7 +4,6 @@
 
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/ops/math.h>
-#include <dyseg/ops/math/gelu.h>
 #include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/describing.h>
 
@@ -63,11 +62,32 @@ struct HardSwish {
   }
 };
 
+struct Abs {
+  DYSEG_HD float operator()(float x) const { return fabsf(x); }
+  DYSEG_HD float operator()(float x, float dy) const { return x > 0 ? dy : x < 0 ? -dy : 0; }
+  static double exactly(double x) { return std::abs(x); }
+  static std::string form(OnnxWriter& out) { return out.node("Abs", out.inputs); }
+};
+
+struct Pow {
+  float exponent;
+  DYSEG_HD float operator()(float x) const { return powf(x, exponent); }
+  DYSEG_HD float operator()(float x, float dy) const {
+    return exponent == 0 ? 0 : dy * exponent * powf(x, exponent - 1);
+  }
+};
+
+struct Clamp {
+  float least, most;
+  DYSEG_HD float operator()(float x) const { return x < least ? least : x > most ? most : x; }
+  DYSEG_HD float operator()(float x, float dy) const { return x >= least && x <= most ? dy : 0; }
+};
+
 template <class Rule>
-Tensor record_rule(const OpDescription& description, const Tensor& x) {
-  const Op op(description, {x});
-  return op.record(elementwise(Rule{}, x),
-                   [x = save(x)](const Tensor& dy, Grads& grads) { grads.add(0, map_gradient(Rule{}, x.get(), dy)); });
+Tensor record_rule(const Op& op, Rule rule = {}) {
+  return op.record(elementwise(rule, op.inputs()[0]), [rule, x = save(op.inputs()[0])](const Tensor& dy, Grads& grads) {
+    grads.add(0, map_gradient(rule, x.get(), dy));
+  });
 }
 
 template <class Rule, Tensor (*Function)(const Tensor&)>
@@ -94,15 +114,69 @@ const DescribedOp kTanh(describe<Tanh, tanh>("tanh", single_inputs));
 const DescribedOp kGelu(describe<Gelu, gelu>("gelu", single_inputs));
 const DescribedOp kSilu(describe<Silu, silu>("silu", single_inputs));
 const DescribedOp kHardSwish(describe<HardSwish, hard_swish>("hard_swish", single_inputs));
+const DescribedOp kAbs(describe<Abs, abs>("abs", small_inputs));
+
+const DescribedOp kPow({
+    .name = "pow",
+    .run = [](const Tensors& in, const Attributes& a) { return pow(in[0], a.real("exponent")); },
+    .reach = Reach::of_pixel,
+    .onnx =
+        [](const OpCall& call, OnnxWriter& out) {
+          return out.node("Pow", {out.inputs[0], out.number(call.attributes.number("exponent"))});
+        },
+    .cases =
+        [] {
+          return OpCases{{{{{2, 3, 5, 7}}}, {{"exponent", 3}}},
+                         {{{{2, 16, 4, 5}, Drawn::Positive}}, {{"exponent", -0.5}}}};
+        },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          return exact::map(in[0], [exponent = a.number("exponent")](double v) { return std::pow(v, exponent); });
+        },
+});
+
+const DescribedOp kClamp({
+    .name = "clamp",
+    .run = [](const Tensors& in, const Attributes& a) { return clamp(in[0], a.real("least"), a.real("most")); },
+    .reach = Reach::of_pixel,
+    .onnx =
+        [](const OpCall& call, OnnxWriter& out) {
+          return out.node("Clip", {out.inputs[0], out.number(call.attributes.number("least")),
+                                   out.number(call.attributes.number("most"))});
+        },
+    .cases =
+        [] {
+          return on_maps([](OpCases& cases, const Shape& x) {
+            cases.push_back({{{x}}, {{"least", -0.3F}, {"most", 0.7F}}});
+          });
+        },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          return exact::map(in[0], [least = a.number("least"), most = a.number("most")](double v) {
+            return std::clamp(v, least, most);
+          });
+        },
+});
 
 }  // namespace
 
-Tensor exp(const Tensor& x) { return record_rule<Exp>(kExp, x); }
-Tensor log(const Tensor& x) { return record_rule<Log>(kLog, x); }
-Tensor sqrt(const Tensor& x) { return record_rule<Sqrt>(kSqrt, x); }
-Tensor tanh(const Tensor& x) { return record_rule<Tanh>(kTanh, x); }
-Tensor gelu(const Tensor& x) { return record_rule<Gelu>(kGelu, x); }
-Tensor silu(const Tensor& x) { return record_rule<Silu>(kSilu, x); }
-Tensor hard_swish(const Tensor& x) { return record_rule<HardSwish>(kHardSwish, x); }
+Tensor exp(const Tensor& x) { return record_rule<Exp>(Op(kExp, {x})); }
+Tensor log(const Tensor& x) { return record_rule<Log>(Op(kLog, {x})); }
+Tensor sqrt(const Tensor& x) { return record_rule<Sqrt>(Op(kSqrt, {x})); }
+Tensor tanh(const Tensor& x) { return record_rule<Tanh>(Op(kTanh, {x})); }
+Tensor gelu(const Tensor& x) { return record_rule<Gelu>(Op(kGelu, {x})); }
+Tensor silu(const Tensor& x) { return record_rule<Silu>(Op(kSilu, {x})); }
+Tensor hard_swish(const Tensor& x) { return record_rule<HardSwish>(Op(kHardSwish, {x})); }
+
+Tensor abs(const Tensor& x) { return record_rule<Abs>(Op(kAbs, {x})); }
+Tensor pow(const Tensor& x, float exponent) {
+  return record_rule(Op(kPow, {x}, {{"exponent", exponent}}), Pow{exponent});
+}
+
+Tensor clamp(const Tensor& x, float least, float most) {
+  const Op op(kClamp, {x}, {{"least", least}, {"most", most}});
+  DYSEG_CHECK(least <= most, "the lower bound {} is above the upper one, {}", least, most);
+  return record_rule(op, Clamp{least, most});
+}
 
 }  // namespace dyseg

@@ -60,7 +60,7 @@ const DescribedOp kMatmul({
 Tensor matmul(const Tensor& a, const Tensor& b) {
   if (is_bfloat16(a) != is_bfloat16(b)) return matmul(to_float32(a), to_float32(b));
   if (is_bfloat16(a) && !multiplies_bfloat16(a.device()))
-    return convert(matmul(to_float32(a), to_float32(b)), DType::BFloat16);
+    return cast(matmul(to_float32(a), to_float32(b)), DType::BFloat16);
   const Op op(kMatmul, {a, b});
   const auto is_matrices = [](const Tensor& x) { return (x.rank() == 2 || x.rank() == 3) && x.count() > 0; };
   const int64_t batch = std::max(batch_of(a.shape()), batch_of(b.shape()));

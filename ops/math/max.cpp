@@ -99,7 +99,7 @@ struct Stage {
 
   Tensor forward(const Tensor& x) const {
     Tensor y = empty(winners.shape(), x.device(), x.dtype());
-    dispatch_real(x.dtype(), [&]<class T>(T) {
+    dispatch_floating(x.dtype(), [&]<class T>(T) {
       if (is_along_rows()) {
         return for_each_row<widest<T>()>(
             x.device(), {y.count(), length},
@@ -113,7 +113,7 @@ struct Stage {
 
   Tensor backward(const Tensor& dy) const {
     Tensor dx = empty(shape, dy.device(), dy.dtype());
-    dispatch_real(dy.dtype(), [&]<class T>(T) {
+    dispatch_floating(dy.dtype(), [&]<class T>(T) {
       if (is_along_rows()) {
         return for_each_row<widest<T>()>(
             dy.device(), {dy.count(), length},

@@ -1,5 +1,6 @@
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/framework/backend/launch_rows.h>
+#include <dyseg/ops/math.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 
@@ -97,14 +98,34 @@ const DescribedOp kSoftmax({
     .reference = exact_softmax,
 });
 
+const DescribedOp kLogSoftmax({
+    .name = "log_softmax",
+    .run = [](const Tensors& in, const Attributes& a) { return log_softmax(in[0], a.axis()); },
+    .cases =
+        [] {
+          return OpCases{{{{{2, 3, 5, 7}, Drawn::Normal, 40}}, {{"axis", 1}}}, {{{{5, 7}}}, {{"axis", 0}}}};
+        },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          return exact::map(exact_softmax(in, a), [](double v) { return std::log(v); });
+        },
+});
+
 }  // namespace
 
 Tensor softmax(const Tensor& x, int axis) {
   const Op op(kSoftmax, {x}, {{"axis", axis}});
   check_axis(x, axis);
-  return dispatch_real(x.dtype(), [&]<class T>(T) {
+  return dispatch_floating(x.dtype(), [&]<class T>(T) {
     return (x.shape().stride(axis) == 1 ? record_typed<T, true> : record_typed<T, false>)(op, x, axis);
   });
+}
+
+Tensor log_softmax(const Tensor& x, int axis) {
+  check_axis(x, axis);
+  const Tensor exact = to_float32(x);
+  const Tensor shifted = exact - max(exact.detach(), {axis});
+  return cast(shifted - log(sum(exp(shifted), {axis})), x.dtype());
 }
 
 }  // namespace dyseg

@@ -1,7 +1,10 @@
 #include <numeric>
 
+#include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/backend/launch_rows.h>
+#include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/ops/elementwise.h>
+#include <dyseg/ops/ops.h>
 #include <dyseg/ops/support/axis_map.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
@@ -30,7 +33,7 @@ struct ReadPixel {
 /// Over the rows of `columns` stored elements. The launcher stays accurate over millions of them.
 Tensor sum_of_rows(const Tensor& x, int64_t columns) {
   Tensor sums = empty({columns}, x.device());
-  dispatch_real(x.dtype(), [&]<class T>(T) {
+  dispatch_floating(x.dtype(), [&]<class T>(T) {
     sum_packets<widest<T>()>(x.device(), {x.count() / columns, columns}, ReadPixel<T>{x.data<T>(), columns},
                              StoreSums{sums.mutable_data(), columns});
   });
@@ -60,8 +63,8 @@ Tensor summed_along(const Tensor& x, int axis) {
 }
 
 struct Spread {
-  detail::Stretched<RealsIn> dy;
-  RealsOut dx;
+  detail::Stretched<FloatsIn> dy;
+  FloatsOut dx;
   template <int W>
   DYSEG_HD void at(int64_t i) const {
     dx.put(i, dy.at<W>(i));
@@ -94,7 +97,7 @@ Tensor summed(const Tensor& x, const std::vector<int>& axes) {
   for (const int axis : axes) {
     if (y.size(axis) != 1) y = summed_along(y, axis);
   }
-  return y.shape() != x.shape() ? y : is_bfloat16(x) ? cast(x, DType::Float32) : x.clone();
+  return y.shape() != x.shape() ? y : is_bfloat16(x) ? cast(x, DType::Float32) : x.detach().clone();
 }
 
 float share_of(const Shape& total, const Shape& x) {
@@ -111,7 +114,7 @@ Tensor record_total(const Op& op, const Tensor& total, bool averages) {
     if (dx.device() == Device::cpu() && dtype == DType::Float32) {
       for_each(dx.device(), broadcast_grid(shape), SpreadAlongRows{{shared, shape}, dx.mutable_data()});
     } else {
-      for_each_run<widest<BFloat16>()>(dx.device(), dx.count(), Spread{{shared, shape}, RealsOut(dx)});
+      for_each_run<widest<BFloat16>()>(dx.device(), dx.count(), Spread{{shared, shape}, FloatsOut(dx)});
     }
     grads.add(0, std::move(dx));
   });
@@ -224,13 +227,25 @@ Tensor sum_runs(const Tensor& a, const Tensor& b, int64_t columns) {
   if (b.defined() && a.dtype() != b.dtype()) return sum_runs(cast(a, DType::Float32), cast(b, DType::Float32), columns);
   const Grid grid{a.count() / columns, columns};
   Tensor sums = empty({grid.rows}, a.device());
-  dispatch_real(a.dtype(), [&]<class T>(T) {
+  dispatch_floating(a.dtype(), [&]<class T>(T) {
     if (b.defined())
       return for_each_row<widest<T>()>(a.device(), grid,
                                        SumRun<T, true>{a.data<T>(), b.data<T>(), sums.mutable_data(), columns});
     for_each_row<widest<T>()>(a.device(), grid, SumRun<T, false>{a.data<T>(), nullptr, sums.mutable_data(), columns});
   });
   return sums;
+}
+
+Tensor sum_over_ranks(const Tensor& x) {
+  if (!GlobalBatch::active()) return x;
+  const Op op("sum_over_ranks", {x});
+  const Tensor total = x.detach().clone();
+  backend(x.device()).sum_over_ranks(total.mutable_data(), total.count(), false);
+  return op.record(total, [](const Tensor& dy, Grads& grads) { grads.add(0, dy); });
+}
+
+Tensor mean_over_ranks(const Tensor& x) {
+  return GlobalBatch::active() ? sum_over_ranks(x) / static_cast<float>(rank_count()) : x;
 }
 
 }  // namespace dyseg

@@ -31,7 +31,7 @@ Tensor selected(const Tensor& mask, const Tensor& a, const Tensor& b) {
     detail::for_each_run<detail::widest<T>()>(y.device(), y.count(),
                                               Select<T>{{mask, shape}, {a, shape}, {b, shape}, ElementsOut<T>(y)});
   };
-  a.dtype() == DType::Int32 ? select(int32_t{}) : dispatch_real(a.dtype(), select);
+  a.dtype() == DType::Int32 ? select(int32_t{}) : dispatch_floating(a.dtype(), select);
   return y;
 }
 

@@ -39,7 +39,7 @@ struct BranchBackward {
     const Tensor dgain = grads.needs(2) ? empty({grid.columns}, dy.device()) : Tensor();
     const Tensor branch = dgain.defined() ? values.get() : Tensor();
     const BranchFactors factors(has_gain ? gain.get() : Tensor(), kept, dy.shape());
-    dispatch_reals(dy.dtype(), dtype, [&]<class X, class Y>(X, Y) {
+    dispatch_floating_pair(dy.dtype(), dtype, [&]<class X, class Y>(X, Y) {
       if (!dgain.defined())
         return for_each_packet<widest<Y>()>(
             dy.device(), grid, BranchGradient<X, Y, false>{factors, dy.data<X>(), nullptr, out.mutable_data<Y>()});
@@ -55,7 +55,7 @@ struct BranchBackward {
 Tensor add_branch(const Tensors& in, const Attributes& /*a*/) {
   const Branch branch{in[1], in[2], in[3]};
   return record_branch_sum(in[0], branch, [&](const Tensor& sum) {
-    dispatch_reals(sum.dtype(), branch.values.dtype(), [&]<class X, class Y>(X, Y) {
+    dispatch_floating_pair(sum.dtype(), branch.values.dtype(), [&]<class X, class Y>(X, Y) {
       for_each_row<widest<Y>()>(sum.device(), pixels_and_channels(sum), AddBranch<X, Y>(in[0], branch, sum));
     });
   });

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <dyseg/framework/backend/launch_rows.h>
-#include <dyseg/ops/nn/layer_norm.h>
+#include <dyseg/ops/fused.h>
 
 namespace dyseg {
 
@@ -49,10 +49,10 @@ struct AddBranch {
   X* sum;
 };
 
-/// Calls body(X{}, Y{}) for two real types.
+/// Calls body(X{}, Y{}) for two floating types.
 template <class Body>
-void dispatch_reals(DType x, DType y, const Body& body) {
-  dispatch_real(x, [&](auto first) { dispatch_real(y, [&](auto second) { body(first, second); }); });
+void dispatch_floating_pair(DType x, DType y, const Body& body) {
+  dispatch_floating(x, [&](auto first) { dispatch_floating(y, [&](auto second) { body(first, second); }); });
 }
 
 /// Records x + branch. `compute` writes it, by an AddBranch.

@@ -73,7 +73,7 @@ void blend(const Tensors& in, const std::vector<Taps>& taps, const Tensor& y) {
 /// `in` is x and then the parts.
 Tensor blended(const Tensors& in, const std::vector<Taps>& taps) {
   Tensor y = empty_like(in[0]);
-  dispatch_real(y.dtype(), [&]<class T>(T) {
+  dispatch_floating(y.dtype(), [&]<class T>(T) {
     (taps.size() == 1 ? blend<T, 1> : taps.size() == 2 ? blend<T, 2> : blend<T, kMostParts>)(in, taps, y);
   });
   return y;

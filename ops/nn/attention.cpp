@@ -3,13 +3,13 @@
 #include <bit>
 #include <cmath>
 
-#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/backend/launch_counter.h>
 #include <dyseg/framework/graph/op_scopes.h>
-#include <dyseg/ops/nn/attention.h>
 #include <dyseg/ops/nn/attention_by_products.h>
 #include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
+#include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/precision.h>
 
 namespace dyseg {
@@ -77,7 +77,7 @@ void attend(const Tensors& inputs, Attention& a) {
   Backend& device = backend(a.y.device());
   const bool pads = NoGrad::active() && !a.is_backward() && device.wants_padding(a);
   const bool is_fused = if_it_fits([&] { return pads ? attend_padded(inputs, a) : device.attend(a); });
-  Tally::note_attention_pass(is_fused);
+  LaunchCounter::note_attention_pass(is_fused);
   if (!is_fused) attend_by_products(a);
 }
 
@@ -195,11 +195,11 @@ Tensor attention(const Tensors& inputs, int64_t heads, float scale) {
     };
     return attention({apart(0), apart(1), apart(2)}, heads, scale);
   }
-  const bool is_rounded = std::ranges::all_of(inputs, is_bfloat16);
-  if (is_rounded && multiplies_bfloat16(inputs[0].device()) && channels / heads % 8 == 0)
+  const bool is_bf16 = std::ranges::all_of(inputs, is_bfloat16);
+  if (is_bf16 && multiplies_bfloat16(inputs[0].device()) && channels / heads % 8 == 0)
     return record_attention(inputs, heads, scale);
   const Tensor y = record_attention(each_of(inputs, to_float32), heads, scale);
-  return is_rounded ? convert(y, DType::BFloat16) : y;
+  return is_bf16 ? cast(y, DType::BFloat16) : y;
 }
 
 int64_t attended_keys(const OpCall& call) { return call.op == &kAttention ? plane_of(call.inputs.back()).area() : 0; }

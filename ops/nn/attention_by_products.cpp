@@ -4,7 +4,6 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/backend/kernel_math.h>
 #include <dyseg/framework/backend/launch_rows.h>
-#include <dyseg/framework/support/thread_modes.h>
 #include <dyseg/ops/nn/attention_by_products.h>
 #include <dyseg/ops/support/internal_ops.h>
 
@@ -105,7 +104,7 @@ class Passes {
     for (const Range queries : ranges(a_.queries(), a_.keys())) {
       const Block block(a_, queries, all_keys());
       const Tensor scores = products(block, a_.q, a_.k);
-      const Tensor weights = in_place_or_rounded(scores);
+      const Tensor weights = in_place_or_bf16(scores);
       for_each_row<widest<T>()>(
           device(), block.grid(),
           ScoresToWeights<T>{block, scores.data(), weights.mutable_data<T>(), a_.log_sums.mutable_data(), a_.scale});
@@ -156,15 +155,15 @@ class Passes {
     return values;
   }
 
-  static Tensor in_place_or_rounded(const Tensor& x) {
+  static Tensor in_place_or_bf16(const Tensor& x) {
     return std::is_same_v<T, float> ? x : empty(x.shape(), x.device(), dtype_of<T>());
   }
 
   std::pair<Matrix, Matrix> weights_and_slopes(const Block& block, const Tensor& expected) const {
     const Tensor scores = products(block, a_.q, a_.k);
     const Tensor along_values = products(block, {a_.dy}, a_.v);
-    const Tensor weights = in_place_or_rounded(scores);
-    const Tensor slopes = in_place_or_rounded(along_values);
+    const Tensor weights = in_place_or_bf16(scores);
+    const Tensor slopes = in_place_or_bf16(along_values);
     for_each_row<widest<T>()>(
         device(), block.grid(),
         ScoresToSlopes<T>{block, scores.data(), along_values.data(), a_.log_sums.data(), expected.data(),
@@ -177,7 +176,7 @@ class Passes {
 };
 
 void run(const Attention& a, int64_t most_scores) {
-  dispatch_real(a.y.dtype(), [&]<class T>(T) {
+  dispatch_floating(a.y.dtype(), [&]<class T>(T) {
     const Passes<T> passes(a, most_scores);
     a.is_backward() ? passes.backward() : passes.forward();
   });
@@ -187,7 +186,7 @@ void run(const Attention& a, int64_t most_scores) {
 
 void attend_by_products(const Attention& attention) {
   const Device device = attention.y.device();
-  const bool is_dry_run = device == Device::meta() && modes().imitated_on_meta != nullptr;
+  const bool is_dry_run = device == Device::meta() && imitates_on_meta();
   if (device == Device::cpu() || is_dry_run) return run(attention, kPlannedBlock);
 
   // What did not fit is not tried again, so that steps are alike and can be replayed.

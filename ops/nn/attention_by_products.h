@@ -1,6 +1,6 @@
 #pragma once
 
-#include <dyseg/framework/backend/attention.h>
+#include <dyseg/framework/backend/backend.h>
 
 namespace dyseg {
 

@@ -1,6 +1,6 @@
 // Backward sums the bias's gradient in the pass that makes the input's.
 #include <dyseg/framework/backend/launch_packets.h>
-#include <dyseg/ops/math/gelu.h>
+#include <dyseg/ops/support/chain_rule.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>

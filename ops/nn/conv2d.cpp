@@ -1,5 +1,7 @@
 #include <dyseg/framework/backend/backend.h>
+#include <dyseg/framework/graph/bf16_weights.h>
 #include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/op_description.h>
 #include <dyseg/ops/nn/batch_norm/folded_norm.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
@@ -46,7 +48,7 @@ Convolution describe(const Tensor& x, const Tensor& w, const Tensor& bias, const
 }
 
 /// With the padding in front that same_padding stands for. The attributes keep it, so a tile is padded as its plane is.
-ConvOptions settled(ConvOptions options, const Tensor& x, const Tensor& w) {
+ConvOptions resolve_padding(ConvOptions options, const Tensor& x, const Tensor& w) {
   if (!options.same_padding) return options;
   DYSEG_CHECK(options.dilation == 1, "same_padding takes no dilation, which ONNX Runtime would refuse");
   options.padding = 0;
@@ -55,9 +57,9 @@ ConvOptions settled(ConvOptions options, const Tensor& x, const Tensor& w) {
   return options;
 }
 
-Tensor settled_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options);
-Tensor settled_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-                               const BatchNormTensors& tensors, float epsilon, const NormTail& tail);
+Tensor padded_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options);
+Tensor padded_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                              const BatchNormTensors& tensors, float epsilon, const NormTail& tail);
 
 Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& weight, const Epilogue& epilogue) {
   Tensor y = empty(convolution.y, x.device(), x.dtype());
@@ -140,7 +142,7 @@ std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t positi
 
 const DescribedOp kConv2d({
     .name = "conv2d",
-    .run = [](const Tensors& in, const Attributes& a) { return settled_conv2d(in[0], in[1], in[2], conv_options(a)); },
+    .run = [](const Tensors& in, const Attributes& a) { return padded_conv2d(in[0], in[1], in[2], conv_options(a)); },
     .reach = conv2d_reach,
     .onnx = [](const OpCall& call,
                OnnxWriter& out) { return out.node("Conv", out.inputs, conv_settings(call.attributes)); },
@@ -155,8 +157,8 @@ const DescribedOp kConv2dAndNorm({
     .run =
         [](const Tensors& in, const Attributes& a) {
           const NoGrad no_grad;
-          return settled_conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
-                                         a.real("epsilon"), {in.back(), a.flag("relu")});
+          return padded_conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
+                                        a.real("epsilon"), {in.back(), a.flag("relu")});
         },
     .reach = conv2d_reach,
     .absorb = absorb,
@@ -206,17 +208,17 @@ Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, 
   return op.record(convolved(convolution, x, weight, {.shift = bias}), backward);
 }
 
-Tensor settled_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+Tensor padded_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const bool fuses_bias = bias.defined() && on_tuned_path(bias);  // cuDNN adds only one of the result's type.
   const Tensor input = for_convolution(x);
   const Tensor filters = weight_for_convolution(weight);
   return record_conv2d(input, filters, fuses_bias ? weight_for_convolution(bias) : bias, options);
 }
 
-Tensor settled_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-                               const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
+Tensor padded_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                              const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
   if (PlainOps::active() || !NoGrad::active()) {
-    return batch_norm(settled_conv2d(x, weight, bias, options), tensors,
+    return batch_norm(padded_conv2d(x, weight, bias, options), tensors,
                       {.use_batch_statistics = false, .epsilon = epsilon}, tail);
   }
   Attributes attributes = conv_attributes(options);
@@ -240,12 +242,21 @@ Tensor settled_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tens
 }  // namespace
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  return settled_conv2d(x, weight, bias, settled(options, x, weight));
+  return padded_conv2d(x, weight, bias, resolve_padding(options, x, weight));
 }
 
 Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
                        const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
-  return settled_conv2d_and_norm(x, weight, bias, settled(options, x, weight), tensors, epsilon, tail);
+  return padded_conv2d_and_norm(x, weight, bias, resolve_padding(options, x, weight), tensors, epsilon, tail);
+}
+
+Tensor weight_for_convolution(const Tensor& weight) {
+  if (!weight.defined() || weight.dtype() != DType::Float32 || !multiplies_bfloat16(weight.device()) ||
+      !on_tuned_path(weight) || !is_leaf(weight))
+    return for_convolution(weight);
+  static const OpDescription& conversion = described_op("convert");
+  const Op op(conversion, {weight}, {{"to", DType::BFloat16}});
+  return op.record(bf16_weight(weight), [](const Tensor& dy, Grads& grads) { grads.add(0, dy); });
 }
 
 }  // namespace dyseg

@@ -24,7 +24,7 @@ struct Mask {
 
 Tensor masked(const Tensor& x, float probability, const Tensor& randomness) {
   Tensor y = empty_like(x);
-  dispatch_real(x.dtype(), [&]<class T>(T) {
+  dispatch_floating(x.dtype(), [&]<class T>(T) {
     for_each_run<widest<T>()>(x.device(), x.count(),
                               Mask<T>{x.data<T>(), y.mutable_data<T>(), values_in<LayerRandomness>(randomness),
                                       x.rank() == 0 ? 0 : x.shape().stride(0), probability, 1 / (1 - probability)});

@@ -59,7 +59,7 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Te
   const Tensor wide = to_float32(x);
   const Tensor centred = wide - group_means(wide, groups);
   const Tensor gain = scale.view(per_channel) / sqrt(group_means(centred * centred, groups) + epsilon);
-  return convert(centred * gain + bias.view(per_channel), x.dtype());
+  return cast(centred * gain + bias.view(per_channel), x.dtype());
 }
 
 }  // namespace dyseg

@@ -220,7 +220,7 @@ Grid rows_of(const Tensor& x, const LayerNormWeights& weights) {
 Tensor record(const Op& op, const Tensor& y, const Tensor& statistics) {
   return op.record(
       y, [statistics, x = save(op.inputs()[0]), scale = save(op.inputs()[1])](const Tensor& dy, Grads& grads) {
-        dispatch_reals(x.get().dtype(), dy.dtype(), [&]<class X, class Y>(X, Y) {
+        dispatch_floating_pair(x.get().dtype(), dy.dtype(), [&]<class X, class Y>(X, Y) {
           differentiate<X, Y>(x.get(), scale.get(), statistics, dy, grads);
         });
       });
@@ -229,7 +229,7 @@ Tensor record(const Op& op, const Tensor& y, const Tensor& statistics) {
 NormedSum add_and_norm_in_parts(const Tensor& x, const Branch& branch, const LayerNormWeights& weights) {
   Tensor added = branch.gain.defined() ? branch.values * branch.gain.view({1, x.size(1), 1, 1}) : branch.values;
   if (branch.kept.defined()) added = added * branch.kept;
-  const Tensor sum = convert(x + added, x.dtype());
+  const Tensor sum = cast(x + added, x.dtype());
   return {sum, layer_norm_as(branch.values.dtype(), sum, weights)};
 }
 
@@ -245,7 +245,7 @@ Tensor layer_norm_as(DType dtype, const Tensor& x, const LayerNormWeights& weigh
   const Grid grid = rows_of(x, weights);
   const Tensor statistics = empty({grid.rows, 2}, x.device());
   const Tensor y = empty(x.shape(), x.device(), dtype);
-  dispatch_reals(x.dtype(), dtype, [&]<class X, class Y>(X, Y) {
+  dispatch_floating_pair(x.dtype(), dtype, [&]<class X, class Y>(X, Y) {
     for_each_row<widest<Y>()>(x.device(), grid, NormalizeRow<X, Y>(x, weights, statistics, y));
   });
   return record(op, y, statistics);
@@ -259,7 +259,7 @@ NormedSum add_and_norm(const Tensor& x, const Branch& branch, const LayerNormWei
   const Tensor statistics = empty({grid.rows, 2}, x.device());
   const Tensor y = empty(x.shape(), x.device(), branch.values.dtype());
   const Tensor sum = record_branch_sum(x, branch, [&](const Tensor& result) {
-    dispatch_reals(x.dtype(), y.dtype(), [&]<class X, class Y>(X, Y) {
+    dispatch_floating_pair(x.dtype(), y.dtype(), [&]<class X, class Y>(X, Y) {
       for_each_row<widest<Y>()>(x.device(), grid,
                                 AddAndNormalize<X, Y>{{x, branch, result}, {result, weights, statistics, y}});
     });

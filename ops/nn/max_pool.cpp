@@ -116,7 +116,7 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
                         x.size(1)};
   const Tensor y = empty(with_plane(x.shape(), plane), x.device(), x.dtype());
   const Tensor winners = empty(y.shape(), x.device(), DType::UInt8);
-  dispatch_real(x.dtype(), [&]<class T>(T) {
+  dispatch_floating(x.dtype(), [&]<class T>(T) {
     for_each_packet<widest<T>(), kWidestOnHost>(
         x.device(), pixels_and_channels(y),
         FindMaximum<T>{windows, x.data<T>(), y.mutable_data<T>(), winners.mutable_data<uint8_t>()});
@@ -124,7 +124,7 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
 
   return op.record(y, [windows, winners, shape = x.shape()](const Tensor& dy, Grads& grads) {
     Tensor dx = empty(shape, dy.device(), dy.dtype());
-    dispatch_real(dy.dtype(), [&]<class T>(T) {
+    dispatch_floating(dy.dtype(), [&]<class T>(T) {
       for_each_packet<widest<T>(), kWidestOnHost>(
           dy.device(), pixels_and_channels(dx),
           RouteGradient<T>{windows, dy.data<T>(), winners.data<uint8_t>(), dx.mutable_data<T>()});

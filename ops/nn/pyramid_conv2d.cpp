@@ -1,5 +1,6 @@
-// Enlarging and convolving are both linear, so they can change places. Each of the nine taps is applied to a level's
-// few cells, and the nine results are enlarged, shifted by their tap and added. That is exact, zero padding included.
+// ConvTranspose2d and convolving are both linear, so they can change places. Each of the nine taps is applied to a
+// level's few cells, and the nine results are enlarged, shifted by their tap and added. That is exact, zero padding
+// included.
 #include <cmath>
 
 #include <dyseg/framework/backend/backend.h>
@@ -63,8 +64,8 @@ struct ShuffleTaps {
 };
 
 struct CopyChannels {
-  RealsIn from;
-  RealsOut to;
+  FloatsIn from;
+  FloatsOut to;
   int64_t from_pitch, to_pitch;
   template <int W>
   DYSEG_HD auto columns(int64_t c) const {
@@ -75,7 +76,7 @@ struct CopyChannels {
 /// The first input channels of a weight, as many as both have.
 void copy_channels(const Tensor& from, const Tensor& to) {
   for_each_packet<widest<BFloat16>()>(from.device(), {from.count() / from.size(1), std::min(from.size(1), to.size(1))},
-                                      CopyChannels{RealsIn(from), RealsOut(to), from.size(1), to.size(1)},
+                                      CopyChannels{FloatsIn(from), FloatsOut(to), from.size(1), to.size(1)},
                                       std::max(from.size(1), to.size(1)));
 }
 

@@ -69,7 +69,7 @@ Tensor pooled_with_mass(const Tensor& scores, const Tensor& x) {
                 "the scores {} and the features {} differ in size", scores.shape(), x.shape());
     const Shape by_region{x.size(0), 1, scores.size(1), 1};
     const Tensor largest = to_float32(max(scores.detach(), {2, 3}));
-    const Tensor weights = convert(exp(scores - largest), x.dtype());
+    const Tensor weights = cast(exp(scores - largest), x.dtype());
     const Tensor mass = sum(weights, {2, 3});
     const Tensor totals = to_plane(matmul(transposed(to_tokens(weights)), to_tokens(x)), {scores.size(1), 1});
     return concat({totals / mass.view(by_region), (log(mass) + largest).view(by_region)});

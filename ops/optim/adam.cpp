@@ -22,10 +22,10 @@ struct AdamUpdate {
 
 enum class Decay { InGradient, Decoupled };
 
-class Adam : public RuleOptimizer {
+class Adam : public Optimizer {
  public:
   Adam(const Options& options, Decay kind)
-      : RuleOptimizer({"moment1", "moment2"}),
+      : Optimizer({"moment1", "moment2"}),
         beta1_(options.number("beta1")),
         beta2_(options.number("beta2")),
         epsilon_(options.real("epsilon")),
@@ -39,7 +39,7 @@ class Adam : public RuleOptimizer {
             static_cast<float>(1 / std::sqrt(1 - std::pow(beta2_, steps)))};
   }
 
-  void update(const Pieces& pieces, double /*learning_rate*/) const override {
+  void update(const Pieces& pieces) const override {
     update_all(pieces, [this](double rate) {
       return AdamUpdate{.gain1 = static_cast<float>(1 - beta1_),
                         .gain2 = static_cast<float>(1 - beta2_),

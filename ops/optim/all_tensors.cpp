@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <dyseg/framework/backend/launch_packets.h>
+#include <dyseg/framework/launch.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/replay/live_values.h>
 #include <dyseg/ops/ops.h>
@@ -50,7 +51,7 @@ class Pieces {
     Pieces pieces;
     for (const auto& [name, parameter] : parameters) {
       if (!parameter.grad().defined()) continue;
-      if (parameter.grad().impl().storage.use_count() > 1) parameter.impl().grad = parameter.grad().clone();
+      if (shares_memory(parameter.grad())) parameter.impl().grad = parameter.grad().clone();
       pieces.add(parameter.grad(), parameter.grad());
     }
     return pieces;
@@ -140,6 +141,31 @@ void move_towards(const NamedTensors& average, const NamedTensors& current, floa
   Pieces pieces;
   for (const auto& [name, tensor] : average) pieces.add(tensor, current.at(name));
   pieces.change(Approach{share});
+}
+
+namespace {
+
+struct NoteFirstBadStep {
+  const float* loss;
+  int64_t* first;
+  const int64_t* step;
+  DYSEG_HD void operator()(int64_t /*i*/) const {
+    const bool finite = *loss * 0 == 0;
+    if (!finite && *first < 0) *first = *step;
+  }
+};
+
+}  // namespace
+
+void DivergenceGuard::watch(const Tensor& loss, const std::function<int64_t()>& step) const {
+  const Tensor number = live_value(loss.device(), step);
+  for_each(loss.device(), 1,
+           NoteFirstBadStep{loss.data(), first_bad_step_.mutable_data<int64_t>(), values_in<int64_t>(number)});
+}
+
+std::optional<int64_t> DivergenceGuard::first_bad_step() const {
+  const int64_t step = first_bad_step_.to_vector<int64_t>()[0];
+  return step < 0 ? std::nullopt : std::optional(step);
 }
 
 }  // namespace dyseg

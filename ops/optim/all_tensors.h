@@ -1,6 +1,9 @@
 // Changes to all of a network's gradients or weights, in place and with a launch or two. None waits for the device.
 #pragma once
 
+#include <functional>
+#include <optional>
+
 #include <dyseg/framework/tensor.h>
 
 namespace dyseg {
@@ -14,5 +17,20 @@ void limit_gradient_norm(const NamedTensors& parameters, float most);
 
 /// average += share * (current - average), by name.
 void move_towards(const NamedTensors& average, const NamedTensors& current, float share);
+
+/// Keeps a run from training on after its loss has stopped being finite, without waiting for the device.
+class DivergenceGuard {
+ public:
+  explicit DivergenceGuard(Device device) : first_bad_step_(full({}, -1, device, DType::Int64)) {}
+  /// The step is a live value.
+  void watch(const Tensor& loss, const std::function<int64_t()>& step) const;
+  /// Waits for the device.
+  std::optional<int64_t> first_bad_step() const;
+  /// On the device. Negative while all is well.
+  const int64_t* flag() const { return first_bad_step_.data<int64_t>(); }
+
+ private:
+  Tensor first_bad_step_;
+};
 
 }  // namespace dyseg

@@ -22,16 +22,16 @@ struct MomentumUpdate {
   }
 };
 
-class Sgd : public RuleOptimizer {
+class Sgd : public Optimizer {
  public:
   explicit Sgd(const Options& options)
-      : RuleOptimizer(std::vector<std::string>(options.real("momentum") == 0 ? 0 : 1, "velocity")),
+      : Optimizer(std::vector<std::string>(options.real("momentum") == 0 ? 0 : 1, "velocity")),
         momentum_(options.real("momentum")),
         decay_(options.real("weight_decay")),
         nesterov_(options.boolean("use_nesterov")) {}
 
  private:
-  void update(const Pieces& pieces, double /*learning_rate*/) const override {
+  void update(const Pieces& pieces) const override {
     if (momentum_ == 0)
       return update_all(pieces, [this](double rate) { return PlainUpdate{static_cast<float>(rate), decay_}; });
     update_all(pieces, [this](double rate) {

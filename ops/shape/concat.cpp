@@ -42,9 +42,9 @@ const DescribedOp kConcat({
 
 Tensor concat(const std::vector<Tensor>& parts, int axis) {
   if (std::ranges::any_of(parts, is_bfloat16) && !std::ranges::all_of(parts, is_bfloat16)) {
-    Tensors widened(parts.size());
-    std::ranges::transform(parts, widened.begin(), to_float32);
-    return concat(widened, axis);
+    Tensors as_float32(parts.size());
+    std::ranges::transform(parts, as_float32.begin(), to_float32);
+    return concat(as_float32, axis);
   }
   const Op op(kConcat, parts, {{"axis", axis}});
   std::vector<Shape> shapes;

@@ -82,7 +82,7 @@ Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
     DYSEG_CHECK(positions[j] >= 0 && positions[j] < length, "axis {} of {} has no position {}", axis, x.shape(),
                 positions[j]);
   const Tensor y = empty(x.shape().with(axis, count), x.device(), x.dtype());
-  dispatch_real(x.dtype(), [&]<class T>(T) {
+  dispatch_floating(x.dtype(), [&]<class T>(T) {
     for_each(x.device(), {y.count() / inner, inner},
              Pick<T>{x.data<T>(), positions, y.mutable_data<T>(), length, count, inner});
   });
@@ -90,7 +90,7 @@ Tensor gather(const Tensor& x, int axis, const Tensor& indices) {
   return op.record(y, [=, shape = x.shape(), indices = save(indices)](const Tensor& dy, Grads& grads) {
     const SortedRows order = sort_rows(cast(indices.get(), DType::Float32).view({1, count}));
     Tensor dx = empty(shape, dy.device(), dy.dtype());
-    dispatch_real(dy.dtype(), [&]<class T>(T) {
+    dispatch_floating(dy.dtype(), [&]<class T>(T) {
       for_each(dy.device(), {dx.count() / inner, inner},
                Collect<T>{dy.data<T>(), order.values.data(), order.origins.data<int32_t>(), dx.mutable_data<T>(),
                           length, count, inner});

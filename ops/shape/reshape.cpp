@@ -1,7 +1,7 @@
 // Ops that give the same elements other axes.
 #include <algorithm>
 
-#include <dyseg/framework/graph/reshaping.h>
+#include <dyseg/framework/op_description.h>
 #include <dyseg/ops/shapes.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>

@@ -94,12 +94,12 @@ struct AlongAxis {
   }
 };
 
-/// The same for either real type, with an optional addend.
+/// The same for either floating type, with an optional addend.
 template <class Map>
 struct MapPackets {
   Map map;
-  RealsIn in, addend;
-  RealsOut out;
+  FloatsIn in, addend;
+  FloatsOut out;
   int64_t inner;
   template <int W>
   DYSEG_HD auto columns(int64_t c) const {
@@ -129,7 +129,7 @@ Tensor map_axis(const Tensor& x, int axis, const Map& map, DType dtype = DType::
     mix_rows(x.device(), grid, AlongAxis<Map>{map, x.data(), inner}, y.mutable_data());
   } else {
     for_each_packet<widest<BFloat16>()>(x.device(), grid,
-                                        MapPackets<Map>{map, RealsIn(x), RealsIn(addend), RealsOut(y), inner});
+                                        MapPackets<Map>{map, FloatsIn(x), FloatsIn(addend), FloatsOut(y), inner});
   }
   return y;
 }
@@ -165,7 +165,7 @@ std::vector<Tensor> map_axes(const std::vector<Tensor>& in, int axis, const std:
   const int64_t inner = in[0].shape().stride(axis);
   const auto one = [&](size_t k) {
     k = std::min(k, in.size() - 1);
-    return MapPackets<Map>{maps[k], RealsIn(in[k]), RealsIn(Tensor()), RealsOut(out[k]), inner};
+    return MapPackets<Map>{maps[k], FloatsIn(in[k]), FloatsIn(Tensor()), FloatsOut(out[k]), inner};
   };
   SeveralMaps<Map> kernel{{one(0), one(1), one(2)}, {}};
   int64_t rows = 0;

@@ -1,11 +1,11 @@
-// Ops that serve the built-in layers and the engine: fused forms, forms for a part of a plane, and bookkeeping.
-// Unlike ops.h, this header is not installed.
+// Ops that only the built-in layers and the engine call: forms for a part of a plane, and bookkeeping.
 #pragma once
 
 #include <functional>
 #include <optional>
 
 #include <dyseg/framework/box.h>
+#include <dyseg/ops/fused.h>
 #include <dyseg/ops/ops.h>
 
 namespace dyseg {
@@ -22,21 +22,6 @@ Tensor pyramid_conv2d_and_norm(const Tensor& x, const std::vector<Tensor>& level
 Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
                        const BatchNormTensors& tensors, float epsilon, const NormTail& tail = {});
 
-/// relu(x + resize_like(parts[0], x) + ...), in one pass over x.
-Tensor add_resized_and_relu(const Tensor& x, const std::vector<Tensor>& parts, bool align_corners);
-
-/// gelu(x + bias), for a convolution's result and its bias [C].
-Tensor bias_and_gelu(const Tensor& x, const Tensor& bias);
-
-// Regions are [N, C, K, 1]: K vectors for each image.
-
-/// Region k is the mean of x, weighted by the softmax over the plane of channel k of `scores`. It is float32.
-Tensor pool_regions(const Tensor& scores, const Tensor& x);
-/// [N, K, H, W]: the dot product of each pixel of x with each region.
-Tensor match_regions(const Tensor& x, const Tensor& regions);
-/// [N, C, H, W]: the sum of the regions, each times its channel of `shares`.
-Tensor mix_regions(const Tensor& shares, const Tensor& regions);
-
 /// The gradient of an operand of `shape` that was broadcast: the sum of its copies' gradients, as `dtype`.
 Tensor sum_to(const Shape& shape, DType dtype, const Tensor& gradient);
 
@@ -45,7 +30,7 @@ Box resize_source(Size2 from, const Part& to, bool align_corners = false);
 /// The part `to` of a resized plane. x is the part `from` of the original, and covers resize_source().
 Tensor resize_part(const Tensor& x, const Part& from, const Part& to, bool align_corners = false);
 
-// The rest have no gradient.
+// Up to count_classes(), these have no gradient.
 
 /// Over N, H and W, as float32 [C].
 Tensor sum_pixels(const Tensor& x);
@@ -74,5 +59,25 @@ void count_confusion(const Tensor& counts, const Tensor& labels, const Tensor& p
 /// Adds to the rows of `totals`, an int64 [3, classes], each class's labels, predictions, and pixels where both agree.
 /// Pixels whose label is no class, or is `ignore_index`, do not count.
 void count_classes(const Tensor& totals, const Tensor& labels, const Tensor& predictions, int64_t ignore_index);
+
+/// How many pixels each one attends to; 0 if the call is of another op.
+int64_t attended_keys(const OpCall& call);
+
+/// Float [N, 1, H, W]: 1 where the label is not `ignore_index`, else 0.
+Tensor counted_pixels(const Tensor& labels, int32_t ignore_index);
+
+/// `labels`, ignored wherever the uint8 mask `kept` is 0.
+Tensor labels_where(const Tensor& kept, const Tensor& labels, int32_t ignore_index);
+
+/// A mean over the counted pixels of one or more maps, and of all ranks. Of no pixels it is zero.
+class PixelMean {
+ public:
+  /// Both have one shape.
+  PixelMean& add(const Tensor& values, const Tensor& counted);
+  Tensor value() const;
+
+ private:
+  Tensor total_, count_;
+};
 
 }  // namespace dyseg

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def main() -> None:
     program = str(Path(__file__).parent / "bin" / "dyseg")
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execve(program, [program, *sys.argv[1:]], {"DYSEG_PYTHON": sys.executable, **os.environ})
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ class Scores:
     class_iou: list[float]
     """NaN for a class that is neither labelled nor predicted."""
     auc_roc: float | None
+    of_task: dict[str, float]
+    """Scores that a plugin's task has of its own."""
 
 
 class Model:

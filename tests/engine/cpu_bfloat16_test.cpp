@@ -5,9 +5,9 @@
 
 #include <dyseg/data/datasets/demo_scenes.h>
 #include <dyseg/engine/jobs.h>
-#include <dyseg/framework/backend/device_state.h>
 #include <dyseg/framework/cpu/kernels/strip_kernel.h>
 #include <dyseg/framework/cpu/kernels/vector_kernels.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/ops/ops.h>
 

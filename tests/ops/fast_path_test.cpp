@@ -1,10 +1,9 @@
 // Each fast path against the plain one, at sizes that cross its blocks.
+#include <dyseg/framework/cpu/convolutions.h>
 #include <dyseg/framework/cpu/kernels/vector_kernels.h>
-#include <dyseg/framework/cpu/winograd.h>
 #include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/ops/fused.h>
 #include <dyseg/ops/logits.h>
-#include <dyseg/ops/nn/attention.h>
-#include <dyseg/ops/nn/layer_norm.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 #include "support/support.h"

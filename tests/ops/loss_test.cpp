@@ -62,7 +62,7 @@ TEST_F(SmallLoss, LovaszHingeWeighsEachErrorByWhatItAddsToTheJaccardLoss) {
 TEST_F(SmallLoss, GradientsFollowAndAnIgnoredBatchGivesZero) {
   for (const char* options :
        {"BCELoss, weight: dynamic", "FocalLoss", "LovaszHingeLoss", "CrossEntropyLoss, top_k_percent_pixels: 0.5"}) {
-    const Tensor z = trainable(logits.clone() + 0.1F);
+    const Tensor z = trainable(logits.detach() + 0.1F);
     loss_of(options, z, single).backward();
     const Tensor step = random_tensor(z.shape(), 1) * 0.01F;
     const float change = (loss_of(options, z + step, single) - loss_of(options, z - step, single)).item();

@@ -19,9 +19,9 @@ using exact::Arrays;
 constexpr int64_t kElementsChecked = 12;
 
 struct Row {
-  bool is_rounded() const { return dtype == DType::BFloat16; }
+  bool is_bf16() const { return dtype == DType::BFloat16; }
   /// Of the largest expected magnitude. bfloat16 rounds by 1 / 256 at most, and an op may round a few times.
-  double tolerance() const { return is_rounded() ? 3.0 / 256 : 1e-5; }
+  double tolerance() const { return is_bf16() ? 3.0 / 256 : 1e-5; }
 
   const OpDescription& op;
   const OpCase& test_case;
@@ -68,7 +68,7 @@ double central_difference(const Row& row, const OpTrial& trial, size_t input, co
   };
   const double central = slope(trial.arrays[input], -1e-7, 1e-7);
   // Rounded values may tie, or lie right on a bend, and then the slopes on the two sides differ.
-  if (!row.is_rounded() || std::abs(slope(trial.arrays[input], 0, 1e-7) - central) < 1e-4) return central;
+  if (!row.is_bf16() || std::abs(slope(trial.arrays[input], 0, 1e-7) - central) < 1e-4) return central;
   return slope(without_ties(trial.arrays[input]), -1e-10, 1e-10);
 }
 
@@ -78,7 +78,7 @@ void check_gradient(const Row& row, const OpTrial& trial, size_t input, const Ar
   const Shape& shape = trial.leaves[input].shape();
   ASSERT_TRUE(trial.leaves[input].grad().defined());
   const std::vector<double> gradient = values_of(trial.leaves[input].grad());
-  const double noise = row.is_rounded() ? 1e-5 : 1e-8;  // Of the differences themselves.
+  const double noise = row.is_bf16() ? 1e-5 : 1e-8;  // Of the differences themselves.
   for (int64_t k = 0; k < kElementsChecked; ++k) {
     const int64_t element = k * (shape.count() - 1) / (kElementsChecked - 1);
     Array unit(shape);
@@ -169,6 +169,8 @@ void check_pooled(const Reach& reach, const Tensors& inputs, const Tensor& whole
   EXPECT_LT(relative_error(joined, whole), 1e-5);
 }
 
+std::set<const OpDescription*> reaches_checked;
+
 /// Boxes as small as a pixel give what the whole plane does, and so do the parts of a pooling together.
 void check_reach(const Row& row, const OpTrial& trial) {
   const NoGrad no_grad;
@@ -181,6 +183,7 @@ void check_reach(const Row& row, const OpTrial& trial) {
   if (!called || called->first.op != &row.op || row.op.reach == nullptr || whole.count() > 5000) return;
   const auto& [call, inputs] = *called;
   const Reach reach = row.op.reach(call);
+  reaches_checked.insert(&row.op);
   for (const Size2 most : {Size2(1, 2), Size2(3, 4)}) {
     if (reach.kind == Reach::Kind::Local) check_local(reach, inputs, whole, most);
     if (reach.kind == Reach::Kind::Pooled) check_pooled(reach, inputs, whole, most);
@@ -193,7 +196,7 @@ void check_table(void (*check)(const Row&, const OpTrial&), Device device, DType
     ASSERT_TRUE(op->cases != nullptr && op->reference != nullptr) << op->name << " needs cases and a reference";
     for (const OpCase& test_case : op->cases()) {
       const Row row{*op, test_case, device, dtype};
-      const OpTrial trial(*op, test_case, device, row.is_rounded());
+      const OpTrial trial(*op, test_case, device, row.is_bf16());
       SCOPED_TRACE(trial.name);
       EXPECT_NO_THROW(check(row, trial));
     }
@@ -230,7 +233,7 @@ const std::set<std::string> kGivingFloat32{"sum",
                                            "mean_all",
                                            "pool_regions",
                                            "cross_entropy",
-                                           "enlarged_cross_entropy",
+                                           "upsampled_cross_entropy",
                                            "ohem_cross_entropy",
                                            "dice_loss",
                                            "lovasz_softmax",
@@ -266,6 +269,9 @@ TEST(OpTable, EveryOpFollowsTheTypeRule) {
 TEST(OpTable, EachReachGivesTheWholePlanesAnswer) {
   check_table(check_reach, Device::cpu());
   EXPECT_GT(boxes_checked, 5000);
+  for (const OpDescription* op : described_ops())
+    EXPECT_TRUE(op->reach == nullptr || reaches_checked.contains(op))
+        << op->name << " needs a small case that runs as that op";
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ TEST(Optimizer, StateCarriesOverExactlyAndOnlyToItsOwnKind) {
   const Tensor w = trainable(random_tensor({9}, 1));
   take_step(*first, w);
   const auto second = build<Optimizer>(yaml("{type: AdamW}"));
-  const Tensor copy = trainable(w.clone());
+  const Tensor copy = trainable(w.detach().clone());
   second->load_state(first->state(), {{"w", copy}});
   take_step(*first, w);
   take_step(*second, copy);

@@ -3,7 +3,7 @@
 # With --fetch, it also builds an example in a project that fetches the committed tree, which takes minutes.
 source "$(dirname "$0")/../../tools/common.sh"
 
-tools/setup.sh package
+tools/setup.sh package python
 checkout=$PWD
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -35,9 +35,11 @@ ls output/report.html output/result/added_prediction/val_000.png model.onnx
   c++ -std=c++20 -fsyntax-only -I "$prefix/include" -isystem /usr/include/opencv4 -x c++ -
 
 library=$(find "$prefix" -name libdyseg.so)
-if nm -DC --defined-only "$library" | grep -E ' dyseg::(tiled_logits|run_training|pyramid_conv2d|backend)\('; then
-  fail "the library exports what is not installed"
-fi
+# The table of local symbols shows that the names are still there to be hidden.
+for name in tiled_logits run_training pyramid_conv2d backend; do
+  [[ $(nm -C --defined-only "$checkout/build/lib/libdyseg.so") == *" t dyseg::$name("* ]] ||
+    fail "dyseg::$name is exported, or has been renamed"
+done
 [[ $(uname -m) != x86_64 || $(readelf -n "$library") == *x86-64-v3* ]] || fail "the library does not say that it needs AVX2"
 
 examples=$prefix/share/dyseg/examples
@@ -60,7 +62,8 @@ dyseg train --config "$examples/custom_op/config.yml" --opts 'plugins=[built/cus
   --save_dir custom --do_eval > log
 at_least 8000 'Acc: 0\.' log
 
-"$checkout/tests/release/run.sh" "$prefix"
+python3 "$checkout/tests/docs/interface.py" "$prefix/bin/dyseg" "$prefix/share/dyseg/configs/demo.yml" > offered
+if grep -vxFf offered "$checkout/tests/docs/interface.txt"; then fail "the lines above were promised, and are gone"; fi
 
 # The walk in the manual, from its code blocks alone.
 mkdir walk

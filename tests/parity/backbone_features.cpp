@@ -1,6 +1,6 @@
 // backbone_features TYPE PRETRAINED FILE: replaces FILE's "image", normalized as for ImageNet, by each stage's output.
+#include <dyseg/engine/weights/hub.h>
 #include <dyseg/engine/weights/pretrained.h>
-#include <dyseg/engine/weights/weight_cache.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/log.h>
 

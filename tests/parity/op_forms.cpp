@@ -28,7 +28,7 @@ void announce(const std::string& stem, const std::string& name, const exact::Arr
 void write_case(const OpTrial& trial, const std::string& stem, bool has_fixed_size,
                 std::set<const OpDescription*>& written) {
   const PlainOps plain;
-  const Trace trace = trace_of([&](const Tensor& /*input*/) { return trial.run(); }, trial.leaves[0]);
+  const Trace trace = trace_of([&](const Tensor& /*input*/) { return Tensors{trial.run()}; }, trial.leaves[0]);
   try {
     DYSEG_PART_FUNCTION("onnx", dyseg_export_trace)(trace, stem + ".onnx", has_fixed_size);
   } catch (const InputError&) {

@@ -6,3 +6,5 @@ targets="dyseg_program backbone_features unimatch_steps" build default -DDYSEG_T
 environment=$(python_env tests/parity/torch_requirements.txt)
 "$environment/bin/python" tests/parity/check_torch.py build/bin
 "$environment/bin/python" tests/parity/check_transformers.py build/bin
+tests/python/run.sh --collect-only > /dev/null  # It builds the module.
+PYTHONPATH=build/python "$environment/bin/python" tests/parity/check_python.py

@@ -12,7 +12,7 @@ static void write_steps(const Config& config, const std::string& path) {
   const RandomKey key(0);
   step.initialize(key);
   Pretrained(config["model"]).load_into(model, labeled.transforms().final_normalization(3));
-  step.average()->restart();
+  step.method().restart_average();
   const std::vector<Batches> streams = open_streams(step, data, config.images_per_step(), key);
 
   WeightFile file;
@@ -40,7 +40,7 @@ static void write_steps(const Config& config, const std::string& path) {
     const StepResult result = step.run(batches, n, key);
     keep(fmt::format("{}/loss", n), result.loss);
     for (const auto& [name, figure] : result.figures) keep(fmt::format("{}/{}", n, name), figure);
-    for (const auto& [name, tensor] : step.average()->model().network->state())
+    for (const auto& [name, tensor] : step.method().average()->network->state())
       keep(fmt::format("{}/teacher/{}", n, name), tensor);
   }
   write_safetensors(path, file);

@@ -23,13 +23,6 @@ def program(*words):
     subprocess.run([sys.executable, "-m", "dyseg", *map(str, words)], check=True, stdout=subprocess.DEVNULL)
 
 
-@pytest.fixture(scope="session")
-def scenes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scènes")
-    program("demo", folder)
-    return folder
-
-
 @pytest.fixture
 def opts(scenes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

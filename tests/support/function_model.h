@@ -14,7 +14,8 @@ class FunctionModel : public SegmentationModel {
   static Model of(const Function& function) {
     Model model =
         load_model(source_path("tests/fixtures/format_1/checkpoint/model.safetensors"), nullptr, Device::cpu());
-    model.twin = model.network = std::make_shared<FunctionModel>(function);
+    model.network = std::make_shared<FunctionModel>(function);
+    model.task = std::make_shared<Task>(3);
     return model;
   }
 

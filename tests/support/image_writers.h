@@ -5,7 +5,7 @@
 
 #include <opencv2/core.hpp>
 
-#include <dyseg/data/images/palette.h>
+#include <dyseg/data/images/color.h>
 
 namespace dyseg::test {
 

@@ -7,7 +7,7 @@
 #include <dyseg/data/datasets/yaml.h>
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/random.h>
-#include <dyseg/framework/support/at_scope_end.h>
+#include <dyseg/framework/scopes.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/support/log.h>
 

@@ -38,14 +38,16 @@ TEST_P(AnyModelsJob, LearnsFromUnlabelledImagesResumesAndPredicts) {
 TEST_P(EachModelsJob, KeepsItsLimitAndItsAnswers) {
   const std::string train = "train --config job.yml --device cpu --threads 2 --iters 2 --batch_size 4" +
                             opts_for(GetParam()) + " train_dataset.transforms.1.crop_size=384 --save_dir ";
-  const int64_t limit = number_after("training: ", succeed(train + "free")) * 9 / 10;
-  const Outcome tight = run(fmt::format("{}tight --memory_limit {}MiB", train, limit));
-  if (tight.status == 0) {
-    EXPECT_LE(tight.peak_mib, limit);
-    EXPECT_TRUE(same_bytes("free/iter_2/model.safetensors", "tight/iter_2/model.safetensors"));
-  } else {
-    EXPECT_THAT(tight.output, HasSubstr("even with recomputation. Use --memory_limit"));
+  int64_t limit = (number_after("training: ", succeed(train + "free")) - kReserveMib) * 9 / 10;
+  Outcome tight = run(fmt::format("{}tight --memory_limit {}MiB", train, limit));
+  if (tight.status != 0) {
+    limit = number_after("even with recomputation. Use --memory_limit ", tight.output);
+    tight = run(fmt::format("{}tight --memory_limit {}MiB", train, limit));
   }
+  ASSERT_THAT(tight.output, HasSubstr("ops again"));
+  EXPECT_LE(tight.peak_mib, limit);
+  EXPECT_TRUE(same_bytes("free/iter_2/model.safetensors", "tight/iter_2/model.safetensors"));
+
   // Until batch norm's statistics have settled, logits reach 1e12, where rounding decides the masks.
   succeed("train --config job.yml --device cpu --iters 60" + opts_for(GetParam()));
   write_image(dir / "large.png", random_pixels(4500, 700, CV_8UC3));

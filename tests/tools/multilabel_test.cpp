@@ -3,7 +3,7 @@
 
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/images/image_file.h>
-#include <dyseg/data/images/overlapping.h>
+#include <dyseg/data/labels.h>
 #include <dyseg/engine/predictor.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/ops/ops.h>
@@ -15,6 +15,16 @@ namespace dyseg::test {
 namespace {
 
 /// Each colour channel of an image is on in one rectangle, and is one class.
+cv::Mat side_by_side(const cv::Mat& label) {
+  std::vector<cv::Mat> planes;
+  cv::split(label, planes);
+  cv::Mat stored;
+  cv::hconcat(planes, stored);
+  return stored;
+}
+
+cv::Mat read_planes(const std::string& path) { return read_label(path, {.layout = overlapping_layout(3)}); }
+
 class Overlapping : public ProgramTest {
  protected:
   Overlapping() {
@@ -56,7 +66,7 @@ TEST_F(Overlapping, MayLieBelowEachOther) {
   for (int i = 0; i < 8; ++i) {
     const std::string path = dir / fmt::format("{}_label.png", i);
     std::vector<cv::Mat> planes;
-    cv::split(from_side_by_side(read_label(path), 3), planes);
+    cv::split(read_planes(path), planes);
     cv::Mat stacked;
     cv::vconcat(planes, stacked);
     write_label(path, stacked, class_palette(256));
@@ -68,9 +78,9 @@ TEST_F(Overlapping, MayLieBelowEachOther) {
 TEST_F(Overlapping, AreLearntScoredAndWritten) {
   succeed("train --config job.yml --use_multilabel --do_eval");
   succeed("infer 7.png --save_logits --save_probabilities --save_areas");
-  const cv::Mat mask = from_side_by_side(read_label(dir / "output/result/pseudo_color_prediction/7.png"), 3);
+  const cv::Mat mask = read_planes(dir / "output/result/pseudo_color_prediction/7.png");
   const Tensor logits = read_npy(dir / "output/result/logits/7.npy");
-  EXPECT_EQ(samples_of(mask), samples_of(present_classes(logits)));
+  EXPECT_EQ(samples_of(mask), samples_of((cv::Mat(mask.size(), CV_32FC3, logits.mutable_raw()) > 0) / 255));
   EXPECT_LT(relative_error(read_npy(dir / "output/result/probabilities/7.npy"), sigmoid(logits)), 1e-6);
   EXPECT_EQ(samples_of(Predictor(dir / "output")(read_bgr(dir / "7.png"))), samples_of(mask));
 

@@ -34,8 +34,8 @@ TEST_F(Plugin, FaultsAreNamed) {
   EXPECT_THAT(expect_exit(2, "train --config jobs/own.yml --opts plugins=absent.so"), HasSubstr("absent.so"));
   EXPECT_THAT(expect_exit(2, "list --plugin job.yml"), HasSubstr("job.yml is not a dyseg plugin"));
 
-  dir.write("twin.so", library);
-  EXPECT_THAT(expect_exit(2, "list --plugin jobs/libown.so --plugin twin.so"), HasSubstr("is registered twice"));
+  dir.write("copy.so", library);
+  EXPECT_THAT(expect_exit(2, "list --plugin jobs/libown.so --plugin copy.so"), HasSubstr("is registered twice"));
 
   constexpr std::string_view kMarker = "a plugin for dyseg=";
   dir.write("cut.so", library.substr(0, library.find(kMarker) + 100));

@@ -5,6 +5,7 @@
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/support/text.h>
 #include <dyseg/framework/weights/weight_files.h>
+#include <dyseg/ops/ops.h>
 
 #include "support/image_writers.h"
 #include "tools/program.h"
@@ -50,6 +51,36 @@ TEST_F(Promises, ACheckpointOfFormat1OpensWhole) {
     return read_safetensors(dir / (folder + "/model.safetensors")).tensors.at("head.conv.weight").to_vector();
   };
   EXPECT_EQ(weight_in("output/iter_301"), weight_in("old/checkpoint"));
+}
+
+TEST_F(Promises, TheMomentumOfFormat1Arrives) {
+  const std::string state = dir / "old/checkpoint/train_state.safetensors";
+  const auto after_a_step = [&](const std::string& save_dir) {
+    succeed("train --config old/job.yml --device cpu --resume_model old/checkpoint --iters 301 --save_dir " + save_dir);
+    return read_safetensors(dir / (save_dir + "/iter_301/train_state.safetensors")).tensors;
+  };
+  const auto is_momentum = [](const std::string& name) {
+    return name.ends_with(".velocity") || name.ends_with(".moment1");
+  };
+  const NamedTensors with = after_a_step("with");
+  const WeightFile stored = read_safetensors(state);
+  WeightFile emptied = stored;
+  for (auto& [name, tensor] : emptied.tensors) {
+    if (is_momentum(name)) tensor = tensor * 0;
+  }
+  write_safetensors(state, emptied);
+  const NamedTensors without = after_a_step("without");
+  for (const char* name : {"head.conv.weight.velocity", "backbone.conv1_1._conv.weight.velocity"})
+    EXPECT_LT(relative_error(with.at(name) - without.at(name), stored.tensors.at(name) * 0.9F), 1e-4) << name;
+  const auto& [name, moment] =
+      *std::ranges::find_if(stored.tensors, [](const auto& entry) { return entry.first.ends_with("weight.moment1"); });
+  EXPECT_LT(relative_error(with.at(name) - without.at(name), moment * 0.9F), 1e-4) << name;
+}
+
+TEST_F(Promises, AStoredDinov2GivesItsOldLogits) {
+  const std::string fixture = source_path("tests/fixtures/format_1_dinov2");
+  succeed("infer old/image.png --save_logits --device cpu --model_path " + fixture);
+  EXPECT_LT(relative_error(read_npy(dir / "output/result/logits/image.npy"), read_npy(fixture + "/logits.npy")), 1e-5);
 }
 
 TEST_F(Promises, TheConfigReferenceIsCurrent) {

@@ -42,6 +42,9 @@ class Command {
 Command* parse_command_line(int argc, char** argv, const std::vector<std::unique_ptr<Command>>& commands,
                             const std::string& version);
 
+/// All of the `dyseg` command. Returns its exit status.
+int run_program(int argc, char** argv);
+
 std::unique_ptr<Command> make_train_command();
 std::unique_ptr<Command> make_eval_command();
 std::unique_ptr<Command> make_infer_command();

@@ -1,7 +1,7 @@
 #include <filesystem>
 
 #include <dyseg/data/datasets/demo_scenes.h>
-#include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/support/log.h>
 

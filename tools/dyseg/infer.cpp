@@ -1,6 +1,6 @@
 #include <dyseg/engine/jobs/infer_job.h>
 #include <dyseg/engine/jobs/job.h>
-#include <dyseg/engine/runs/find_model.h>
+#include <dyseg/engine/runs/run_folder.h>
 
 #include "shared_flags.h"
 
@@ -38,9 +38,10 @@ class Infer : public Command {
     Job job(job_.start());
     const auto inputs = find_infer_inputs(sources_, encoding_);
     const std::string file = find_model_file(model_path_);
-    const Model model = job.load(file, job.start_device());
-    InferenceOptions options = job.inference_options(model.card.test_config, views_);
-    options.use_multilabel |= job_.use_multilabel();
+    Model model = job.load(file, job.start_device());
+    job_.apply_to(model);
+    const InferenceOptions options = job.inference_options(model.card.test_config, views_);
+
     outputs_.polygons.tolerance = tolerance_.value_or(0);
     outputs_.other_inputs = sources_;
     infer_files(model, inputs, options, outputs_);

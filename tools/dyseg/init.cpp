@@ -1,4 +1,4 @@
-#include <dyseg/engine/jobs/init_job.h>
+#include <dyseg/engine/jobs.h>
 
 #include "shared_flags.h"
 
@@ -26,7 +26,7 @@ class Init : public Command {
         encoding_flag(options_.encoding)};
   }
 
-  void run() override { init_job(options_); }
+  void run() override { init_dataset(options_); }
 
  private:
   InitOptions options_;

@@ -1,7 +1,9 @@
+#include <algorithm>
+
 #include <dyseg/engine/config/config.h>
 #include <dyseg/engine/infer/inference.h>
-#include <dyseg/engine/jobs/model_guide.h>
-#include <dyseg/engine/train/recipe.h>
+#include <dyseg/engine/jobs/benchmark.h>
+#include <dyseg/engine/train/trainee.h>
 #include <dyseg/framework/plugin.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/text.h>
@@ -11,28 +13,60 @@
 namespace dyseg::cli {
 namespace {
 
+std::string line_of(const Option& option) {
+  return fmt::format("- `{}`{}\n", option.name(), option.describe().substr(option.name().size()));
+}
+
 void print_markdown(const std::vector<Option>& options) {
   if (!options.empty()) fmt::print("\n");
-  for (const Option& option : options)
-    fmt::print("- `{}`{}\n", option.name(), option.describe().substr(option.name().size()));
+  for (const Option& option : options) fmt::print("{}", line_of(option));
+}
+
+/// One that has the options of an earlier one, or nearly, gets only what differs. Returns whether it got all.
+bool print_options(const Component& component, const std::vector<const Component*>& earlier) {
+  constexpr int64_t kWorthReferring = 3;
+  const auto has = [](const Component& owner, const Option& wanted) {
+    return std::ranges::any_of(owner.options, [&](const Option& own) { return line_of(own) == line_of(wanted); });
+  };
+  const Component* nearest = nullptr;
+  std::vector<Option> rest = component.options;
+  for (const Component* other : earlier) {
+    const auto is_kept = [&](const Option& theirs) {
+      return std::ranges::find(component.options, theirs.name(), &Option::name) != component.options.end();
+    };
+    std::vector<Option> differing = component.options;
+    const auto shared =
+        static_cast<int64_t>(std::erase_if(differing, [&](const Option& own) { return has(*other, own); }));
+    if (shared < kWorthReferring || differing.size() >= rest.size() || !std::ranges::all_of(other->options, is_kept))
+      continue;
+    nearest = other;
+    rest = differing;
+  }
+  if (nearest != nullptr)
+    fmt::print("\nIt has the options of `{}`{}\n", nearest->name,
+               rest.empty() ? "." : ", with these changed or added:");
+  print_markdown(rest);
+  return nearest == nullptr;
 }
 
 void print_reference_page() {
   fmt::print(
       "# Config reference\n\n"
       "`dyseg list --markdown` writes this page from what the components declare. A mapping names its component by "
-      "`type`.\n[Coming from PaddleSeg](paddleseg.md) explains `_base_` and `--opts`.\n\n## Top-level keys\n");
+      "`type`.\n[How a config is built](configs.md) explains `_base_` and `--opts`.\n\n## Top-level keys\n");
   print_markdown(Config::declared_keys());
   fmt::print("\n## test_config\n");
   print_markdown(InferenceOptions::declared());
   std::string kind;
+  std::vector<const Component*> printed_whole;
   for (const Component* component : registered_components()) {
     if (std::exchange(kind, component->kind) != component->kind) {
       fmt::print("\n## {}\n", kind);
-      if (kind == Optimizer::kKind) print_markdown(UpdateRecipe::declared());
+      printed_whole.clear();
+      if (kind == Optimizer::kKind) print_markdown(OptimizerGroups::declared());
     }
     fmt::print("\n### {}\n\n{}\n", component->name, component->summary);
-    print_markdown(component->options);
+    if (print_options(*component, printed_whole)) printed_whole.push_back(component);
   }
 }
 
@@ -60,7 +94,7 @@ class List : public Command {
       fmt::print("{}{} ({}): {}\n", shown ? "\n" : "", component->name, component->kind, component->summary);
       for (const Option& option : component->options) fmt::print("  {}\n", option.describe());
       for (const Option& option :
-           component->kind == Optimizer::kKind ? UpdateRecipe::declared() : std::vector<Option>())
+           component->kind == Optimizer::kKind ? OptimizerGroups::declared() : std::vector<Option>())
         fmt::print("  {}\n", option.describe());
       shown = true;
     }

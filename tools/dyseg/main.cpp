@@ -1,74 +1,75 @@
-#include <csignal>
+#include <cerrno>
 #include <cstdio>
-#include <filesystem>
+#include <cstdlib>
+#include <cstring>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
 
-#include <malloc.h>
-#include <opencv2/core/utility.hpp>
+#include <sys/auxv.h>
+#include <unistd.h>
 
 #include <dyseg/framework/error.h>
+#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/ranks/ranks.h>
 
 #include "command_line.h"
-#include "console.h"
 
 namespace {
 
-constexpr int kFailure = 1;
-constexpr int kBadInput = 2;
-
-int report(int status, const char* prefix, const char* message) {
-  dyseg::cli::erase_progress();
-  const std::string where = dyseg::rank_count() > 1 ? fmt::format(" on rank {}", dyseg::rank()) : "";
-  std::fprintf(stderr, "dyseg: error%s: %s%s\n", where.c_str(), prefix, message);
-  dyseg::abort_ranks(status);
-  return status;
+/// Preloaded profilers, such as Valgrind and heaptrack, would lose the process.
+bool rules_out_restart(std::string_view variable) {
+  return variable.starts_with("GOMP_SPINCOUNT=") || variable.starts_with("OMP_WAIT_POLICY=") ||
+         (variable.starts_with("LD_PRELOAD=") && !variable.ends_with('='));
 }
 
-/// What the library leaves to its program.
-void set_up_process() {
-  // A closed pipe must not end a run, and a file size limit should be reported as the failed write that it is.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-#ifdef __GLIBC__
-  // Fixed thresholds: a loader reuses its images' memory without page faults, and large buffers go back at once.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 12 << 20);
-#endif
-  // Samples are the unit of parallel work. A pool inside OpenCV would only compete with the model's threads.
-  cv::setNumThreads(0);
-  dyseg::set_message_handler(dyseg::cli::show_message);
-}
-
-void run(int argc, char** argv) {
-  using namespace dyseg::cli;  // NOLINT(google-build-using-namespace)
-  std::vector<std::unique_ptr<Command>> commands;
-  for (const auto make : {make_train_command, make_eval_command, make_infer_command, make_export_command,
-                          make_check_command, make_import_command, make_init_command, make_selfcheck_command,
-                          make_bench_command, make_list_command, make_demo_command}) {
-    commands.push_back(make());
+/// An idle OpenMP thread spins for milliseconds, on a core that a working thread may need. Only a variable shortens
+/// that, and libgomp reads it while it loads. So before any library starts, the program starts again with it set.
+void restart_with_short_spins(int /*count*/, char** arguments, char** environment) {
+  if (getauxval(AT_BASE) == 0) return;  // The user ran the loader by hand, with flags that a restart would lose.
+  char** end = environment;
+  for (; *end != nullptr; ++end) {
+    if (rules_out_restart(*end)) return;
   }
-  if (Command* command = parse_command_line(argc, argv, commands, DYSEG_VERSION_TEXT)) command->run();
-  erase_progress();
-  dyseg::leave_ranks();
+  // Fewer spins slow a job that has the cores to itself, and more one that shares them.
+  static char setting[] = "GOMP_SPINCOUNT=3000";
+  std::vector<char*> variables(environment, end);
+  variables.insert(variables.end(), {setting, nullptr});
+  // If that fails, this process goes on as it is.
+  execve(reinterpret_cast<const char*>(getauxval(AT_EXECFN)), arguments, variables.data());  // NOLINT(*-int-to-ptr)
+}
+
+[[gnu::used, gnu::section(".preinit_array")]] const auto kBeforeLibraries = &restart_with_short_spins;
+
+/// The Python package has this program too, with an interpreter around it. Its own command says which Python that is.
+[[noreturn]] void restart_in_python(const std::string& plugin, std::span<char*> arguments) {
+  if (dyseg::rank_count() > 1) throw dyseg::InputError("with several ranks, name {} by --plugin too", plugin);
+  const char* const chosen = std::getenv("DYSEG_PYTHON");
+  std::string python = chosen == nullptr ? "python3" : chosen;
+  std::string flag = "-c";
+  std::string script = R"(import sys
+del sys.path[0]
+try:
+    from dyseg._plugins import run_program
+except ImportError as error:
+    print(f"dyseg: error: a plugin in Python needs dyseg's package in {sys.executable} ({error}).",
+          "Install it there, or set DYSEG_PYTHON to a Python that has it.", file=sys.stderr)
+    sys.exit(2)
+run_program()
+)";
+  std::vector<char*> command{python.data(), flag.data(), script.data()};
+  command.insert(command.end(), arguments.begin() + 1, arguments.end());
+  command.push_back(nullptr);
+  std::fflush(nullptr);
+  execvp(command[0], command.data());
+  throw dyseg::InputError("{} needs Python, but {} did not start: {}. Set DYSEG_PYTHON.", plugin, python,
+                          std::strerror(errno));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  set_up_process();
-  try {
-    run(argc, argv);
-    return 0;
-  } catch (const dyseg::InputError& error) {
-    return report(kBadInput, "", error.what());
-  } catch (const dyseg::Error& error) {
-    return report(kFailure, "", error.what());
-  } catch (const std::filesystem::filesystem_error& error) {
-    return report(kFailure, "cannot use ",
-                  fmt::format("{}: {}", error.path1().string(), error.code().message()).c_str());
-  } catch (const std::bad_alloc&) {
-    return report(kFailure, "", "the host is out of memory. Try a smaller batch or crop, or fewer workers.");
-  } catch (const std::exception& error) {
-    return report(kFailure, "an unexpected failure; please report it with the command and the config: ", error.what());
-  }
+  dyseg::set_script_loader([=](const std::string& plugin) { restart_in_python(plugin, {argv, argv + argc}); });
+  return dyseg::cli::run_program(argc, argv);
 }

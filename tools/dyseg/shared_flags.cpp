@@ -1,11 +1,11 @@
 #include "shared_flags.h"
 
+#include <dyseg/framework/plugin.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
 
 #include "console.h"
-#include "signals.h"
 
 namespace dyseg::cli {
 namespace {
@@ -22,7 +22,7 @@ std::optional<size_t> parse_limit(const char* flag, const std::string& text) {
 Flag plugin_flag(std::vector<std::string>& paths) {
   return {.name = "--plugin",
           .target = &paths,
-          .help = "A library with more ops and components; may be repeated",
+          .help = "A library or a Python file with more ops and components; may be repeated",
           .one_at_a_time = true};
 }
 
@@ -83,6 +83,12 @@ void JobFlags::declare_paddleseg_flags(std::vector<Flag>& flags) {
                 {"--data_format", &data_format_, "Has no effect"}});
 }
 
+void JobFlags::apply_to(Model& model) const {
+  if (!use_multilabel_) return;
+  model.card.test_config.set("use_multilabel", Value::boolean(true));
+  model.task = model.card.build_task(model.task->classes());
+}
+
 const JobOptions& JobFlags::start() {
   if (use_multilabel_ && !options_.config.empty()) options_.opts.emplace_back("test_config.use_multilabel=true");
   // As in PaddleSeg, it means nothing beside the CPU.
@@ -99,6 +105,8 @@ const JobOptions& JobFlags::start() {
     show_progress(progress);
   };
   options_.is_cancelled = stop_is_requested;
+  // One in Python starts the program again, which ranks that have met could not.
+  for (const std::string& path : options_.plugins) load_plugin(path);
   join_ranks(static_cast<double>(timeout_));
   if (!data_format_.empty()) log_info("--data_format has no effect: dyseg chooses the layout.");
   return options_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dyseg/engine/jobs.h>
+#include <dyseg/engine/weights/model_file.h>
 
 #include "command_line.h"
 
@@ -18,7 +19,8 @@ class JobFlags {
   Flag workers_flag();
   /// The further flags that PaddleSeg's train, val and predict scripts share.
   void declare_paddleseg_flags(std::vector<Flag>& flags);
-  bool use_multilabel() const { return use_multilabel_; }
+  /// For a model that was loaded without a config.
+  void apply_to(Model& model) const;
 
   /// Joins the other ranks. The job shows its progress on the console, and training stops at a signal.
   const JobOptions& start();

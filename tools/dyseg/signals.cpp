@@ -1,9 +1,9 @@
-#include "signals.h"
-
 #include <atomic>
 #include <csignal>
 #include <initializer_list>
 #include <utility>
+
+#include "console.h"
 
 namespace dyseg::cli {
 namespace {

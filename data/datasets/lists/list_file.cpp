@@ -5,7 +5,6 @@
 
 #include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/datasets/lists/list_file.h>
-#include <dyseg/data/datasets/lists/list_header.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/data/images/raster_file.h>
 #include <dyseg/framework/backend/memory_limit.h>

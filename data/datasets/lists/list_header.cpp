@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include <dyseg/data/datasets/lists/list_header.h>
+#include <dyseg/data/datasets/lists/list_file.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/data/images/raster_file.h>
 #include <dyseg/framework/error.h>

@@ -9,8 +9,8 @@
 
 #include <opencv2/core/mat.hpp>
 
-#include <dyseg/data/images/geo/georeference.h>
-#include <dyseg/data/images/palette.h>
+#include <dyseg/data/images/color.h>
+#include <dyseg/data/images/geo/map_frame.h>
 #include <dyseg/framework/error.h>
 #include <dyseg/framework/support/files.h>
 

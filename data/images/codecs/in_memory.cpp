@@ -1,6 +1,6 @@
 #include <stb/stb_image_write.h>
 
-#include <dyseg/data/images/codecs/in_memory.h>
+#include <dyseg/data/images/raster_file.h>
 
 namespace dyseg {
 namespace {

@@ -1,12 +1,22 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include <opencv2/core/types.hpp>
 
-#include <dyseg/data/images/geo/georeference.h>
-
 namespace dyseg {
+
+/// One of the tags that place a GeoTIFF on the earth. They are copied, not understood.
+struct GeoTag {
+  uint32_t tag, count;
+  std::string bytes;
+  bool operator==(const GeoTag&) const = default;
+};
+
+using Georeference = std::vector<GeoTag>;
 
 /// Where a GeoTIFF's pixels lie.
 struct MapFrame {

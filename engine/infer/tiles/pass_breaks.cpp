@@ -1,4 +1,4 @@
-#include <dyseg/engine/infer/tiles/pass_breaks.h>
+#include <dyseg/engine/infer/tiles/tile_passes.h>
 
 namespace dyseg {
 

@@ -1,7 +1,5 @@
 #include <dyseg/data/planes/field.h>
-#include <dyseg/engine/infer/tiles/pass_breaks.h>
 #include <dyseg/engine/infer/tiles/tile_passes.h>
-#include <dyseg/engine/infer/tiles/tiling_by_hand.h>
 
 namespace dyseg {
 namespace {
@@ -28,12 +26,10 @@ Box TilePlace::share_of(Size2 plane) const {
 
 TilePasses::TilePasses(const TracedPass& pass, std::optional<int64_t> most_halo)
     : trace_(pass.trace), obstacle_(trace_.obstacle()) {
-  if (obstacle_.empty()) {
-    for (const Trace::Step& step : trace_.steps)
-      reaches_.push_back(step.call.op->reach == nullptr ? Reach() : step.call.op->reach(step.call));
-    obstacle_ = assign_roles();
-  }
-  if (!obstacle_.empty() && trace_by_hand(pass, trace_, reaches_)) obstacle_ = assign_roles();
+  if (!obstacle_.empty()) return;
+  for (const Trace::Step& step : trace_.steps)
+    reaches_.push_back(step.call.op->reach == nullptr ? Reach() : step.call.op->reach(step.call));
+  obstacle_ = assign_roles();
   if (!obstacle_.empty()) return;
   if (most_halo) {
     std::vector<bool> is_plane(roles_.size());
@@ -66,7 +62,7 @@ std::string TilePasses::assign_roles(const std::set<size_t>& breaks) {
     const std::string fault = assign_role(trace_.steps[s], reaches_[s]);
     if (!fault.empty()) return trace_.steps[s].where.describe() + fault;
   }
-  return roles_[trace_.output] == Role::Plane && !trace_.steps.empty()
+  return roles_[output()] == Role::Plane && !trace_.steps.empty()
              ? ""
              : "no op makes the model's result from a part of the image";
 }
@@ -119,7 +115,7 @@ Box TilePasses::work_of(const Trace::Step& step, int pass, const TilePlace& plac
 
 std::vector<Box> TilePasses::needs(int pass, const TilePlace& place, bool keeps) const {
   std::vector<Box> needed(trace_.shapes.size());
-  if (pass == count() - 1) needed[trace_.output] = place.share_of(plane_of(trace_.shapes[trace_.output]));
+  if (pass == count() - 1) needed[output()] = place.share_of(plane_of(trace_.shapes[output()]));
   for (const auto& [value, kept] : kept_) {
     if (keeps && kept.first_pass == pass) needed[value] = place.share_of(plane_of(trace_.shapes[value]));
   }
@@ -239,7 +235,7 @@ void TilePasses::run_step(size_t index, const Box& work, const TilePlace& place,
     return;
   }
   tile.put(step.output, result, reach.corner ? reach.corner(work) : work.corner());
-  const bool is_stored = step.output == trace_.output || (keeps && kept_.contains(step.output));
+  const bool is_stored = step.output == output() || (keeps && kept_.contains(step.output));
   const Box share = is_stored ? place.share_of(plane_of(step.call.output)) : Box{};
   const Tensor stored = tile.take(step.output, share);
   if (stored.defined()) store.write(step.output, share, stored);

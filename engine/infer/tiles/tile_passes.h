@@ -2,11 +2,20 @@
 //
 // Each value of the trace is a plane, of which a tile computes a box, or is small and held whole. An op that pools a
 // plane needs every tile, so what follows it waits for a later pass over the tiles.
+//
+// 1. Forward over the trace, each value gets its role and its stage: the number of poolings that it waits for.
+// 2. A pass must give a tile's share of each plane that it pools, keeps or ends with. Backward over the trace, each
+// op's
+//    reach turns the box needed of its result into boxes of its inputs. Those grow by the halo, down to the image.
+// 3. Forward again, each op runs on its boxes. A box that ends inside the plane is padded wrongly there, but only in
+//    pixels outside the needed box, which are cut off.
+// 4. A plane that a later pass needs too is kept, in memory or on a disk, or else computed again from the image.
 #pragma once
 
 #include <set>
 
 #include <dyseg/engine/infer/traced_pass.h>
+#include <dyseg/framework/graph/trace.h>
 
 namespace dyseg {
 
@@ -29,14 +38,15 @@ class TileStore {
 
 class TilePasses {
  public:
-  /// From the trace or, if that cannot be tiled, from what the model's tiling() says by hand. With a `most_halo`, a
-  /// pass also ends before its tiles would read more pixels than that around them.
+  /// With a `most_halo`, a pass also ends before its tiles would read more pixels than that around them.
   explicit TilePasses(const TracedPass& pass, std::optional<int64_t> most_halo = {});
 
   /// Why tiles cannot give the whole image's answer, or "". Only then may the rest be used.
   const std::string& obstacle() const { return obstacle_; }
   const Trace& trace() const { return trace_; }
-  int count() const { return stage_[trace_.output] + 1; }
+  /// The trace of a pass has one.
+  int output() const { return trace_.outputs.at(0); }
+  int count() const { return stage_[output()] + 1; }
 
   /// A plane that one pass computes and later ones read.
   struct Kept {
@@ -77,6 +87,33 @@ class TilePasses {
   std::vector<int> first_pass_;
   std::map<int, Kept> kept_;
   std::multimap<int, int> due_;  // From a pass that ends at a break to the planes that are read after it.
+};
+
+// A network as deep as HRNet looks thousands of pixels far, so its tiles would be nearly all halo. Passes that each
+// take it only a part of the way need little.
+
+class PassBreaks {
+ public:
+  /// `reaches` are by step, and `is_plane` by value.
+  PassBreaks(const Trace& trace, const std::vector<Reach>& reaches, const std::vector<bool>& is_plane,
+             int64_t most_halo);
+
+  /// Each starts a pass. They lie where the least must be kept.
+  const std::set<size_t>& steps() const { return steps_; }
+  /// Those that are made before a step, and read by it or later.
+  std::vector<int> planes_across(size_t step) const;
+
+ private:
+  struct Read {
+    int value;
+    double halo;  ///< In the image's pixels.
+  };
+  size_t cheapest_between(size_t first, size_t last) const;
+
+  const Trace& trace_;
+  std::vector<std::vector<Read>> reads_;  // By step.
+  std::vector<size_t> last_read_;         // By value.
+  std::set<size_t> steps_;
 };
 
 }  // namespace dyseg

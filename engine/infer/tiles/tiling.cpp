@@ -65,17 +65,18 @@ Field tiled_logits(const TracedPass& pass, const Field& image, const Tiles& tile
         planes.stashed.try_emplace(value, trace.shapes[value], trace.dtypes[value], pass.device, tiles.features);
     }
     if (number == passes.count() - 1)
-      planes.stashed.try_emplace(trace.output, trace.shapes[trace.output], DType::Float32, pass.device, tiles.logits);
+      planes.stashed.try_emplace(passes.output(), trace.shapes[passes.output()], DType::Float32, pass.device,
+                                 tiles.logits);
     passes.prepare(number, whole);
     for (int64_t tile = 0; tile < count.area(); ++tile) {
       passes.run(number, {{tile / count.width, tile % count.width}, count}, keeps, whole, planes);
       progress.update(number * count.area() + tile + 1);
     }
     std::erase_if(planes.stashed, [&](const auto& plane) {
-      return plane.first != trace.output && passes.kept().at(plane.first).last_pass == number;
+      return plane.first != passes.output() && passes.kept().at(plane.first).last_pass == number;
     });
   }
-  const StashedPlane& logits = planes.stashed.at(trace.output);
+  const StashedPlane& logits = planes.stashed.at(passes.output());
   return resized({logits.size(), [logits](const Box& box) { return logits.read(box); }}, image.size,
                  pass.align_corners);
 }

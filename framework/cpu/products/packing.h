@@ -1,7 +1,7 @@
 // Brings matrices into the form that the innermost product takes.
 #pragma once
 
-#include <dyseg/framework/backend/matrix.h>
+#include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/cpu/products/blocks.h>
 
 namespace dyseg::cpu {

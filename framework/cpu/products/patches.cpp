@@ -1,6 +1,6 @@
 #include <array>
 
-#include <dyseg/framework/cpu/products/patches.h>
+#include <dyseg/framework/cpu/products/gemm.h>
 #include <dyseg/framework/cpu/simd.h>
 
 namespace dyseg::cpu {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/cuda/cudnn/graph_parts.h>
+#include <dyseg/framework/cuda/cudnn/descriptor.h>
+#include <dyseg/framework/cuda/cudnn/engines.h>
 
 namespace dyseg::cuda {
 
@@ -30,6 +31,29 @@ class AttentionOperands {
  private:
   Tensor expected_, dq_sums_;
   Addresses addresses_;
+};
+
+/// cuDNN's fused attention. It compiles a kernel for each size, which would cost more than it saves on images that all
+/// differ. So after the first sizes, inference pads its tokens to one of a few counts.
+class AttentionPlans {
+ public:
+  static constexpr size_t kKindsBeforePadding = 24;
+
+  bool wants_padding(const Attention& attention) const {
+    return plans_.size() >= kKindsBeforePadding && !plans_.contains(AttentionKind::of(attention));
+  }
+  /// False if there is no engine for it.
+  bool run(const Attention& attention, cudnnHandle_t handle);
+
+ private:
+  struct Plan {
+    Descriptor graph, plan;
+  };
+
+  static std::optional<Plan> make_plan(const Attention& attention, cudnnHandle_t handle);
+
+  std::map<AttentionKind, std::optional<Plan>> plans_;
+  bool has_told_ = false;
 };
 
 }  // namespace dyseg::cuda

@@ -1,7 +1,7 @@
 #include <optional>
 
-#include <dyseg/framework/cuda/cudnn/convolution_graph.h>
-#include <dyseg/framework/cuda/cudnn/graph_parts.h>
+#include <dyseg/framework/cuda/cudnn/convolution_plan.h>
+#include <dyseg/framework/cuda/cudnn/descriptor.h>
 
 namespace dyseg::cuda {
 namespace {

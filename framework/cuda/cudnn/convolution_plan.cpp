@@ -3,7 +3,7 @@
 #include <exception>
 #include <limits>
 
-#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/backend/launch_counter.h>
 #include <dyseg/framework/cuda/cudnn/convolution_plan.h>
 
 namespace dyseg::cuda {
@@ -52,7 +52,7 @@ std::function<void()> ConvolutionPlan::prepare(const Engine& engine, const Opera
   return [=, this, plan = engine.plan] {
     DYSEG_CUDNN(cudnnSetStream, target_.handle, activate(result.device()));
     DYSEG_CUDNN(cudnnBackendExecute, target_.handle, plan.get(), describe_pointers(given, fusion, workspace).get());
-    Tally::note_product();
+    LaunchCounter::note_product();
     if (adds_afterwards) return accumulate(result, given.result_of(kind_.pass));
     if (fusion == Fusion()) given.epilogue.apply(result);
   };

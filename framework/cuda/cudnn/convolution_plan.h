@@ -1,11 +1,38 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
-#include <dyseg/framework/cuda/cudnn/convolution_graph.h>
+#include <dyseg/framework/backend/backend.h>
+#include <dyseg/framework/cuda/cudnn/descriptor.h>
 #include <dyseg/framework/cuda/cudnn/engines.h>
 
 namespace dyseg::cuda {
+
+// A convolution, and what is fused behind it, in the terms of cuDNN's graph API.
+
+struct ConvolutionKind {
+  /// In one line, which differs between any two kinds.
+  std::string describe() const;
+
+  Convolution convolution;
+  Convolution::Pass pass;
+  DType dtype;  ///< Of all operands.
+  Fusion fusion = {};
+};
+
+/// As in Backend::convolve().
+struct Operands {
+  const Tensor& result_of(Convolution::Pass pass) const { return pass == Convolution::Pass::Forward ? y : x; }
+  Tensor& result_of(Convolution::Pass pass) { return pass == Convolution::Pass::Forward ? y : x; }
+
+  Tensor x, w, y;
+  Epilogue epilogue;
+};
+
+/// `handle` may be null.
+Descriptor describe_graph(const ConvolutionKind& kind, cudnnHandle_t handle);
+Descriptor describe_pointers(const Operands& operands, Fusion fusion, const Tensor& workspace);
 
 /// One kind of convolution, on the best-ranked cuDNN engine that the options allow and that works. The engines that do
 /// the fusion rank first. The others leave the epilogue to a kernel of ours.

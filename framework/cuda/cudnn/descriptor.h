@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <dyseg/framework/cuda/libraries.h>
+#include <dyseg/framework/tensor.h>
 
 namespace dyseg::cuda {
 
@@ -56,5 +59,24 @@ class Descriptor {
   std::vector<Descriptor> parts_;  // Declared first, so that they outlive the handle.
   std::shared_ptr<void> handle_;
 };
+
+// What the graphs of convolution and attention are made of.
+
+struct StridedLayout {
+  std::vector<int64_t> extents, strides;
+};
+
+/// A virtual tensor is handed from one operation to the next, and never stored. One by value is a number on the host.
+enum class Held { OnDevice, Virtual, ByValue };
+
+Descriptor describe_tensor(const StridedLayout& layout, DType dtype, int64_t id, Held held = Held::OnDevice);
+Descriptor describe_pointwise(cudnnPointwiseMode_t mode, const Descriptor& x, const std::optional<Descriptor>& second,
+                              const Descriptor& y);
+/// `handle` may be null.
+Descriptor describe_operations(const std::vector<Descriptor>& operations, cudnnHandle_t handle);
+
+/// By the tensors' ids.
+using Addresses = std::map<int64_t, const void*>;
+Descriptor describe_addresses(const Addresses& addresses, const Tensor& workspace);
 
 }  // namespace dyseg::cuda

@@ -1,4 +1,4 @@
-#include <dyseg/framework/cuda/cudnn/graph_parts.h>
+#include <dyseg/framework/cuda/cudnn/descriptor.h>
 
 namespace dyseg::cuda {
 

@@ -139,7 +139,7 @@ Tensor batch_norm(const Tensor& x, const BatchNormTensors& tensors, const BatchN
                   const NormTail& tail) {
   // The libraries know nothing of other ranks.
   const bool fuses = backend(x.device()).options().fused_norm || !options.use_batch_statistics;
-  const Tensor shortcut = tail.shortcut.defined() ? convert(tail.shortcut, x.dtype()) : Tensor();
+  const Tensor shortcut = tail.shortcut.defined() ? cast(tail.shortcut, x.dtype()) : Tensor();
   if (GlobalBatch::active() || (fuses && !PlainOps::active()))
     return as_one_op(x, tensors, options, {shortcut, tail.relu}, true);
   Tensor y = as_one_op(x, tensors, options, {}, false);

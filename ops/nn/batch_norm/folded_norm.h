@@ -22,17 +22,8 @@ FoldedNorm fold_into_weight(const Tensor& weight, int64_t channels, const Tensor
 /// Keeps what fold_into_weight() makes. The network must not change while this lives.
 class FoldedWeights {
  public:
-  /// Within its scope, this thread folds each weight only once.
-  class Use {
-   public:
-    explicit Use(FoldedWeights& kept);
-    ~Use();
-    Use(const Use&) = delete;
-    Use& operator=(const Use&) = delete;
-
-   private:
-    FoldedWeights* outer_;
-  };
+  /// While the result lives, this thread folds each weight only once.
+  ScopedValue<FoldedWeights*> use();
 
   /// By the weight and the norm's scale.
   std::map<std::pair<const TensorImpl*, const TensorImpl*>, FoldedNorm> by_layer;

@@ -3,7 +3,6 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/ops/nn/batch_norm/fused_norm.h>
-#include <dyseg/ops/nn/batch_norm/norm_statistics.h>
 
 namespace dyseg {
 namespace {
@@ -173,7 +172,7 @@ Tensor record_typed(const Op& op, const Tensor& x, const Tensor& table, const No
   const Tensor y = normalized<T>(x, table, tail);
   const bool adds = tail.shortcut.defined();
   // Backward needs x anyway, and y follows from it in one pass. So whoever reads y next need not keep it.
-  Remake remake;
+  RecomputeFunction remake;
   if (!adds) remake = [x = save(x), table, tail] { return normalized<T>(x.get(), table, tail); };
   return op.record(y, NormBackward<T>{save(x), save_if(adds && tail.relu, y), table, tail.relu, adds, spans_ranks},
                    remake);

@@ -1,6 +1,6 @@
 #include <dyseg/framework/backend/backend.h>
 #include <dyseg/framework/ranks/ranks.h>
-#include <dyseg/ops/nn/batch_norm/norm_statistics.h>
+#include <dyseg/ops/nn/batch_norm/fused_norm.h>
 
 namespace dyseg {
 namespace {
@@ -63,7 +63,7 @@ struct FromBatchStatistics {
 /// ranks gathers them.
 struct Summarize {
   FromBatchStatistics finish;
-  RealsIn x;
+  FloatsIn x;
   int64_t origin;
   float count;
   Summary* summaries;
@@ -103,8 +103,9 @@ void use_batch_statistics(const Tensor& x, const FromBatchStatistics& finish) {
   auto* summaries = gathered.defined() ? static_cast<Summary*>(gathered.mutable_raw()) : nullptr;
   // The middle of the first image: zero padding makes a corner untypical.
   const int64_t origin = (x.size(2) / 2 * x.size(3) + x.size(3) / 2) * grid.columns;
-  const Summarize summarize{finish, RealsIn(x), origin, static_cast<float>(grid.rows), summaries, rank_count(), rank()};
-  dispatch_real(x.dtype(), [&]<class T>(T) {
+  const Summarize summarize{finish,    FloatsIn(x),  origin, static_cast<float>(grid.rows),
+                            summaries, rank_count(), rank()};
+  dispatch_floating(x.dtype(), [&]<class T>(T) {
     sum_packets<widest<T>()>(device, grid, Moments<T>{x.data<T>(), x.data<T>() + origin, grid.columns}, summarize);
   });
   if (!gathered.defined()) return;

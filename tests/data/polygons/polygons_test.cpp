@@ -40,10 +40,11 @@ class Polygons : public testing::Test {
                                  size_t most_runs = PolygonWriter::kMostRuns) const {
     for (const char* folder : {"result", "set"}) std::filesystem::remove_all(dir / folder);
     write_image(dir / "a.png", cv::Mat::zeros(ids.size(), CV_8UC3));
-    const int planes = ids.channels() == 1 ? 0 : ids.channels();
+    const auto layout =
+        ids.channels() == 1 ? std::make_shared<const LabelLayout>() : overlapping_layout(ids.channels());
     Remarks remarks;
-    const auto files = PolygonFiles::open(options, dir / "result", names, planes > 0);
-    PolygonWriter writer(*files, {dir / "a.png", "a", ids.size(), frame}, planes, remarks, most_runs);
+    const auto files = PolygonFiles::open(options, dir / "result", names, *layout);
+    PolygonWriter writer(*files, {dir / "a.png", "a", ids.size(), frame}, *layout, remarks, most_runs);
     writer.add_rows(ids.rowRange(0, ids.rows / 2));
     writer.add_rows(ids.rowRange(ids.rows / 2, ids.rows));
     writer.finish();

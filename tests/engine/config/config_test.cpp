@@ -1,4 +1,4 @@
-#include <dyseg/data/datasets/paths.h>
+#include <dyseg/data/datasets/folders.h>
 #include <dyseg/engine/weights/model_file.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/ops/optim/schedule.h>

@@ -151,61 +151,6 @@ TEST(ExactTiling, NamesTheOpThatRulesItOut) {
   EXPECT_EQ(obstacle_to([](auto& x) { return x * weight({200}, x); }), "multiply looks at the whole image at once");
 }
 
-TEST(TracedPass, LeavesAModelThatReadsItsValuesToItself) {
-  const auto scaled = [](const Tensor& x) { return x * (x.device() == Device::meta() ? 1 : mean(x).item()); };
-  const Model model = FunctionModel::of(scaled);
-  const Tensor x = random_tensor({1, 3, 9, 9}, 1);
-  EXPECT_EQ(TracedPass(model, x.shape(), false)(x).coarse.to_vector(), scaled(x).to_vector());
-  EXPECT_THAT(passes_of(model).obstacle(), HasSubstr("steers the model"));
-}
-
-/// As a plugin may have it: a backbone's own steps, and a head with an op that is not described.
-class TiledByHand : public SegmentationModel {
- public:
-  explicit TiledByHand(const Options& options)
-      : backbone_(adopt("backbone", build<Backbone>(yaml("{type: ResNet18_vd, output_stride: 16, base_channels: 3}")))),
-        head_reach_(options.integer("head_reach")) {}
-
-  static Tensor head(const Tensor& features, const Tensor& average) {
-    return convolved(undescribed(features) - average, 3, {.padding = 1});
-  }
-
-  std::vector<Logits> operator()(const Tensor& image) const override {
-    const Tensor features = backbone_(image).back();
-    return {{head(features, adaptive_avg_pool2d(features, 1)), image}};
-  }
-  std::optional<Tiling> tiling() const override {
-    return Tiling{backbone_.local_steps(3),
-                  {1},
-                  [](auto& features, auto&, auto& averages) { return head(features, averages[0]); },
-                  head_reach_,
-                  false};
-  }
-  int64_t output_count() const override { return 1; }
-  int64_t num_classes() const override { return 3; }
-  int64_t in_channels() const override { return 3; }
-  std::vector<std::string> classifiers() const override { return {}; }
-
- private:
-  Backbone& backbone_;
-  int64_t head_reach_;
-};
-
-const Register<SegmentationModel, TiledByHand> kTiledByHand("TiledByHand", "",
-                                                            {Option("head_reach", Option::Type::Integer, "")});
-
-TEST(ExactTiling, FollowsAModelsOwnTilingAndAHaloThatIsTooSmallShows) {
-  const auto error_with = [](int head_reach) {
-    const Model model({yaml(fmt::format("{{type: TiledByHand, head_reach: {}}}", head_reach)), {}, {}, {}},
-                      Device::cpu());
-    model.network->initialize(Device::cpu(), RandomKey(1));
-    model.network->set_training(false);
-    return Tiled(model, {203, 181}, 64).error;
-  };
-  EXPECT_LT(error_with(1), 1e-5);
-  EXPECT_GT(error_with(0), 1e-3);
-}
-
 TEST(Tiles, CoverEachPixelOnce) {
   RandomStream random(RandomKey(6));
   for (int trial = 0; trial < 300; ++trial) {

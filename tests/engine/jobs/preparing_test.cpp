@@ -9,7 +9,7 @@
 #include <dyseg/data/datasets/folders.h>
 #include <dyseg/data/datasets/text_file.h>
 #include <dyseg/engine/config/config.h>
-#include <dyseg/engine/jobs/init_job.h>
+#include <dyseg/engine/jobs.h>
 #include <dyseg/engine/report/html.h>
 
 #include "support/image_writers.h"
@@ -44,7 +44,7 @@ class Preparing : public testing::Test {
     return log_of([&] { import_annotations({dir / source, dir / "set"}); });
   }
   std::string init(std::optional<double> threshold = {}) const {
-    return log_of([&] { init_job({.folder = dir / "set", .threshold = threshold}); });
+    return log_of([&] { init_dataset({.folder = dir / "set", .threshold = threshold}); });
   }
   std::shared_ptr<Dataset> training_set(const std::string& folder = "set") const {
     return build_dataset(Config(dir / (folder + "/config.yml"))["train_dataset"]);
@@ -196,7 +196,7 @@ TEST_F(Preparing, ListsAreReadableWhateverEncodingTheClassNamesHave) {
   for (const char* name : {"叶", "片"})
     pair(fmt::format("set/images/{}.png", name), fmt::format("set/labels/{}.png", name));
   dir.write("set/class_names.txt", "a\n\xc2\xb7\n");
-  log_of([&] { init_job({.folder = dir / "set", .encoding = "gbk"}); });
+  log_of([&] { init_dataset({.folder = dir / "set", .encoding = "gbk"}); });
   EXPECT_THAT(training_set()->facts().class_names, ElementsAre("a", "路"));
 }
 
@@ -264,7 +264,7 @@ TEST_F(Preparing, CopiesStayOnOneSideAtAnySeed) {
   for (int i = 0; i < 12; ++i)
     pair(fmt::format("set/images/{}_{}.png", i / 3, i), fmt::format("set/labels/{}_{}.png", i / 3, i), 1 + i / 3);
   for (int seed = 0; seed < 10; ++seed) {
-    log_of([&] { init_job({.folder = dir / "set", .seed = seed}); });
+    log_of([&] { init_dataset({.folder = dir / "set", .seed = seed}); });
     const std::vector<std::string> val = images_in("val");
     EXPECT_THAT(val, AllOf(testing::SizeIs(3), testing::Each(testing::StartsWith(val.at(0).substr(0, 9)))));
   }

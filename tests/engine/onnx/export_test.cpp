@@ -39,17 +39,12 @@ TEST(Export, RefusesWhatWouldHoldForOneImageOnly) {
   EXPECT_THAT(export_of([](const Tensor& x) { return resize(x, std::max(x.size(2), x.size(3))); }),
               HasSubstr("resize: one of its numbers follows the image's size"));
   EXPECT_THAT(export_of([](const Tensor& x) { return x + zeros(x.shape(), x.device()); }),
-              HasSubstr("add: an input follows the image"));
+              HasSubstr("add: a constant follows the image"));
   EXPECT_THAT(export_of([](const Tensor& x) { return relu(elementwise(std::negate<float>(), x)); }),
-              HasSubstr("relu: an input follows the image"));
+              HasSubstr("an input of relu was made or changed outside any op"));
   EXPECT_THAT(export_of([](const Tensor& x) { return x.size(2) < 1000 ? relu(x) : sigmoid(x); }),
               HasSubstr("other steps for another image"));
   EXPECT_THAT(export_of(relu, "[{type: Resize, interp: AREA}]"), HasSubstr("cannot export the transform Resize"));
-}
-
-TEST(Export, TakesAConstantThatAKernelMadeOutsideAnyOp) {
-  EXPECT_EQ(export_of([](const Tensor& x) { return x * elementwise(std::negate<float>(), full({}, 2, x.device())); }),
-            "written");
 }
 
 TEST(Export, SaysSoIfTheModelTakesOnlyEvenSizes) {

@@ -194,7 +194,7 @@ TEST_F(MethodTest, WithoutConfidenceTheUnlabeledImagesAddNothing) {
 
 TEST_F(MethodTest, TheTeacherAveragesTheStudentAndGivesTheLabels) {
   Job job = weak_to_strong("teacher_decay: 0.6, threshold: 0.9");
-  Module& teacher = *job.step.average()->model().network;
+  Module& teacher = *job.step.method().average()->network;
   Tensor expected = zeros({6}, Device::cpu());
   int64_t step = 0;
   for (const float kept : {0.0F, 0.5F, 0.6F, 0.6F}) {

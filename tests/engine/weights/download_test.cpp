@@ -3,7 +3,7 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include <dyseg/engine/weights/weight_cache.h>
+#include <dyseg/engine/weights/hub.h>
 #include <dyseg/framework/support/files.h>
 
 #include "support/support.h"

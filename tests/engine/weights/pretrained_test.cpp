@@ -1,5 +1,5 @@
+#include <dyseg/engine/weights/foreign_weights.h>
 #include <dyseg/engine/weights/pretrained.h>
-#include <dyseg/engine/weights/transformer_weights.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/text.h>
 #include <dyseg/ops/support/internal_ops.h>

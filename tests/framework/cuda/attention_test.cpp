@@ -1,11 +1,11 @@
 // When attention goes to cuDNN, and that it then gives what the CPU does.
 #include <cudnn_version.h>
 
-#include <dyseg/engine/jobs/path_check.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/engine/jobs/selfcheck.h>
+#include <dyseg/framework/backend/launch_counter.h>
 #include <dyseg/framework/backend/memory_limit.h>
-#include <dyseg/framework/backend/tally.h>
-#include <dyseg/ops/nn/attention.h>
+#include <dyseg/framework/device.h>
+#include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/precision.h>
 
 #include "framework/cuda/fixture.h"
@@ -51,7 +51,7 @@ TEST_F(StandInAttention, IsFusedWhereTheOptionsAndTheSizeAllow) {
 TEST_F(StandInAttention, WhereEveryImageDiffersInSizeInferenceIsPaddedToAFewAndStaysFused) {
   configure(kGpu, kFastest);
   const NoGrad no_grad;
-  const Tally tally;
+  LaunchCounter counter;
   constexpr int64_t kSizes = 300;
   for (int64_t size = 0; size < kSizes; ++size) {
     const auto rounded = [&](const Shape& shape) { return cast(random_tensor(shape, size), DType::BFloat16); };
@@ -60,8 +60,8 @@ TEST_F(StandInAttention, WhereEveryImageDiffersInSizeInferenceIsPaddedToAFewAndS
     const Tensor found = attention({q.to(kGpu), kv.to(kGpu)}, 2);
     ASSERT_LT(relative_error(to_float32(found).to(Device::cpu()), to_float32(attention({q, kv}, 2))), 0.01) << size;
   }
-  EXPECT_EQ(tally.count().fused_attention_passes, 2 * kSizes) << "and as many on the CPU";
-  EXPECT_TRUE(tally.count().kernels.contains("Runs<4, Fill<int> >")) << "the counts of real tokens";
+  EXPECT_EQ(counter.count().fused_attention_passes, 2 * kSizes) << "and as many on the CPU";
+  EXPECT_TRUE(counter.count().kernels.contains("Runs<4, Fill<int> >")) << "the counts of real tokens";
 }
 
 /// Of both passes, whose results are checked.
@@ -69,10 +69,10 @@ int64_t launches_of(const Shape& qkv, int64_t heads, Precision precision) {
   const SelfCheck check = check_of(
       "attention", {qkv}, [&](const Tensors& t) { return Tensors{attention({for_convolution(t[0])}, heads)}; });
   const CheckResults expected = check.run(Device::cpu());
-  const Tally tally;
+  LaunchCounter counter;
   EXPECT_LT(worst_error(check.run(kGpu), expected), tolerance_of(precision));
-  EXPECT_EQ(tally.count().fused_attention_passes, 0);
-  return tally.count().launches();
+  EXPECT_EQ(counter.count().fused_attention_passes, 0);
+  return counter.count().launches();
 }
 
 TEST_F(StandInAttention, ByProductsItsLaunchesDependNeitherOnImagesNorOnHeads) {

@@ -7,7 +7,7 @@
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/engine/predictor.h>
-#include <dyseg/framework/backend/device_state.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/graph/op_scopes.h>
 
 #include "framework/cuda/fixture.h"
@@ -113,7 +113,7 @@ TEST_F(StandInJob, APredictorReplaysARepeatedSize) {
     const cv::Mat image = scene(cv::Rect(9 * i, 0, i < 7 ? 64 : 50, 48));
     EXPECT_LE(cv::countNonZero(on_gpu(image) != on_cpu(image)), 1) << i;
   }
-  EXPECT_EQ(counters().graph_launches - before, 3) << "two plain runs, a first one and a rehearsal come before";
+  EXPECT_EQ(counters().graph_launches - before, 3) << "two plain runs, a first one and a warm-up come before";
 }
 
 TEST_F(StandInJob, EachPredictorHasItsOwnPrecision) {

@@ -1,9 +1,9 @@
 // The tuned launchers' own source, barriers and shared memory included, on the host.
 #include <numeric>
 
-#include <dyseg/framework/backend/tally.h>
+#include <dyseg/framework/backend/launch_counter.h>
+#include <dyseg/ops/fused.h>
 #include <dyseg/ops/math.h>
-#include <dyseg/ops/nn/layer_norm.h>
 #include <dyseg/ops/support/internal_ops.h>
 #include <dyseg/ops/support/precision.h>
 
@@ -64,12 +64,12 @@ class Kernels : public StandIn, public testing::WithParamInterface<bool> {
 };
 
 TEST_P(Kernels, SumsAreExactAtEveryWidthInAtMostTwoLaunches) {
-  const Tally tally;
+  LaunchCounter counter;
   EXPECT_EQ(wrong_sums(), 0);
   for (const char* name : {"1, Joined<ReadPixel<float>", "2, Joined<ReadPixel<float>", "4, Joined<ReadPixel<float>",
                            "1, Joined<ReadPixel<BFloat16>", "2, Joined<ReadPixel<BFloat16>",
                            "4, Joined<ReadPixel<BFloat16>", "8, Joined<ReadPixel<BFloat16>"})
-    EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{} > >", name))) << name;
+    EXPECT_TRUE(counter.count().kernels.contains(fmt::format("Wide<{} > >", name))) << name;
 }
 
 TEST_P(Kernels, AMissingBarrierFails) {
@@ -86,13 +86,13 @@ TEST_P(Kernels, NormsPoolsAndDropoutMatchTheCpuAtEveryWidthOnRaggedShapes) {
       configure(kGpu, tuned(precision, GpuPath::Plain));
       const CheckResults narrow = block_of(x).run(kGpu);
       configure(kGpu, tuned(precision));
-      const Tally tally;
+      LaunchCounter counter;
       const CheckResults wide = block_of(x).run(kGpu);
       EXPECT_LT(worst_error(wide, expected), tolerance_of(precision)) << x.to_string();
       EXPECT_LT(worst_error(wide, narrow), tolerance_of(precision) / 5) << x.to_string();
       const int64_t width = std::gcd(x.count(), precision == Precision::Bf16 ? 8 : 4);
       const char* type = precision == Precision::Bf16 ? "BFloat16" : "float";
-      EXPECT_TRUE(tally.count().kernels.contains(fmt::format("Wide<{}, Joined<InputGradient<{}> > >", width, type)));
+      EXPECT_TRUE(counter.count().kernels.contains(fmt::format("Wide<{}, Joined<InputGradient<{}> > >", width, type)));
     }
   }
 }
@@ -135,9 +135,9 @@ TEST_P(Kernels, BroadcastsOfAnyShapeAreExactAndWide) {
     const Tensor b =
         cast(whole_numbers(part, RandomKey(trial + 100)), trial % 3 == 0 ? DType::Float32 : DType::BFloat16);
     const Tensors on_gpu{a.to(kGpu), b.to(kGpu)};
-    const Tally tally;
+    LaunchCounter counter;
     const Tensor found = on_gpu[1] - on_gpu[0];
-    EXPECT_EQ(tally.count().all_kernels().wide_bytes, found.bytes() + a.bytes() + b.bytes());
+    EXPECT_EQ(counter.count().all_kernels().wide_bytes, found.bytes() + a.bytes() + b.bytes());
     EXPECT_EQ(to_float32(found).to_vector(), (to_float32(b) - to_float32(a)).to_vector())
         << whole.to_string() << part.to_string();
   }

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include <dyseg/framework/backend/backend.h>
-#include <dyseg/framework/cuda/architectures.h>
+#include <dyseg/framework/cuda/libraries.h>
 #include <dyseg/framework/ranks/ranks.h>
 #include <dyseg/ops/ops.h>
 

@@ -39,15 +39,16 @@ Tensor input(const Shape& shape) { return trainable(empty(shape, Device::meta())
 
 /// What `work` asks for on the meta device.
 std::map<std::string, cuda::ConvolutionKind> asked_for(Precision precision, const std::function<void()>& work) {
-  std::map<std::string, cuda::ConvolutionKind> kinds;
+  struct Kinds : ConvolutionObserver {
+    void on_convolution(const Convolution& convolution, Convolution::Pass pass, DType dtype, Fusion fusion) override {
+      const cuda::ConvolutionKind kind{convolution, pass, dtype, fusion};
+      seen.emplace(kind.describe(), kind);
+    }
+    std::map<std::string, cuda::ConvolutionKind> seen;
+  } kinds;
   configure(Device::meta(), {.precision = precision, .fused_norm = true, .path = GpuPath::Graphs});
-  observe_on_meta([&](const Convolution& convolution, Convolution::Pass pass, DType dtype, Fusion fusion) {
-    const cuda::ConvolutionKind kind{convolution, pass, dtype, fusion};
-    kinds.emplace(kind.describe(), kind);
-  });
   work();
-  observe_on_meta(nullptr);
-  return kinds;
+  return kinds.seen;
 }
 
 void train_and_infer(const std::string& config) {

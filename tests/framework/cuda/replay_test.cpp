@@ -12,7 +12,7 @@
 namespace dyseg::test {
 namespace {
 
-using Tensors = Replay::Tensors;
+using Tensors = Tensors;
 
 constexpr int kRuns = 8;
 
@@ -171,7 +171,7 @@ TEST_F(Replaying, InferenceAtARepeatedSizeIsOneLaunchAndGivesTheSame) {
   }
   EXPECT_EQ(counters().captures, 2);
   const size_t with_graph = memory_stats(kGpu).allocated;
-  forward.rest();
+  forward.release_caches();
   EXPECT_LT(memory_stats(kGpu).allocated, with_graph);
 }
 

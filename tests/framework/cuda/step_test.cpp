@@ -55,7 +55,7 @@ void Steps::expect_a_steady_step(const ComputeOptions& options) const {
       << "pixels travel as bytes";
 
   const Tensor weight = model.network->parameters().at("head.conv.weight");
-  const Tensor before = weight.clone();
+  const Tensor before = weight.detach().clone();
   std::vector<Batch> mislabeled = batches;
   mislabeled[0].labels = full({2, 32, 32}, 77, Device::cpu(), DType::Int32);
   step.run(mislabeled, next, RandomKey(0));
@@ -79,7 +79,7 @@ TEST_P(Steps, TwentyReplayedEqualTwentyEagerWithEvaluationsAndAResumeBetween) {
   train_on(GpuPath::Eager, {.save_dir = dir / "eager"});
   EXPECT_EQ(counters().graph_launches, 0);
   train_on(GpuPath::Graphs, {.save_dir = dir / "replayed", .save_interval = 12, .do_eval = true});
-  // An ordinary step and a rehearsal start each phase, and follow an evaluation or a resume.
+  // An ordinary step and a warm-up start each phase, and follow an evaluation or a resume.
   const int replayed = 20 - 2 * GetParam().phases - 2;
   EXPECT_EQ(counters().graph_launches, replayed);
   train_on(GpuPath::Graphs, {.save_dir = dir / "resumed", .resume_model = dir / "replayed/iter_12"});

@@ -11,7 +11,9 @@ using Function = std::function<Tensor(const Tensor&)>;
 
 const Shape kShape{1, 4, 5, 6};
 
-Trace traced(const Function& function) { return trace_of(function, empty(kShape, Device::meta())); }
+Trace traced(const Function& function) {
+  return trace_of([&](const Tensor& x) { return Tensors{function(x)}; }, empty(kShape, Device::meta()));
+}
 
 std::vector<std::string> names_of(const Trace& trace) {
   std::vector<std::string> names;
@@ -26,7 +28,7 @@ std::vector<std::string> folded_steps(const Function& function) {
   trace.fold();
   EXPECT_EQ(trace.obstacle(), "");
   const Tensor x = random_tensor(kShape, 1);
-  EXPECT_LT(relative_error(trace.run(trace.constants_on(x.device()), x), function(x)), 1e-6);
+  EXPECT_LT(relative_error(trace.run(trace.constants_on(x.device()), x)[0], function(x)), 1e-6);
   return names_of(trace);
 }
 
@@ -77,12 +79,39 @@ TEST(Trace, NamesWhatItCannotStandInFor) {
   EXPECT_EQ(traced(own_gelu).obstacle(), "gelu has no description") << "its name does not make it dyseg's";
 }
 
-TEST(Gradients, PassThroughViewAndCastAndACopyThatDropsThemWarns) {
+TEST(Trace, FoldsNothingIntoAValueThatIsAnOutputToo) {
+  const auto both = [](const Tensor& x) {
+    const Tensor y = convolved(x);
+    return Tensors{normalized(y), y};
+  };
+  Trace trace = trace_of(both, empty(kShape, Device::meta()));
+  trace.fold();
+  const Tensor x = random_tensor(kShape, 1);
+  const Tensors found = trace.run(trace.constants_on(x.device()), x);
+  for (const size_t i : {0, 1}) EXPECT_EQ(found.at(i).to_vector(), both(x)[i].to_vector());
+}
+
+TEST(Gradients, PassThroughViewsCastsAndCopies) {
   const Tensor x = trainable(full({2, 3}, 1, Device::cpu()));
-  sum(cast(cast((x * 2).view({6}), DType::BFloat16), DType::Float32)).backward();
-  EXPECT_THAT(x.grad().to_vector(), testing::Each(2));
-  EXPECT_EQ(log_of([&] { relu(x.clone() + (x * 2).detach()); }), "") << "a copy of a weight, and detach(), are meant";
-  EXPECT_THAT(log_of([&] { (x * 2).clone() + x; }), HasSubstr("add: an input came through clone()"));
+  sum(cast(cast((x * 2).clone().view({6}), DType::BFloat16), DType::Float32).to(Device::cpu()).elements(1, {4}))
+      .backward();
+  EXPECT_THAT(x.grad().to_vector(), ElementsAre(0, 2, 2, 2, 2, 0));
+  EXPECT_FALSE(Op("without_backward", {x}).record(x.clone()).requires_grad());
+}
+
+TEST(Gradients, NeverLandInBorrowedMemory) {
+  std::vector<float> lent(6, 3);
+  const Tensor x = trainable(full({2, 3}, 1, Device::cpu()));
+  const Tensor y = x * 2;
+  // Each sum gets a borrowed term that nothing else holds.
+  const auto lends = [&](const Tensor& input) {
+    return Op("lends", {input}).record(input.detach(), [&](const Tensor& dy, Grads& grads) {
+      grads.add(0, borrow(lent.data(), dy.shape(), dy.dtype(), nullptr));
+    });
+  };
+  sum(lends(y) + lends(y) + lends(x)).backward();
+  EXPECT_THAT(x.grad().to_vector(), testing::Each(15));
+  EXPECT_THAT(lent, testing::Each(3));
 }
 
 TEST(Recompute, GoesByEachOpsOwnCostAndGivesTheSameGradient) {

@@ -1,7 +1,7 @@
 #include <cstring>
 #include <map>
 
-#include <dyseg/framework/cpu/host_memory.h>
+#include <dyseg/framework/cpu/backend.h>
 #include <dyseg/framework/memory/allocator.h>
 #include <dyseg/framework/random.h>
 #include <dyseg/framework/support/lru_cache.h>

@@ -1,5 +1,4 @@
 #include <dyseg/framework/memory/allocator.h>
-#include <dyseg/framework/memory/pool_layout.h>
 #include <dyseg/framework/random.h>
 
 #include "support/support.h"

@@ -1,8 +1,8 @@
 // Containers and schedulers, as copies of the files that Linux would show.
 #include <numeric>
 
-#include <dyseg/framework/memory/system_memory.h>
 #include <dyseg/framework/ranks/machine_share.h>
+#include <dyseg/framework/support/machine.h>
 
 #include "support/support.h"
 

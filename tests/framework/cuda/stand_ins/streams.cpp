@@ -123,7 +123,7 @@ CUstream_st& usable(cudaStream_t stream) {
   return *stream;
 }
 
-void require_real(const CUevent_st& event) {
+void require_floating(const CUevent_st& event) {
   if (!event.is_captured) return;
   if (const auto capture = event.capture.lock()) capture->invalidated = true;
   throw Refusal{"the event was last recorded in a capture", cudaErrorCapturedEvent};
@@ -220,7 +220,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   const cudaError_t status = call([&] {
-    require_real(*event);
+    require_floating(*event);
     require_no_capture("cudaEventQuery");
   });
   return status != cudaSuccess || event->place.reached() ? status : cudaErrorNotReady;
@@ -228,7 +228,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return call([&] {
-    require_real(*event);
+    require_floating(*event);
     require_no_capture("cudaEventSynchronize");
     wait_for(event->place);
   });
@@ -237,7 +237,7 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   return call([&] {
     for (cudaEvent_t event : {start, end}) {
-      require_real(*event);
+      require_floating(*event);
       require(event->timed && event->time && event->place.reached(), "an event is not timed, or not reached");
     }
     ++counters().timings;
