@@ -93,12 +93,15 @@ OpCall Op::call(const Tensor& output) const {
 }
 
 Tensor Op::record(Tensor output, Backward backward, RecomputeFunction recompute) const {
-  if (!backward && output.requires_grad()) output = output.detach();  // It may be a clone() of an input.
+  // An op that is made of others keeps their history. One that wrote into a clone() of its input does not.
+  const std::shared_ptr<Node> made_by = output.impl().producer;
+  if (made_by && made_by->output_version != output.impl().storage->version) output = output.detach();
   const auto needs_grad = [](const Tensor& input) { return input.defined() && input.requires_grad(); };
   if (backward && !NoGrad::active() && std::any_of(inputs_.begin(), inputs_.end(), needs_grad)) {
     if (!recompute) recompute = recompute_if_chosen(*this, output);
     output = output.detach();  // An op may return one of its inputs, whose history must stay.
     output.impl().producer = std::make_shared<Node>(inputs_, std::move(backward));
+    output.impl().producer->output_version = output.impl().storage->version;
     if (recompute)
       output.impl().recomputation =
           std::make_shared<Recomputation>(Recomputation{std::move(recompute), output.impl().storage->version});

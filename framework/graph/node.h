@@ -28,6 +28,7 @@ struct Node {
 
   Context context;
   uint64_t sequence;  ///< Later ops have larger numbers, so falling order is a topological order.
+  uint64_t output_version = 0;
   std::vector<Edge> edges;
   Backward backward;  ///< Empty once it has run.
   Tensor gradient;    ///< Of the output, summed over its users during a backward pass.

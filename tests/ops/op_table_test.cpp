@@ -180,7 +180,12 @@ void check_reach(const Row& row, const OpTrial& trial) {
         [&](const Op& op, const Tensor& output) { called.emplace(op.call(output), op.inputs()); });
     return trial.run();
   }();
-  if (!called || called->first.op != &row.op || row.op.reach == nullptr || whole.count() > 5000) return;
+  // Views and conversions are ops only for a gradient or a trace, and some ops fuse only on a GPU.
+  if (!called || (called->first.op != &row.op && !row.op.has_gradient)) {
+    const Op op(row.op, trial.leaves, row.test_case.attributes);
+    called.emplace(op.call(whole), op.inputs());
+  }
+  if (called->first.op != &row.op || row.op.reach == nullptr || whole.count() > 5000) return;
   const auto& [call, inputs] = *called;
   const Reach reach = row.op.reach(call);
   reaches_checked.insert(&row.op);

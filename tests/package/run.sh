@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Packs build/ as a .deb and unpacks that in a new folder. There it runs the main job, and builds and runs the examples.
-# With --fetch, it also builds an example in a project that fetches the committed tree, which takes minutes.
+# --full takes minutes more. It adds the built-in models and the released examples against that package, and an example in
+# a project that fetches the committed tree.
 source "$(dirname "$0")/../../tools/common.sh"
 
 tools/setup.sh package python
@@ -35,32 +36,35 @@ ls output/report.html output/result/added_prediction/val_000.png model.onnx
   c++ -std=c++20 -fsyntax-only -I "$prefix/include" -isystem /usr/include/opencv4 -x c++ -
 
 library=$(find "$prefix" -name libdyseg.so)
-# The table of local symbols shows that the names are still there to be hidden.
-for name in tiled_logits run_training pyramid_conv2d backend; do
-  [[ $(nm -C --defined-only "$checkout/build/lib/libdyseg.so") == *" t dyseg::$name("* ]] ||
-    fail "dyseg::$name is exported, or has been renamed"
-done
+# What the library has instantiated of other libraries must not take the place of a program's own.
+nm -D --defined-only --just-symbols "$library" > exported
+grep -q '^_ZN5dyseg' exported || fail "the library exports nothing of dyseg's"
+if grep -vE '^_Z[A-Z]*5dyseg' exported; then fail "the symbols above are exported, and are not dyseg's"; fi
 [[ $(uname -m) != x86_64 || $(readelf -n "$library") == *x86-64-v3* ]] || fail "the library does not say that it needs AVX2"
 
-examples=$prefix/share/dyseg/examples
-cmake -S "$examples" -B built -G Ninja -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING > /dev/null
-cmake --build built --parallel "$(nproc)"
-built/train_by_hand | tee log
-at_least 95 'accuracy: ' log
-built/segment output datasets/demo/images/val_000.png | tee log
-at_least 1 'sky: ' log
-built/train_job "$prefix/share/dyseg/configs/demo.yml" > log
-ls own_run/model.onnx
-dyseg train --config "$examples/small_unet/config.yml" --opts 'plugins=[built/small_unet/libsmall_unet.so]' --save_dir unet \
-  --do_eval > log
-at_least 8000 'Acc: 0\.' log
-built/custom_op/check_smooth_abs
-if [[ $(dyseg --version) == *cuDNN* ]]; then
-  grep -q '\.nv_fatbin' built/custom_op/libsmooth_abs.so || fail "the plugin has no device code"
-fi
-dyseg train --config "$examples/custom_op/config.yml" --opts 'plugins=[built/custom_op/libsmooth_abs.so]' \
-  --save_dir custom --do_eval > log
-at_least 8000 'Acc: 0\.' log
+check_examples() {
+  local examples=$1
+  rm -rf built own_run unet custom
+  cmake -S "$examples" -B built -G Ninja -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING > /dev/null
+  cmake --build built --parallel "$(nproc)"
+  built/train_by_hand | tee log
+  at_least 95 'accuracy: ' log
+  built/segment output datasets/demo/images/val_000.png | tee log
+  at_least 1 'sky: ' log
+  built/train_job "$prefix/share/dyseg/configs/demo.yml" > log
+  ls own_run/model.onnx
+  dyseg train --config "$examples/small_unet/config.yml" --opts 'plugins=[built/small_unet/libsmall_unet.so]' --save_dir unet \
+    --do_eval > log
+  at_least 8000 'Acc: 0\.' log
+  built/custom_op/check_smooth_abs
+  if [[ $(dyseg --version) == *cuDNN* ]]; then
+    grep -q '\.nv_fatbin' built/custom_op/libsmooth_abs.so || fail "the plugin has no device code"
+  fi
+  dyseg train --config "$examples/custom_op/config.yml" --opts 'plugins=[built/custom_op/libsmooth_abs.so]' \
+    --save_dir custom --do_eval > log
+  at_least 8000 'Acc: 0\.' log
+}
+check_examples "$prefix/share/dyseg/examples"
 
 python3 "$checkout/tests/docs/interface.py" "$prefix/bin/dyseg" "$prefix/share/dyseg/configs/demo.yml" > offered
 if grep -vxFf offered "$checkout/tests/docs/interface.txt"; then fail "the lines above were promised, and are gone"; fi
@@ -75,7 +79,15 @@ awk '/^`[^`]*`:$/ {name = substr($0, 2, length($0) - 3)}
 ls walk/output/iter_20/model.safetensors
 (cd walk && build/check)
 
-if [[ ${1:-} == --fetch ]]; then
+if [[ ${1:-} == --full ]]; then
+  printf '%s\0' "$checkout"/models/{backbones,segmenters}/*.cpp |
+    xargs -0 -n 1 -P "$(nproc)" c++ -std=c++20 -fsyntax-only -I "$prefix/include" ||
+    fail "a built-in model needs more than the installed headers"
+
+  mkdir released
+  git -C "$checkout" archive 64ee9b9:examples | tar -x -C released
+  check_examples released
+
   cmake -S "$checkout/tests/package/fetching" -B fetched -G Ninja -DCMAKE_BUILD_TYPE=Release \
     -DDYSEG_URL="file://$checkout" -DDYSEG_COMMIT="$(git -C "$checkout" rev-parse HEAD)" --log-level=WARNING > /dev/null
   cmake --build fetched --parallel "$(nproc)" --target check_smooth_abs segment > /dev/null

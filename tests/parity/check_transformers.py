@@ -1,5 +1,6 @@
 """Compares DINOv2, SegFormer's files and UniMatch V2 with transformers and PyTorch. See run_torch.sh."""
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -97,6 +98,20 @@ def check_unimatch(programs, root, report, state, unlabeled):
     report.above("the loss with labels that are not mixed", abs(given["0/loss"].item() / faulty["loss"] - 1), 1e-3)
 
 
+def check_stored_figures(programs, root, report):
+    """The tests that need no PyTorch compare dyseg with these. Without the file, it is written anew."""
+    folder = Path(__file__).resolve().parent / "unimatch_v2"
+    run(root, programs / "unimatch_steps", folder / "job.yml", "steps.safetensors")
+    student = peer.Segmenter(load_file(folder / "../../fixtures/format_1_dinov2/model.safetensors"))
+    steps = peer.steps(student, load_file(root / "steps.safetensors"), 3, {"rate": 0.002, "threshold": 0.55})
+    found = [figures for figures, _ in steps]
+    if not (folder / "pytorch.json").exists():
+        (folder / "pytorch.json").write_text(json.dumps(found, indent=1) + "\n")
+    stored = json.loads((folder / "pytorch.json").read_text())
+    worst = max(abs(a[name] / b[name] - 1) for a, b in zip(stored, found, strict=True) for name in b)
+    report.at_most("the stored figures of UniMatch V2, relative", worst, 1e-4)
+
+
 def check_segformer_file(programs, root, report, pixels):
     model = SegformerForSemanticSegmentation(SegformerConfig(num_labels=6, initializer_range=0.1)).eval()
     for name, tensor in model.state_dict().items():
@@ -119,6 +134,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
         check_features(programs, root, report)
+        check_stored_figures(programs, root, report)
         run(root, programs / "dyseg", "demo", "scenes")
         (images, labels), (unlabeled, _) = (four_scenes(root, split, (98, 70)) for split in ("train", "val"))
         (root / "job.yml").write_text(CONFIG)

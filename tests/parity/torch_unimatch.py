@@ -20,16 +20,19 @@ def normalized(pixels):
 
 def encoder_of(weights):
     """From tensors with the names and shapes of the hub's file, whatever the library calls them inside."""
+    width, blocks = len(weights["layernorm.weight"]), sum(name.endswith("norm1.weight") for name in weights)
     with tempfile.TemporaryDirectory() as folder:
-        Dinov2Config.from_pretrained(HUB_NAME).save_pretrained(folder)
-        save_file(weights | {"embeddings.mask_token": torch.zeros(1, 384)}, Path(folder) / "model.safetensors")
+        sizes = {"hidden_size": width, "num_hidden_layers": blocks, "num_attention_heads": 6, "image_size": 518}
+        Dinov2Config(**sizes).save_pretrained(folder)
+        save_file(weights | {"embeddings.mask_token": torch.zeros(1, width)}, Path(folder) / "model.safetensors")
         return Dinov2Model.from_pretrained(folder)
 
 
 def stages_of(encoder, images):
     states = encoder(images, output_hidden_states=True).hidden_states
     grid = [side // 14 for side in images.shape[2:]]
-    return [encoder.layernorm(states[i])[:, 1:].transpose(1, 2).unflatten(2, grid) for i in (3, 6, 9, 12)]
+    quarter = len(states) // 4
+    return [encoder.layernorm(x)[:, 1:].transpose(1, 2).unflatten(2, grid) for x in states[quarter::quarter]]
 
 
 class Segmenter(torch.nn.Module):

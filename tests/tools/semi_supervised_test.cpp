@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <sstream>
 
 #include <nlohmann/json.hpp>
 
@@ -43,6 +44,29 @@ TEST_P(SemiSupervised, AMemoryLimitChangesNoWeight) {
 
 INSTANTIATE_TEST_SUITE_P(Methods, SemiSupervised, testing::Values("adversarial", "weak_to_strong", "unimatch"),
                          [](const auto& method) { return method.param; });
+
+using UniMatchV2 = ProgramTest;
+
+TEST_F(UniMatchV2, OnDinov2GivesTheFiguresThatPyTorchGave) {
+  const std::string folder = source_path("tests/parity/unimatch_v2/");
+  const auto expected = nlohmann::json::parse(read_file(folder + "pytorch.json"));
+  const auto worst_error = [&](const std::string& more) {
+    succeed(fmt::format("train --config {}job.yml --device cpu --seed 0 --log_iters 1 --overwrite {}", folder, more));
+    std::istringstream records(read_file(dir / "output/metrics.jsonl"));
+    double worst = 0;
+    for (const nlohmann::json& step : expected) {
+      nlohmann::json found;
+      records >> found;
+      for (const auto& [name, figure] : step.items())
+        worst = std::max(worst, std::abs(found.at(name).get<double>() / figure.get<double>() - 1));
+    }
+    return worst;
+  };
+  // One pixel that rounds to the threshold's other side moves `accepted` by 3e-4.
+  EXPECT_LT(worst_error(""), 1e-3);
+  for (const std::string fault : {"semi_supervised.teacher_decay=0.1", "optimizer.backbone_lr_mult=0.05"})
+    EXPECT_GT(worst_error("--opts " + fault), 3e-3) << fault;
+}
 
 using UnlabeledData = ProgramTest;
 

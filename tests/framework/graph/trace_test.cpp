@@ -96,7 +96,10 @@ TEST(Gradients, PassThroughViewsCastsAndCopies) {
   sum(cast(cast((x * 2).clone().view({6}), DType::BFloat16), DType::Float32).to(Device::cpu()).elements(1, {4}))
       .backward();
   EXPECT_THAT(x.grad().to_vector(), ElementsAre(0, 2, 2, 2, 2, 0));
-  EXPECT_FALSE(Op("without_backward", {x}).record(x.clone()).requires_grad());
+  EXPECT_TRUE(Op("made_of_others", {x}).record(x * 2).requires_grad());
+  const Tensor changed = x.clone();
+  changed.mutable_data()[0] = 7;
+  EXPECT_FALSE(Op("without_backward", {x}).record(changed).requires_grad());
 }
 
 TEST(Gradients, NeverLandInBorrowedMemory) {
