@@ -14,10 +14,14 @@ Class = TypeVar("Class", bound=type[SegmentationModel | Backbone | Loss])
 _TYPES: tuple[Any, ...] = (bool, int, float, str)
 _INTEGER, _TEXT, _ANY = 1, 3, 7  # Of the library's Option::Type, whose first are those above.
 _FROM_DATA = "a job takes the data set's"
+_Option = tuple[str, int, str, str | None]  # Its name, type, help and default.
 _CLASSES = ("num_classes", _INTEGER, _FROM_DATA, None)
-_OF_NETWORKS = [("in_channels", _INTEGER, _FROM_DATA, "3"), ("pretrained", _TEXT, "weights: a file or a URL", "null")]
+_OF_NETWORKS: list[_Option] = [
+    ("in_channels", _INTEGER, _FROM_DATA, "3"),
+    ("pretrained", _TEXT, "weights: a file or a URL", "null"),
+]
 # What a job fills in or reads. A class gets those that it asks for.
-_COMMON = {
+_COMMON: dict[str, list[_Option]] = {
     "model": [_CLASSES, *_OF_NETWORKS],
     "backbone": _OF_NETWORKS,
     "loss": [_CLASSES, ("ignore_index", _INTEGER, _FROM_DATA, "255")],

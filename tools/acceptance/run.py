@@ -158,7 +158,7 @@ def many_annotations(h: Harness) -> None:
     )
     parsed_mib = 10 * exports[1].stat().st_size / 2**20
     h.expect(
-        f"its peak MiB, less 300's {few.peak_mib}; only the JSON may count",
+        f"its peak MiB, less 300's {few.peak_mib}",
         many.peak_mib - few.peak_mib,
         -16,
         parsed_mib,
