@@ -11,7 +11,7 @@ constexpr Conv2dOptions kLinearLayer{.deviation = 0.02F};
 /// Over the channels of each pixel or token.
 class LayerNorm : public Module {
  public:
-  LayerNorm(int64_t channels, float epsilon = 1e-5F);
+  explicit LayerNorm(int64_t channels, float epsilon = 1e-5F);
   Tensor operator()(const Tensor& x) const { return as(x.dtype(), x); }
   Tensor as(DType dtype, const Tensor& x) const;
   NormedSum after_adding(const Tensor& x, const Branch& branch) const;

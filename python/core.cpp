@@ -196,6 +196,7 @@ void bind_data_jobs(nb::module_& module) {
     std::vector<std::string> words;
     std::vector<char*> arguments;
     words.reserve(given.size());
+    arguments.reserve(given.size() + 1);
     for (const nb::bytes& word : given) arguments.push_back(words.emplace_back(word.c_str()).data());
     arguments.push_back(nullptr);
     const nb::gil_scoped_release unlocked;

@@ -23,7 +23,7 @@ struct Tree : Module {
 
 /// Makes the layer's tensors the tree's own, and gives the function that runs it.
 template <class Layer>
-nb::object forward_of(Tree& tree, std::shared_ptr<Layer> layer) {
+nb::object forward_of(Tree& tree, const std::shared_ptr<Layer>& layer) {
   tree.adopt("", layer);
   return nb::cpp_function([layer](const Tensor& x) { return (*layer)(x); }, InTurn());
 }

@@ -60,6 +60,13 @@ std::optional<Tensor> borrowed(nb::handle lender) {
   return borrow(array.data(), shape, *dtype, std::make_shared<nb::ndarray<nb::device::cpu>>(array));
 }
 
+int64_t position_in(int64_t extent, nb::handle index) {
+  int64_t position = 0;
+  if (!nb::try_cast(index, position)) throw nb::type_error("a tensor is indexed by whole numbers, slices and ...");
+  if (position < -extent || position >= extent) throw nb::index_error("the index is out of range");
+  return position < 0 ? position + extent : position;
+}
+
 /// By whole numbers, slices without a step, and one ellipsis.
 Tensor indexed(Tensor x, nb::handle key) {
   const nb::tuple parts = nb::isinstance<nb::tuple>(key) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
@@ -79,9 +86,7 @@ Tensor indexed(Tensor x, nb::handle key) {
       first = start;
       count = kept.emplace_back(length);
     } else {
-      if (!nb::try_cast(part, first)) throw nb::type_error("a tensor is indexed by whole numbers, slices and ...");
-      if (first < -shape[axis] || first >= shape[axis]) throw nb::index_error("the index is out of range");
-      first += first < 0 ? shape[axis] : 0;
+      first = position_in(shape[axis], part);
     }
     const Turn turn;
     if (count != shape[axis]) x = slice(x, axis, first, count);

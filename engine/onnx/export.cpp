@@ -122,6 +122,7 @@ void dyseg_export_onnx(const Model& model, const std::string& path, const Export
   const Trace& trace = probes.traces()[0];
   const std::map<int, std::string> names = write_steps(graph, probes, preprocessing.output());
   std::vector<std::string> logits;
+  logits.reserve(trace.outputs.size());
   for (const int output : trace.outputs)
     logits.push_back(preprocessing.undo(names.at(output), trace.shapes[output][1]));
   add_outputs(content, graph, logits, *model.task, options);
