@@ -6,6 +6,6 @@ set(DYSEG_PUBLIC_HEADERS
   framework/scopes.h framework/shape.h framework/tensor.h framework/value.h framework/backend/cuda_stream.h
   framework/backend/launch.cuh
   ops/elementwise.h ops/fused.h ops/logits.h ops/loss.h ops/math.h ops/nn.h ops/ops.h ops/optimizer.h ops/shapes.h
-  models/layers.h models/model.h models/transformer.h
+  models/heads.h models/layers.h models/mobile.h models/model.h models/transformer.h
   data/labels.h
   engine/jobs.h engine/predictor.h engine/task.h)

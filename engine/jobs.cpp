@@ -23,12 +23,6 @@
 namespace dyseg {
 namespace {
 
-/// The save_dir that a model file lies in, or "".
-std::string run_folder_of(const std::string& model_file) {
-  const auto folder = (std::filesystem::path(model_file).parent_path() / "..").lexically_normal();
-  return std::filesystem::exists(folder / kMetricsFileName) ? folder.string() : "";
-}
-
 Scores scores_of(const Metrics& metrics) {
   Scores scores{metrics.miou, metrics.accuracy, metrics.kappa, metrics.dice, {}, {}, metrics.auc_roc, metrics.of_task};
   for (const ClassMetrics& own : metrics.classes) {

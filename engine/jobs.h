@@ -62,6 +62,8 @@ struct TrainOptions {
   std::optional<int64_t> accumulate_steps = {};
   bool use_ema = false;
   bool dry_run = false;  ///< Only logs the config and the memory plan.
+  /// A stored model to learn from too, and a list or a folder of images on which to do so.
+  std::string teacher = {}, unlabeled = {};
 };
 
 void train(const JobOptions& job, const TrainOptions& options = {});

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <dyseg/framework/launch.h>
 #include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/module.h>
@@ -77,6 +79,39 @@ void Module::clear_grads() const {
 
 void Module::set_stop_gradient(bool stop) const {
   for (const auto& [name, parameter] : parameters()) parameter.set_stop_gradient(stop);
+}
+
+void Module::set_frozen(bool frozen) {
+  Names all;
+  visit("", [&](const std::string& name, const Slot& /*slot*/) { all.insert(name); });
+  set_frozen(frozen, all);
+}
+
+void Module::set_frozen(bool frozen, const Names& tensors) {
+  visit("", [&](const std::string& name, const Slot& slot) {
+    if (!tensors.contains(name)) return;
+    slot.is_frozen = frozen;
+    if (slot.is_parameter) slot.tensor.set_stop_gradient(frozen);
+  });
+}
+
+bool Module::is_frozen() const {
+  return std::ranges::all_of(slots_, [](const Slot& slot) { return slot.is_frozen; });
+}
+
+void Module::exempt_from_decay(const Names& parameters) {
+  visit("", [&](const std::string& name, const Slot& slot) { slot.is_undecayed |= parameters.contains(name); });
+}
+
+Module::Names Module::frozen_tensors() const { return names_with(&Slot::is_frozen); }
+Module::Names Module::undecayed() const { return names_with(&Slot::is_undecayed); }
+
+Module::Names Module::names_with(bool Slot::*mark) const {
+  Names names;
+  visit("", [&](const std::string& name, const Slot& slot) {
+    if (slot.*mark) names.insert(name);
+  });
+  return names;
 }
 
 void Module::set_training(bool training) {

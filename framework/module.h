@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,6 +39,15 @@ class Module {
   void clear_grads() const;
   void set_stop_gradient(bool stop) const;
 
+  using Names = std::set<std::string>;
+  /// Training leaves frozen tensors as they are: parameters get no gradient, and a batch norm uses its running
+  /// statistics.
+  void set_frozen(bool frozen);
+  void set_frozen(bool frozen, const Names& tensors);
+  Names frozen_tensors() const;
+  /// The parameters that get no weight decay.
+  Names undecayed() const;
+
   /// A new module is in training mode.
   void set_training(bool training);
   bool training() const { return training_; }
@@ -61,6 +71,9 @@ class Module {
   Tensor add_buffer(std::string name, const Shape& shape, Init init);
 
   void set_rate_factor(double factor) { rate_factor_ = factor; }
+  void exempt_from_decay(const Names& parameters);
+  /// Whether all its own tensors are, its children aside.
+  bool is_frozen() const;
   /// While the result lives, errors and observers name this layer.
   ContextScope enter() const { return ContextScope({nullptr, path()}); }
 
@@ -70,9 +83,11 @@ class Module {
     Tensor tensor;
     Init init;
     bool is_parameter;
+    mutable bool is_frozen = false, is_undecayed = false;
   };
 
   void attach(std::string name, std::shared_ptr<Module> child);
+  Names names_with(bool Slot::*mark) const;
   void require_unused(const std::string& name) const;
   void visit(const std::string& prefix, const std::function<void(const std::string&, const Slot&)>& visitor) const;
 

@@ -58,15 +58,14 @@ Value Option::resolve_numbers(const Value& given) const {
 }
 
 Value Option::resolve(const Value& given) const {
-  const Value& value = given.is_null() ? default_ : given;
+  Value value = given.is_null() ? default_ : given;
   if (value.is_null() || type_ == Type::Any) return value;
   if (type_ == Type::Integers || type_ == Type::Numbers || type_ == Type::Size) return resolve_numbers(value);
   if (type_ == Type::Boolean) {
-    Value canonical = Value::boolean(value.as_boolean());
-    canonical.set_origin(value.origin());
-    return canonical;
-  }
-  if (type_ == Type::Text) {
+    const auto origin = value.origin();
+    value = Value::boolean(value.as_boolean());
+    value.set_origin(origin);
+  } else if (type_ == Type::Text) {
     value.as_text();
   } else {
     check_bounds(value);

@@ -1,21 +1,30 @@
 #include <cmath>
 
 #include <dyseg/models/layers.h>
+#include <dyseg/ops/math.h>
 #include <dyseg/ops/nn.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 namespace dyseg {
 
+namespace {
+
+Size2 padding_of(const Conv2dOptions& options) {
+  if (options.padding >= 0) return options.padding;
+  return {options.dilation * (options.kernel.height - 1) / 2, options.dilation * (options.kernel.width - 1) / 2};
+}
+
+}  // namespace
+
 Conv2d::Conv2d(int64_t in, int64_t out, const Conv2dOptions& options)
-    : options_{options.stride, options.padding < 0 ? options.dilation * (options.kernel - 1) / 2 : options.padding,
-               options.dilation, options.groups, options.same_padding} {
+    : options_{options.stride, padding_of(options), options.dilation, options.groups, options.same_padding} {
   DYSEG_CHECK(in > 0 && options.groups > 0 && in % options.groups == 0,
               "Conv2d: {} input channels do not divide into {} groups", in, options.groups);
   // He's rule. Like Paddle, it counts all input channels, whatever the groups.
-  const float deviation = options.deviation > 0
-                              ? options.deviation
-                              : std::sqrt(2 / static_cast<float>(options.kernel * options.kernel * in));
-  weight_ = add_parameter("weight", {out, in / options.groups, options.kernel, options.kernel}, {0, deviation});
+  const float deviation =
+      options.deviation > 0 ? options.deviation : std::sqrt(2 / static_cast<float>(options.kernel.area() * in));
+  weight_ =
+      add_parameter("weight", {out, in / options.groups, options.kernel.height, options.kernel.width}, {0, deviation});
   if (options.bias) bias_ = add_parameter("bias", {out}, {0});
 }
 
@@ -42,11 +51,6 @@ Tensor BatchNorm2d::operator()(const Tensor& x, const NormTail& tail) const {
   return batch_norm(x, tensors_, options(), tail);
 }
 
-void BatchNorm2d::set_frozen(bool frozen) {
-  frozen_ = frozen;
-  set_stop_gradient(frozen);
-}
-
 Tensor Dropout::operator()(const Tensor& x) const {
   if (!drops()) return x;
   const auto scope = enter();
@@ -61,6 +65,14 @@ Tensor Dropout::factors(const Tensor& x, DType dtype) const {
   return dropout(full(units, 1, x.device(), dtype), probability_);
 }
 
+Tensor activate(const Tensor& x, Activation activation) {
+  using enum Activation;
+  if (activation == Relu) return relu(x);
+  if (activation == Relu6) return clamp(x, 0, 6);
+  if (activation == HardSwish) return hard_swish(x);
+  return activation == Gelu ? gelu(x) : x;
+}
+
 ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation activation, const ConvBnNames& names)
     : conv_(add<Conv2d>(names.conv, in, out, options)),
       norm_(add<BatchNorm2d>(names.norm, out)),
@@ -69,15 +81,19 @@ ConvBn::ConvBn(int64_t in, int64_t out, const Conv2dOptions& options, Activation
 Tensor ConvBn::operator()(const Tensor& x, const Tensor& shortcut) const {
   const auto scope = enter();
   const NormTail tail{shortcut, activation_ == Activation::Relu};
-  if (norm_.options().use_batch_statistics) return norm_(conv_(x), tail);
-  return conv2d_and_norm(x, conv_.weight_, conv_.bias_, conv_.options_, norm_.tensors_, norm_.options().epsilon, tail);
+  const BatchNormOptions norm = norm_.options();
+  const Tensor y = norm.use_batch_statistics ? norm_(conv_(x), tail)
+                                             : conv2d_and_norm(x, conv_.weight_, conv_.bias_, conv_.options_,
+                                                               norm_.tensors_, norm.epsilon, tail);
+  return tail.relu ? y : activate(y, activation_);
 }
 
 Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bool align_corners) const {
   const auto scope = conv_.enter();
   const ConvOptions& options = conv_.options_;
-  DYSEG_CHECK(options.stride == 1 && options.padding == 1 && options.dilation == 1 && options.groups == 1,
-              "a pyramid needs a 3 x 3 convolution without stride, dilation or groups");
+  DYSEG_CHECK(options.stride == 1 && options.padding == 1 && options.dilation == 1 && options.groups == 1 &&
+                  activation_ <= Activation::Relu,
+              "a pyramid needs a 3 x 3 convolution without stride, dilation or groups, and ReLU or nothing");
   const bool relu = activation_ == Activation::Relu;
   if (norm_.options().use_batch_statistics)
     return norm_(pyramid_conv2d(x, levels, conv_.weight_, conv_.bias_, align_corners), {.relu = relu});
@@ -86,8 +102,11 @@ Tensor ConvBn::on_pyramid(const Tensor& x, const std::vector<Tensor>& levels, bo
 }
 
 Conv3x3::Conv3x3(int64_t in, int64_t out, const Form& form) {
-  const Conv2dOptions options{
-      .kernel = 3, .dilation = form.dilation, .groups = form.separable ? in : 1, .bias = form.bias};
+  const Conv2dOptions options{.kernel = 3,
+                              .stride = form.stride,
+                              .dilation = form.dilation,
+                              .groups = form.separable ? in : 1,
+                              .bias = form.bias};
   if (!form.separable) {
     units_ = {&add<ConvBn>("", in, out, options)};
     return;

@@ -10,7 +10,7 @@
 namespace dyseg {
 
 struct Conv2dOptions {
-  int64_t kernel = 1;
+  Size2 kernel = 1;
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t groups = 1;
@@ -52,16 +52,12 @@ class BatchNorm2d : public Module {
   explicit BatchNorm2d(int64_t channels);
   Tensor operator()(const Tensor& x, const NormTail& tail = {}) const;
 
-  /// A frozen layer uses its running statistics in training too, and does not train its scale and bias.
-  void set_frozen(bool frozen);
-
  private:
   friend class ConvBn;
 
-  BatchNormOptions options() const { return {.use_batch_statistics = training() && !frozen_}; }
+  BatchNormOptions options() const { return {.use_batch_statistics = training() && !is_frozen()}; }
 
   BatchNormTensors tensors_;
-  bool frozen_ = false;
 };
 
 class Dropout : public Module {
@@ -81,7 +77,8 @@ class Dropout : public Module {
   Unit unit_;
 };
 
-enum class Activation { None, Relu };
+enum class Activation { None, Relu, Relu6, HardSwish, Gelu };
+Tensor activate(const Tensor& x, Activation activation);
 
 /// Of a ConvBn's two layers, in weight files.
 struct ConvBnNames {
@@ -103,6 +100,9 @@ class ConvBn : public Module {
   Activation activation_;
 };
 
+/// What torch.nn.Sequential calls a convolution and the norm behind it.
+inline const ConvBnNames kNumberedNames{"0", "1"};
+
 /// The deviation with which PaddleSeg starts most convolutions that have a batch norm behind them.
 constexpr float kSmallDeviation = 0.001F;
 
@@ -113,6 +113,7 @@ class Conv3x3 : public Module {
     bool separable = false;
     int64_t dilation = 1;
     bool bias = true;  ///< Of the 3 x 3. The 1 x 1 always has one.
+    int64_t stride = 1;
   };
 
   Conv3x3(int64_t in, int64_t out, const Form& form);

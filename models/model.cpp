@@ -1,20 +1,35 @@
+#include <algorithm>
 #include <numeric>
 
 #include <dyseg/framework/registry.h>
 #include <dyseg/models/model.h>
 
 namespace dyseg {
-namespace {
 
 using enum Option::Type;
 
-Value backbone_implied(const Options& options) {
-  Value implied = Value::map();
-  implied.set("in_channels", options["in_channels"]);
-  return implied;
+std::vector<std::string> ModelWithClassifiers::classifiers() const {
+  std::vector<std::string> paths(classifiers_.size());
+  std::ranges::transform(classifiers_, paths.begin(), &Module::path);
+  return paths;
 }
 
-}  // namespace
+std::vector<Option> ModelWithoutBackbone::with_common_options(const std::vector<Option>& own) {
+  std::vector<Option> all{Option("num_classes", Integer, "a job takes the data set's").within(1, 4096)};
+  all.insert(all.end(), own.begin(), own.end());
+  all.push_back(
+      Option("in_channels", Integer, "a job takes the data set's img_channels").by_default(3).within(1, 4096));
+  all.push_back(Option("pretrained", Text, "the whole model's weights: a file or a URL").optional());
+  return all;
+}
+
+Value ModelOnBackbone::implied_for_backbone(const Options& options) {
+  Value implied = Value::map();
+  for (const char* key : {"in_channels", "output_stride"}) {
+    if (options.all().contains(key)) implied.set(key, options[key]);
+  }
+  return implied;
+}
 
 std::vector<Option> ModelOnBackbone::with_common_options(const std::vector<Option>& own) {
   std::vector<Option> all{Option("backbone", Any, "a backbone"),
@@ -27,9 +42,11 @@ std::vector<Option> ModelOnBackbone::with_common_options(const std::vector<Optio
 }
 
 ModelOnBackbone::ModelOnBackbone(const Options& options, const Taps& taps)
-    : classes_(options.integer("num_classes")),
-      backbone_(adopt("backbone", build<Backbone>(options["backbone"], backbone_implied(options)))) {
-  const std::vector<int64_t> channels = backbone_.stage_channels();
+    : ModelWithClassifiers(options),
+      backbone_(adopt("backbone", build<Backbone>(options["backbone"], implied_for_backbone(options)))),
+      with_stem_(taps.with_stem && backbone_.stem_channels() > 0) {
+  std::vector<int64_t> channels = backbone_.stage_channels();
+  if (with_stem_) channels.insert(channels.begin(), backbone_.stem_channels());
   const bool chooses = options.all().contains("backbone_indices");
   const Value& given = options[chooses ? "backbone_indices" : "backbone"];
   stages_.resize(channels.size());
@@ -46,7 +63,7 @@ ModelOnBackbone::ModelOnBackbone(const Options& options, const Taps& taps)
 }
 
 std::vector<Tensor> ModelOnBackbone::features(const Tensor& image) const {
-  const std::vector<Tensor> all = backbone_(image);
+  const std::vector<Tensor> all = with_stem_ ? backbone_.with_stem(image) : backbone_(image);
   std::vector<Tensor> chosen;
   chosen.reserve(stages_.size());
   for (const int64_t stage : stages_) chosen.push_back(filter_ ? filter_(all[stage]) : all[stage]);
@@ -66,7 +83,6 @@ Option data_format_option() {
 }
 
 std::vector<Option> with_backbone_options(std::vector<Option> own) {
-  using enum Option::Type;
   own.push_back(
       Option("in_channels", Integer, "a job takes the data set's img_channels").by_default(3).within(1, 4096));
   own.push_back(Option("pretrained", Text, "the backbone's weights: a file, a URL, or hf://OWNER/NAME").optional());

@@ -18,6 +18,11 @@ class Backbone : public Module {
   virtual std::vector<Tensor> operator()(const Tensor& image) const = 0;
   virtual std::vector<int64_t> stage_channels() const = 0;
   virtual int64_t in_channels() const = 0;
+
+  /// Of a map at half the image's size that comes before the stages, and that a U-Net joins too. 0 if there is none.
+  virtual int64_t stem_channels() const { return 0; }
+  /// That map, if there is one, and then the stages.
+  virtual std::vector<Tensor> with_stem(const Tensor& image) const { return (*this)(image); }
 };
 
 class SegmentationModel : public Module {
@@ -39,15 +44,58 @@ class SegmentationModel : public Module {
 /// `own`, and then what every backbone has.
 std::vector<Option> with_backbone_options(std::vector<Option> own);
 
+/// A model that has one output in training for each classifier that it notes.
+class ModelWithClassifiers : public SegmentationModel {
+ public:
+  int64_t num_classes() const override { return classes_; }
+  int64_t output_count() const override { return std::ssize(classifiers_); }
+  std::vector<std::string> classifiers() const override;
+
+ protected:
+  explicit ModelWithClassifiers(const Options& options) : classes_(options.integer("num_classes")) {}
+
+  /// The layer itself, or else its classifier().
+  template <class Layer>
+  const Layer& noted(const Layer& layer) {
+    if constexpr (requires { layer.classifier(); }) {
+      classifiers_.push_back(&layer.classifier());
+    } else {
+      classifiers_.push_back(&layer);
+    }
+    return layer;
+  }
+
+ private:
+  int64_t classes_;
+  std::vector<const Module*> classifiers_;
+};
+
+class ModelWithoutBackbone : public ModelWithClassifiers {
+ public:
+  /// `num_classes`, then `own`, then `in_channels` and `pretrained`.
+  static std::vector<Option> with_common_options(const std::vector<Option>& own);
+
+  int64_t in_channels() const final { return in_channels_; }
+
+ protected:
+  explicit ModelWithoutBackbone(const Options& options)
+      : ModelWithClassifiers(options), in_channels_(options.integer("in_channels")) {}
+
+ private:
+  int64_t in_channels_;
+};
+
 /// A head on the stages of a backbone that `backbone_indices` names.
-class ModelOnBackbone : public SegmentationModel {
+class ModelOnBackbone : public ModelWithClassifiers {
  public:
   static constexpr bool kRunsTuned = true;
 
   /// `backbone` and `num_classes`, then `own`, then `in_channels` and `pretrained`.
   static std::vector<Option> with_common_options(const std::vector<Option>& own);
 
-  int64_t num_classes() const override { return classes_; }
+  /// The options that a model hands on to a backbone that has them too.
+  static Value implied_for_backbone(const Options& options);
+
   int64_t in_channels() const override { return backbone_.in_channels(); }
 
   /// Each feature that the head takes passes through `filter` first. An empty one ends that.
@@ -58,6 +106,7 @@ class ModelOnBackbone : public SegmentationModel {
   struct Taps {
     size_t least, most;
     const char* expected;
+    bool with_stem = false;  ///< The backbone's stem, if it has one, counts as its first stage.
   };
 
   /// A model that declares no `backbone_indices` gets every stage.
@@ -68,8 +117,8 @@ class ModelOnBackbone : public SegmentationModel {
   const std::vector<int64_t>& feature_channels() const { return channels_; }
 
  private:
-  int64_t classes_;
   Backbone& backbone_;
+  bool with_stem_;
   std::vector<int64_t> stages_, channels_;
   std::function<Tensor(const Tensor&)> filter_;
 };

@@ -22,6 +22,9 @@ struct Branch {
   Tensor kept = {};  ///< [N, 1, 1, 1] without a gradient, or undefined.
 };
 
+/// x + branch, in the type of x.
+Tensor add_branch(const Tensor& x, const Branch& branch);
+
 struct NormedSum {
   Tensor sum, normed;
 };

@@ -18,6 +18,9 @@ Tensor layer_norm(const Tensor& x, const Tensor& scale, const Tensor& bias, floa
 /// Over each image's plane and each group of channels.
 Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Tensor& bias, float epsilon = 1e-5F);
 
+/// Float32 from 0 to below 1, drawn as dropout draws: anew for each step, and by the place in the global batch.
+Tensor random_uniform(const Shape& shape, Device device);
+
 /// Each pixel of q becomes the mean of v's pixels, weighted by softmax(scale q k'). Each head has an equal share of the
 /// channels, and a scale of 0 stands for one over the root of that. `inputs` is {q, k, v}; or {q, kv} or {qkv}, where a
 /// tensor's channels are those of several, one after the other.

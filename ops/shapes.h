@@ -24,6 +24,9 @@ Tensor pad(const Tensor& x, int axis, int64_t before, int64_t after, float value
 /// The positions `indices`, an int32 vector, along `axis`. One that is out of range throws on the CPU, and on a GPU,
 /// which is not waited for, gives NaN.
 Tensor gather(const Tensor& x, int axis, const Tensor& indices);
+/// A bilinear resize with aligned corners to the plane of `flow`, [N, 2, H, W], which moves where each pixel is read:
+/// channel 0 to the right and channel 1 down, by half a pixel of the result for each unit. Outside, x counts as 0.
+Tensor warp(const Tensor& x, const Tensor& flow);
 /// Pixel j is the input's floor(j in / out).
 Tensor resize_nearest(const Tensor& x, Size2 size);
 /// With PyTorch's and Paddle's coefficient of -0.75, and without antialiasing.

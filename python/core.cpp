@@ -120,6 +120,8 @@ void bind_options(nb::module_& module) {
       .def_rw("learning_rate", &TrainOptions::learning_rate)
       .def_rw("accumulate_steps", &TrainOptions::accumulate_steps)
       .def_rw("use_ema", &TrainOptions::use_ema)
+      .def_rw("teacher", &TrainOptions::teacher)
+      .def_rw("unlabeled", &TrainOptions::unlabeled)
       .def_rw("dry_run", &TrainOptions::dry_run);
   nb::class_<ViewOptions>(module, "ViewOptions")
       .def(nb::init())

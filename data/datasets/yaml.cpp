@@ -46,19 +46,13 @@ class Converter {
     for (const auto& entry : node) {
       const Origin origin = origin_at(entry.first.Mark().line);
       const std::string key = entry.first.Scalar();
-      if (const Value* earlier = map.find(key)) {
+      Value value = convert(entry.second, origin, depth + 1);
+      // One of PaddleSeg's configs says the same thing twice.
+      if (const Value* earlier = map.find(key); earlier != nullptr && earlier->to_json() != value.to_json()) {
         throw InputError("{}: '{}' is already set at {}. Remove one of them.", origin.place, key,
                          earlier->origin().place);
       }
-      map.set(key, convert(entry.second, origin, depth + 1));
-    }
-    if (!map.contains("<<")) return;
-    const Value merged = map["<<"];
-    map.erase("<<");
-    for (const Value& base : merged.kind() == Value::Kind::List ? merged.as_list() : std::vector{merged}) {
-      for (const Value& value : base.as_map()) {
-        if (!map.contains(value.key())) map.set(value.key(), value);
-      }
+      map.set(key, std::move(value));
     }
   }
 

@@ -130,6 +130,9 @@ void apply(Value& root, const Override& change, const std::string& folder) {
   const std::vector<std::string> names = split(key, ".");
   Value* target = &root;
   for (size_t i = 0; i < names.size(); ++i) target = &descend(*target, names[i], i + 1 == names.size(), place);
+  // --teacher replaces the method, but not its images.
+  if (change.flag == "--teacher" && value["unlabeled_dataset"].is_null() && !(*target)["unlabeled_dataset"].is_null())
+    value.set("unlabeled_dataset", (*target)["unlabeled_dataset"]);
   target->replace(std::move(value));
 }
 
@@ -208,6 +211,9 @@ std::vector<Option> Config::declared_keys() {
       Option("batch_size", Integer, "images per step and process"),
       Option("accumulate_steps", Integer, "batches whose mean gradient makes one step; by default 1").optional(),
       Option("use_ema", Boolean, "also keep, evaluate and save a moving average of the weights").optional(),
+      Option("freeze", Any,
+             "a part of the model to leave as it is, a list of them, or {parts, iters} for the first iterations alone")
+          .optional(),
       Option("model", Any, "a model"),
       Option("train_dataset", Any, "a dataset"),
       Option("val_dataset", Any, "a dataset, for `eval` and --do_eval").optional(),
@@ -215,7 +221,7 @@ std::vector<Option> Config::declared_keys() {
       Option("optimizer", Any, "an optimizer"),
       Option("lr_scheduler", Any, "an lr_scheduler"),
       Option("test_config", Any, "how `eval` and `infer` run the model").optional(),
-      Option("semi_supervised", Any, "a method that also learns from unlabelled images").optional(),
+      Option("semi_supervised", Any, "a method that also learns from unlabelled images, or from a teacher").optional(),
       Option("plugins", Any,
              "libraries or Python files to load, from the working directory or else the config's folder")
           .optional()};
@@ -224,6 +230,12 @@ std::vector<Option> Config::declared_keys() {
 const Value& Config::require(std::string_view key) const {
   if (root_[key].is_null()) root_.fail("the config needs '{}'", key);
   return root_[key];
+}
+
+void Config::set_teacher_file(const std::string& file) {
+  Value located = Value::text(file);
+  located.set_origin(teacher().origin());
+  root_.find("semi_supervised")->set("teacher", located);
 }
 
 int64_t Config::count(std::string_view key) const {

@@ -33,6 +33,10 @@ class Config {
 
   /// Beside each value, a comment says where it was written.
   std::string to_yaml() const { return annotated_yaml(root_); }
+  /// The model that a method of distillation names. Null if there is none.
+  const Value& teacher() const { return root_["semi_supervised"]["teacher"]; }
+  /// In the place of a folder, so that the whole job means one file by it.
+  void set_teacher_file(const std::string& file);
 
  private:
   Value root_;

@@ -37,9 +37,11 @@ Value spelt_out(const char* kind, const Value& config, const Value& implied) {
   Value result = Value::map();
   result.set_origin(config.origin());
   result.set("type", config["type"]);
+  Value for_backbone = ModelOnBackbone::implied_for_backbone(options);
+  for (const Value& value : implied.as_map()) for_backbone.set(value.key(), value);
   for (const Value& value : options.all().as_map()) {
     if (value.is_null() || value.key() == "pretrained") continue;
-    result.set(value.key(), value.key() == "backbone" ? spelt_out(Backbone::kKind, value, implied) : value);
+    result.set(value.key(), value.key() == "backbone" ? spelt_out(Backbone::kKind, value, for_backbone) : value);
   }
   return result;
 }

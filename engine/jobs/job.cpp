@@ -3,6 +3,7 @@
 #include <dyseg/data/planes/spool.h>
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/jobs/selfcheck.h>
+#include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/backend/memory_limit.h>
 #include <dyseg/framework/device.h>
 #include <dyseg/framework/plugin.h>
@@ -94,14 +95,19 @@ Device Job::start_device_for_config(bool allows_meta) {
   const bool on_meta = allows_meta && options_.device == "meta";
   const Device device = on_meta ? Device::meta() : start_device();
   if (on_meta) configure(device, compute_options(device, parse_path(options_.gpu_path)));
-  suit(device, config()["model"], config()["loss"]);
+  std::vector<Value> others{config()["loss"]};
+  if (config_ && !config().teacher().is_null()) {
+    config_->set_teacher_file(find_teacher_file(config().teacher()));
+    others.push_back(card_of_teacher(config().teacher().as_text()).model);
+  }
+  suit(device, config()["model"], Value::list(others));
   return device;
 }
 
-void Job::suit(Device device, const Value& model, const Value& loss) const {
+void Job::suit(Device device, const Value& model, const Value& others) const {
   const bool on_gpu = device.kind == Device::Kind::Cuda;
   const ComputeOptions wanted = options_of(device);
-  const ComputeOptions compute = device == Device::cpu() ? wanted : allowed_by({model, loss}, wanted);
+  const ComputeOptions compute = device == Device::cpu() ? wanted : allowed_by({model, others}, wanted);
   if (device != Device::cpu()) configure(device, compute);
   if (options_.precision == "fp16")
     log_info("For fp16, dyseg takes bf16 on a GPU, which needs no loss scaling, and fp32 on the CPU.");

@@ -41,7 +41,7 @@ class Job {
   void check_options() const;
   ComputeOptions compute_options(Device device, GpuPath path) const;
   /// Settles how the device computes, and logs that. A GPU that fails the check of the tuned path gets the plain one.
-  void suit(Device device, const Value& model, const Value& loss) const;
+  void suit(Device device, const Value& model, const Value& others) const;
 
   std::unique_lock<std::recursive_mutex> turn_ = take_turn();
   const JobOptions& options_;

@@ -3,6 +3,7 @@
 #include <ranges>
 #include <tuple>
 
+#include <dyseg/engine/report/page.h>
 #include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/support/log.h>
 
@@ -59,6 +60,32 @@ std::string find_model_file(const std::string& given) {
   if (!file) file = newest_among(given, model_of_run);
   if (!file) throw InputError("there is no model at or under '{}'. Train one, or name one with --model_path.", given);
   return *file;
+}
+
+std::string run_folder_of(const std::string& model_file) {
+  const auto folder = (std::filesystem::path(model_file).parent_path() / "..").lexically_normal();
+  return std::filesystem::exists(folder / kMetricsFileName) ? folder.string() : "";
+}
+
+std::string find_teacher_file(const Value& location) {
+  const fs::path beside_config = fs::path(location.origin().folder) / location.as_text();
+  std::error_code ignored;
+  try {
+    return find_model_file(fs::exists(location.as_text(), ignored) ? location.as_text() : beside_config.string());
+  } catch (const InputError&) {
+    location.fail("there is no model at or under '{}'. Train the teacher first.", location.as_text());
+  }
+}
+
+ModelCard card_of_teacher(const std::string& file) {
+  const Metadata metadata = file.ends_with(".pdparams") ? Metadata() : read_safetensors_metadata(file);
+  if (!ModelCard::is_in(metadata, file)) {
+    throw InputError(
+        "{}: a teacher must describe itself, and this file holds only weights. Give them as model.pretrained to "
+        "a run of dyseg train, and take that run as the teacher.",
+        file);
+  }
+  return ModelCard::from_metadata(metadata, file);
 }
 
 }  // namespace dyseg

@@ -5,18 +5,22 @@
 
 #include <dyseg/data/datasets/yaml.h>
 #include <dyseg/engine/runs/job_identity.h>
+#include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/framework/support/text.h>
 
 namespace dyseg {
 namespace {
 
+constexpr const char* kTeacher = "teacher_checksum";
+
 /// The model is not among them, as its own file describes it.
 Value settings_of(const Config& config) {
   Value settings = Value::map();
   for (const char* key :
-       {"loss", "optimizer", "lr_scheduler", "batch_size", "accumulate_steps", "use_ema", "semi_supervised"})
+       {"loss", "optimizer", "lr_scheduler", "batch_size", "accumulate_steps", "use_ema", "freeze", "semi_supervised"})
     settings.set(key, config[key]);
-  settings.find("semi_supervised")->erase("unlabeled_dataset");
+  for (const char* key : {"unlabeled_dataset", "teacher"}) settings.find("semi_supervised")->erase(key);
+  if (!config.teacher().is_null()) settings.set(kTeacher, Value::text("of " + checksum_of(config.teacher().as_text())));
   settings.set("train_dataset", Value::map()).set("transforms", config["train_dataset"]["transforms"]);
   return settings;
 }
@@ -71,7 +75,9 @@ std::optional<std::string> JobIdentity::difference(const Config& config, const s
   for (const char* key : {"batch_size", "accumulate_steps"}) {
     if (keeps_global_batch) before.set(key, config[key]);
   }
-  return first_change(before, settings_of(config), "");
+  const Value now = settings_of(config);
+  if (before[kTeacher].to_json() != now[kTeacher].to_json()) return "its teacher was not the model that this job names";
+  return first_change(before, now, "");
 }
 
 }  // namespace dyseg

@@ -25,6 +25,15 @@ std::vector<Override> overrides_of(const TrainOptions& options, const std::vecto
   add("--learning_rate", "lr_scheduler.learning_rate", options.learning_rate);
   add("--accumulate_steps", "accumulate_steps", options.accumulate_steps);
   if (options.use_ema) overrides.push_back({"use_ema=true", "--use_ema"});
+  if (options.teacher.empty() && !options.unlabeled.empty()) throw InputError("--unlabeled needs --teacher");
+  if (!options.teacher.empty()) {
+    const std::string images = options.unlabeled.empty() ? ""
+                                                         : fmt::format(", unlabeled_dataset: {{train_path: {}}}",
+                                                                       json_quoted(options.unlabeled));
+    overrides.push_back(
+        {fmt::format("semi_supervised={{type: Distillation, teacher: {}{}}}", json_quoted(options.teacher), images),
+         "--teacher"});
+  }
   for (const std::string& assignment : opts) overrides.push_back({assignment});
   return overrides;
 }

@@ -68,8 +68,16 @@ std::string checksum_of(const std::string& path);
 std::string find_best_model(const std::string& resumed, const TrainState& state, size_t kind,
                             const std::string& save_dir);
 
+/// The save_dir that a model file lies in, or "".
+std::string run_folder_of(const std::string& model_file);
+
 /// `given` is a file, a folder that holds one, or a save_dir: then its best model, unless training has gone on without
 /// validation, and else its latest. If the save_dir has neither, the save_dirs inside it are searched.
 std::string find_model_file(const std::string& given);
+
+/// The same for a config's teacher, from the working directory or else the config's folder.
+std::string find_teacher_file(const Value& location);
+/// Reads only the file's head.
+ModelCard card_of_teacher(const std::string& file);
 
 }  // namespace dyseg

@@ -58,6 +58,10 @@ class Method {
   /// `own`, plus `unlabeled_dataset` and what a job fills in.
   static std::vector<Option> with_common_options(std::vector<Option> own);
 
+  /// Comes before all else. `fed` is how the segmenter's images are normalized.
+  virtual void prepare(const Model& /*segmenter*/, const std::optional<Normalization>& /*fed*/) {}
+  /// Those that it keeps on the device, and neither trains nor stores.
+  virtual NamedTensors fixed_tensors() const { return {}; }
   /// Besides the labelled one.
   virtual std::vector<Stream> more_streams() const { return {}; }
   /// The networks that it trains besides the segmenter. All names of one's tensors start with a word of its own.

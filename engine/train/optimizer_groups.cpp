@@ -19,6 +19,11 @@ std::vector<Options> read_entries(const Value& list) {
   return entries;
 }
 
+Value without_decay(Value rule) {
+  if (find_component(Optimizer::kKind, rule).declares("weight_decay")) rule.set("weight_decay", Value::number(0));
+  return rule;
+}
+
 Value with_decay_of(const Options& entry, Value rule) {
   if (!entry.has("weight_decay_mult")) return rule;
   const Component& component = find_component(Optimizer::kKind, rule);
@@ -44,6 +49,7 @@ std::vector<Option> OptimizerGroups::declared() {
 OptimizerGroups::OptimizerGroups(const Value& optimizer, const Module& network) {
   const NamedTensors parameters = network.parameters();
   const std::map<std::string, double> factors = network.rate_factors();
+  const Module::Names undecayed = network.undecayed();
   find_component(Optimizer::kKind, optimizer);
   Value rule = optimizer;
   Value own = Value::map();
@@ -55,7 +61,7 @@ OptimizerGroups::OptimizerGroups(const Value& optimizer, const Module& network) 
   const std::vector<Options> entries = read_entries(options["custom_cfg"]);
 
   std::vector<NamedTensors> by_entry(entries.size() + 1);  // The last has the rest.
-  std::map<std::pair<size_t, double>, NamedTensors> by_entry_and_rate;
+  std::map<std::tuple<size_t, double, bool>, NamedTensors> by_group;
   for (const auto& parameter : parameters) {
     const auto matches = [&](const Options& entry) {
       return parameter.first.find(entry.text("name")) != std::string::npos;
@@ -65,11 +71,12 @@ OptimizerGroups::OptimizerGroups(const Value& optimizer, const Module& network) 
                         (factors.at(parameter.first) *
                          (parameter.first.starts_with("backbone.") ? options.number("backbone_lr_mult") : 1));
     by_entry[entry].insert(parameter);
-    by_entry_and_rate[{entry, rate}].insert(parameter);
+    by_group[{entry, rate, undecayed.contains(parameter.first)}].insert(parameter);
   }
-  for (auto& [key, members] : by_entry_and_rate) {
-    const Value config = key.first < entries.size() ? with_decay_of(entries[key.first], rule) : rule;
-    groups_.push_back({std::move(members), build<Optimizer>(config), key.second});
+  for (auto& [key, members] : by_group) {
+    const auto [entry, rate, is_exempt] = key;
+    const Value config = entry < entries.size() ? with_decay_of(entries[entry], rule) : rule;
+    groups_.push_back({std::move(members), build<Optimizer>(is_exempt ? without_decay(config) : config), rate});
   }
   for (size_t i = 0; i < entries.size(); ++i) {
     if (by_entry[i].empty())

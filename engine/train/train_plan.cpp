@@ -47,7 +47,7 @@ class TrainPlanner {
         batch_(config.images_per_step() / config.accumulated_batches()) {
     const Model on_meta(card_, Device::meta());
     TrainStep step = step_of(on_meta);
-    step.log_warnings();
+    step.log_remarks();
     for (const Stream& stream : step.streams()) feeds_.push_back(feed_of(stream, source_of(stream.dataset_key())));
     crop_ = feeds_[0].crop;
   }
@@ -109,7 +109,7 @@ class TrainPlanner {
       const Model on_meta(card_, Device::meta());
       TrainStep step = step_of(on_meta);
       step.recompute(plan.recomputed);
-      const auto run_last_step = [&] {  // By then every loss term has started.
+      const auto run_last_step = [&] {  // By then every loss term has started, and frozen parts have thawed.
         std::vector<Batch> batches;
         for (const Feed& feed : feeds_) {
           const auto [height, width] = crop_of(feed);
@@ -124,7 +124,8 @@ class TrainPlanner {
       if (costs != nullptr) *costs = step.op_costs();
       const NamedTensors averaged =
           step.method().average() == nullptr ? NamedTensors() : step.method().average()->network->state();
-      for (const NamedTensors& tensors : {on_meta.network->state(), step.state(), averaged}) {
+      for (const NamedTensors& tensors :
+           {on_meta.network->state(), step.state(), averaged, step.method().fixed_tensors()}) {
         for (const auto& [name, tensor] : tensors) {
           plan.between_steps.tensors += tensor.bytes();
           copies += bf16_copy_bytes(tensor);

@@ -24,7 +24,7 @@ std::shared_ptr<Method> build_method(const Config& config, const Task& task, con
   Value block = config["semi_supervised"];
   if (block.is_null()) return std::make_shared<Supervised>();
   if (!task.needs_only_largest())
-    block.fail("its pseudo-labels are one class for each pixel, so it cannot go with use_multilabel or another task");
+    block.fail("its methods take one class for each pixel, so it cannot go with use_multilabel or another task");
   for (const auto& [key, number] : {std::pair("num_classes", facts.num_classes),
                                     {"ignore_index", facts.ignore_index},
                                     {"iters", config.count("iters")}}) {
@@ -70,9 +70,11 @@ TrainStep::TrainStep(const Config& config, const Model& model, const DatasetFact
       criterion_(model.task->criterion(with_weight_lists(config.require("loss"), model, automatic_weights),
                                        model.network->output_count(), facts.ignore_index)),
       segmenter_(model.network, config.require("optimizer"), config.require("lr_scheduler"), config.count("iters")),
+      freezing_(config["freeze"], *model.network),
       method_(build_method(config, *model.task, facts)),
       guard_(model.device),
       replay_(model.device, "The training step", Replay::Scope::OfAllRanks) {
+  method_->prepare(model, transforms.final_normalization(facts.channels));
   method_->follow(model, !config["use_ema"].is_null() && config["use_ema"].as_boolean());
 }
 
@@ -82,7 +84,8 @@ std::vector<Trainee*> TrainStep::trainees() {
   return all;
 }
 
-void TrainStep::log_warnings() {
+void TrainStep::log_remarks() {
+  if (const std::string frozen = freezing_.describe(); !frozen.empty()) log_info("{}", frozen);
   for (const Trainee* trainee : trainees()) {
     for (const std::string& warning : trainee->warnings()) log_warning("{}", warning);
   }
@@ -129,8 +132,8 @@ StepResult TrainStep::run(const std::vector<Batch>& batches, int64_t step, Rando
   step_ = step;
   key_ = key.derive("method").derive(step);
   seed_layers({key.derive("layers").derive(step), rank() * batches[0].images.size(0) / parts_});
-  const Tensors outputs =
-      replay_.run(inputs, method_->phase_of(step), [this](const Tensors& given) { return work_on(given); });
+  const int variant = 2 * method_->phase_of(step) + (freezing_.prepare(step) ? 1 : 0);
+  const Tensors outputs = replay_.run(inputs, variant, [this](const Tensors& given) { return work_on(given); });
   method_->finish_step(step);
   StepResult result{outputs[0], segmenter_.rate(step), {}};
   for (size_t i = 1; i < outputs.size(); ++i) result.figures.emplace_back(figure_names_[i - 1], outputs[i]);

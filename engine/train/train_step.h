@@ -2,6 +2,7 @@
 
 #include <dyseg/data/loading/loader.h>
 #include <dyseg/engine/train/data_check.h>
+#include <dyseg/engine/train/freezing.h>
 #include <dyseg/engine/train/method.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/replay/replay.h>
@@ -32,7 +33,8 @@ class TrainStep {
   std::vector<Module*> networks() const;
   const DivergenceGuard& guard() const { return guard_; }
   Method& method() const { return *method_; }
-  void log_warnings();
+  /// What the config does that one might not expect.
+  void log_remarks();
 
   /// Gives all networks their first values.
   void initialize(RandomKey key) const;
@@ -62,6 +64,7 @@ class TrainStep {
   PixelFeed feed_;
   Task::Objective criterion_;
   Trainee segmenter_;
+  Freezing freezing_;
   std::shared_ptr<Method> method_;
 
   DivergenceGuard guard_;

@@ -346,6 +346,13 @@ void explain_losses(const Value& types) {
       join(names));
 }
 
+/// The run would replace it, or take its own model for it when it resumes.
+void require_teacher_elsewhere(const Value& teacher, const std::string& save_dir) {
+  const std::string folder = run_folder_of(teacher.as_text());
+  if (std::error_code absent; !folder.empty() && std::filesystem::equivalent(folder, save_dir, absent))
+    teacher.fail("it lies in {}, where this run would go. Give the run another --save_dir.", save_dir);
+}
+
 void log_dry_run(const Config& config, const Resources& resources) {
   log_info("The config, with the place that each value comes from:\n{}", config.to_yaml());
   const InferenceOptions checked(config["test_config"]);
@@ -359,6 +366,7 @@ void run_training(const Config& config, const TrainOptions& options, const RunFl
                   const Resources& resources) {
   if (flags.early_stop_intervals && !flags.do_eval) throw InputError("--early_stop_intervals needs --do_eval");
   explain_losses(config["loss"]["types"]);
+  if (!config.teacher().is_null()) require_teacher_elsewhere(config.teacher(), options.save_dir);
   if (options.dry_run) return log_dry_run(config, resources);
   Trainer(config, options, flags, resources).run();
 }

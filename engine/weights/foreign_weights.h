@@ -1,4 +1,4 @@
-// Brings timm's ResNets into dyseg's backbones.
+// Brings the weights of timm and of segmentation_models.pytorch (smp) into dyseg's backbones and decoders.
 #pragma once
 
 #include <optional>
@@ -12,12 +12,15 @@ namespace dyseg {
 
 bool has_timm_names(const NamedTensors& stored);
 
-/// A timm or torchvision ResNet's tensors under a backbone's names, without the classifier.
+/// A timm backbone's tensors, or a torchvision ResNet's, under dyseg's names and without the classifier.
 NamedTensors from_timm_names(const NamedTensors& stored);
 
-/// Throws InputError if the config.json beside the weights names a variant that has a ResNet's tensors but not its
-/// steps.
-void require_plain_resnet(const std::string& path);
+bool has_smp_names(const NamedTensors& stored);
+NamedTensors from_smp_names(const NamedTensors& stored);
+
+/// Throws InputError if timm's or smp's config.json beside the weights names a variant that may have the tensors of one
+/// of dyseg's networks, but not its steps.
+void require_known_variant(const std::string& path);
 
 /// What timm's or transformers' weights at `path` expect: by the config.json beside them, or else ImageNet's.
 Normalization published_normalization(const std::string& path);
@@ -30,6 +33,8 @@ struct FirstLayer {
 constexpr FirstLayer kFirstLayers[] = {
     {"conv1_1._conv.weight", "conv1_1._batch_norm._mean", -1},
     {"conv1._conv.weight", "conv1._batch_norm._mean", -1},
+    {"conv_stem.weight", "bn1._mean", -1},
+    {"stem.0.weight", "stem.0.bias", 1},
     {"patch_embed1.proj.weight", "patch_embed1.proj.bias", 1},
     {"embeddings.patch_embeddings.projection.weight", "embeddings.patch_embeddings.projection.bias", 1}};
 

@@ -22,6 +22,7 @@ std::optional<ModelCard> load_file_content(Model& model, WeightFile file, const 
                                            const Value& val_dataset) {
   const bool describes_model = ModelCard::is_in(file.metadata, path);
   if (!describes_model) {
+    if (has_smp_names(file.tensors)) require_known_variant(path);
     file.tensors = in_own_form({std::move(file.tensors), {}, file.is_from_paddle}, model.network->state());
     model.network->adapt_stored(file.tensors);
   }

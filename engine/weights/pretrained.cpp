@@ -78,6 +78,7 @@ void load_whole_model(const Model& whole, const std::string& path, const std::st
   const bool expects_image_net = !ModelCard::is_in(file.metadata, path) && has_transformers_names(file.tensors);
   if (ModelCard::is_in(file.metadata, path))
     warn_of_other_data(ModelCard::from_metadata(file.metadata, path), whole.card, path);
+  if (has_smp_names(file.tensors)) require_known_variant(path);
   SegmentationModel& model = *whole.network;
   NamedTensors own = model.state();
   NamedTensors stored = in_own_form(std::move(file), own);
@@ -113,7 +114,7 @@ void load_backbone(Module& module, const std::string& prefix, const std::string&
   const NamedTensors own = without_prefix(module.state(), prefix);
   WeightFile file = read_intact(path);
   const bool from_timm = has_timm_names(file.tensors);
-  if (from_timm) require_plain_resnet(path);
+  if (from_timm || has_smp_names(file.tensors)) require_known_variant(path);
   const bool expects_image_net = from_timm || has_transformers_names(file.tensors);
   NamedTensors stored = under_own_names(in_own_form(std::move(file), own), own, path);
   const size_t loaded = stored.size();

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <filesystem>
 #include <map>
 #include <regex>
@@ -43,29 +44,78 @@ Value config_beside(const std::string& weights) {
                     LineNumbers::Shown);
 }
 
-}  // namespace
-
-void require_plain_resnet(const std::string& path) {
-  const Value architecture = config_beside(path)["architecture"];
-  const std::regex plain("(tv_|ssl_|swsl_|gluon_)?resnet[0-9]+(d|_v1b|_v1d)?");
-  if (architecture.is_null() || (architecture.as_text().size() < 64 && std::regex_match(architecture.as_text(), plain)))
-    return;
-  architecture.fail("timm's {} does not compute as dyseg's ResNets do. Take a resnet<depth> or resnet<depth>d.",
-                    architecture.as_text());
-}
-
-bool has_timm_names(const NamedTensors& stored) { return stored.contains("layer1.0.conv1.weight"); }
-
-NamedTensors from_timm_names(const NamedTensors& stored) {
+/// A norm's statistics under Paddle's names, and without its count of batches.
+NamedTensors with_own_statistics(const NamedTensors& stored) {
   NamedTensors renamed;
   for (const auto& [name, tensor] : stored) {
-    const size_t dot = name.rfind('.');
-    const std::string leaf = name.substr(dot + 1);
-    if (leaf == "num_batches_tracked" || name.starts_with("fc.")) continue;
-    const std::string layer = layer_from_timm(name.substr(0, dot), stored.contains("conv1.0.weight"));
-    const std::string own_leaf = leaf == "running_mean" ? "_mean" : leaf == "running_var" ? "_variance" : leaf;
-    renamed.emplace(layer.empty() ? name : fmt::format("{}.{}", layer, own_leaf), cast(tensor, DType::Float32));
+    const std::string layer = name.substr(0, name.rfind('.') + 1);
+    const std::string leaf = name.substr(layer.size());
+    if (leaf == "num_batches_tracked") continue;
+    renamed.emplace(layer + (leaf == "running_mean"  ? "_mean"
+                             : leaf == "running_var" ? "_variance"
+                                                     : leaf),
+                    cast(tensor, DType::Float32));
   }
+  return renamed;
+}
+
+bool is_resnet(const NamedTensors& stored) { return stored.contains("layer1.0.conv1.weight"); }
+
+}  // namespace
+
+void require_known_variant(const std::string& path) {
+  const Value config = config_beside(path);
+  const std::regex known(
+      R"((tu-)?((tv_|ssl_|swsl_|gluon_)?resnet[0-9]+(d|_v1b|_v1d)?|convnext_[a-z]+|mobilenetv3_large_100|mit_b[0-5])(\..*)?)");
+  for (const char* key : {"architecture", "encoder_name"}) {
+    const Value& name = config[key];
+    if (name.is_null() || (name.as_text().size() < 128 && std::regex_match(name.as_text(), known))) continue;
+    name.fail(
+        "{} does not compute as dyseg's backbones do. Take a resnet<depth>, a resnet<depth>d, a convnext_<size> or "
+        "mobilenetv3_large_100.",
+        name.as_text());
+  }
+  if (const Value& mode = config["decoder_interpolation"]; !mode.is_null() && mode.as_text() != "nearest")
+    mode.fail("dyseg's decoders enlarge as smp's do by default, with nearest, and not with {}", mode.as_text());
+}
+
+bool has_timm_names(const NamedTensors& stored) {
+  return is_resnet(stored) || stored.contains("conv_stem.weight") ||
+         stored.contains("stages.0.blocks.0.conv_dw.weight");
+}
+
+NamedTensors from_timm_names(const NamedTensors& stored) {
+  const std::set<std::string> heads{"fc", "head", "conv_head", "classifier"};
+  NamedTensors renamed;
+  for (const auto& [name, tensor] : with_own_statistics(stored)) {
+    if (heads.contains(name.substr(0, name.find('.')))) continue;
+    const size_t dot = name.rfind('.');
+    const std::string layer =
+        is_resnet(stored) ? layer_from_timm(name.substr(0, dot), stored.contains("conv1.0.weight")) : "";
+    renamed.emplace(layer.empty() ? name : layer + name.substr(dot), tensor);
+  }
+  return renamed;
+}
+
+bool has_smp_names(const NamedTensors& stored) {
+  const auto first = stored.lower_bound("encoder.");
+  return stored.contains("segmentation_head.0.weight") && first != stored.end() && first->first.starts_with("encoder.");
+}
+
+NamedTensors from_smp_names(const NamedTensors& stored) {
+  NamedTensors encoder;
+  NamedTensors rest;
+  for (const auto& [name, tensor] : stored) {
+    if (!name.starts_with("encoder.")) {
+      rest.emplace(name, tensor);
+      continue;
+    }
+    std::string own = name.substr(std::strlen(name.starts_with("encoder.model.") ? "encoder.model." : "encoder."));
+    if (own.starts_with("stem_") || own.starts_with("stages_")) own[own.find('_')] = '.';
+    encoder.emplace(own, tensor);
+  }
+  NamedTensors renamed = with_own_statistics(rest);
+  for (const auto& [name, tensor] : from_timm_names(encoder)) renamed.emplace("backbone." + name, tensor);
   return renamed;
 }
 

@@ -74,6 +74,7 @@ bool has_transformers_names(const NamedTensors& stored) {
 
 NamedTensors in_own_form(WeightFile file, const NamedTensors& own) {
   NamedTensors& stored = file.tensors;
+  if (has_smp_names(stored) && !has_smp_names(own)) stored = from_smp_names(stored);
   if (has_name_ending_in(stored, kSegFormerMark) && !has_name_ending_in(own, kSegFormerMark))
     stored = from_segformer_names(stored);
   if (!own.contains("embeddings.mask_token")) stored.erase("embeddings.mask_token");  // It serves DINOv2's pretraining.

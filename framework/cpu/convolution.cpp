@@ -112,7 +112,8 @@ size_t CpuBackend::workspace_bytes(const Convolution& convolution, Pass pass) co
   constexpr size_t kPerThread = size_t{2} << 20;
   const bool is_product = is_pointwise(convolution) || (pass == Pass::Forward && convolution.groups == 1);
   const size_t weights = is_product ? 0 : convolution.w.count() * sizeof(float);
-  return weights + thread_count() * (kPerThread + (pass == Pass::WeightGradient ? weights : 0));
+  const size_t repeats = is_depthwise(convolution) ? depthwise_workspace_bytes(convolution) : 0;
+  return weights + repeats + thread_count() * (kPerThread + (pass == Pass::WeightGradient ? weights : 0));
 }
 
 void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,

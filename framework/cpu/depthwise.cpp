@@ -1,7 +1,10 @@
 // With channels last, each tap of a depthwise filter is a product of two vectors of channels. oneDNN has fast kernels
-// for only some dilations and passes.
+// for only some dilations and passes. Away from the border, neighbouring pixels share each vector of weights, and in
+// the weights' gradient, neighbouring rows of taps share each vector of dy.
 #include <array>
 #include <numeric>
+#include <optional>
+#include <span>
 
 #include <dyseg/framework/cpu/convolutions.h>
 #include <dyseg/framework/cpu/kernels/lanes.h>
@@ -12,97 +15,92 @@ namespace dyseg::cpu {
 namespace {
 
 using Pass = Convolution::Pass;
+using Vector = EightLanes::Vector;
 
-constexpr int64_t kLongestSide = 9;
+constexpr int64_t kLongestSide = 31;
 
-/// Along one axis, the taps that join each position of one map to positions of the other.
-class Links {
- public:
-  struct Link {
-    int64_t tap, position;
+/// A tap, and the position of the other map that it reads.
+struct Link {
+  int64_t tap, position;
+};
+
+/// The pixels of a row that use the same taps: all, or in the data's gradient every stride-th. Its pixel i reads the
+/// other map at each link's position plus i steps.
+struct Line {
+  struct Column : Link {
+    int64_t first, end;  ///< The pixels for which that lies inside.
   };
 
-  /// From the result to the input or, `backwards`, the other way.
-  Links(const Convolution& c, int axis, bool backwards)
-      : stride_(along(c.stride, axis)),
-        padding_(along(c.padding, axis)),
-        dilation_(along(c.dilation, axis)),
-        taps_(c.w[axis]),
-        other_length_((backwards ? c.y : c.x)[axis]),
-        backwards_(backwards) {}
-
-  /// Returns how many there are.
-  int64_t find(int64_t position, std::array<Link, kLongestSide>& links) const {
-    int64_t count = 0;
-    for (int64_t tap = 0; tap < taps_; ++tap) {
-      const int64_t reach = tap * dilation_ - padding_;
-      int64_t other = backwards_ ? position - reach : position * stride_ + reach;
-      if (backwards_ && stride_ > 1) other = other % stride_ == 0 ? other / stride_ : -1;
-      if (other >= 0 && other < other_length_) links[count++] = {tap, other};
-    }
-    return count;
-  }
-
- private:
-  static int64_t along(Size2 pair, int axis) { return axis == 2 ? pair.height : pair.width; }
-
-  int64_t stride_, padding_, dilation_, taps_, other_length_;
-  bool backwards_;
+  int64_t start, count;
+  int64_t first_inner, end_inner;  ///< The pixels for which all do.
+  std::vector<Column> columns;
 };
 
-/// For one pixel: the offsets of the other map's pixels that it is joined to, and of their taps in [taps, channels].
-struct Terms {
-  std::array<int64_t, kLongestSide * kLongestSide> pixels, taps;
-  int64_t count;
-};
-
-/// Goes through the pixels of the result or, `backwards`, of the input.
+/// Goes through the result or, `backwards`, the input.
 class Walk {
  public:
   Walk(const Convolution& c, bool backwards)
-      : own_(backwards ? c.x : c.y),
+      : own_step(backwards ? c.stride.width : 1),
+        other_step(backwards ? 1 : c.stride.width),
+        c_(c),
+        own_(backwards ? c.x : c.y),
         other_(backwards ? c.y : c.x),
-        taps_across_(c.w[3]),
-        down_(c, 2, backwards),
-        across_(c, 3, backwards),
+        backwards_(backwards),
         order_(own_[2]) {
     // Rows that lie a dilation apart read the same rows, which are then still in the cache.
     std::iota(order_.begin(), order_.end(), 0);
     std::ranges::stable_sort(order_, {}, [&](int64_t row) { return row % c.dilation.height; });
+    for (int64_t start = 0; start < std::min(own_step, own_[3]); ++start) lines.push_back(line_from(start));
   }
+
+  /// Its first pixel, and for each row of taps that lies inside, the first tap and the other map's first pixel.
+  struct Row {
+    int64_t pixel;
+    int64_t count = 0;
+    std::array<Link, kLongestSide> links = {};
+  };
 
   int64_t rows() const { return own_[0] * own_[2]; }
-
-  /// Calls body(pixel, terms) along each row.
-  template <class Body>
-  void visit(int64_t first_row, int64_t end_row, const Body& body) const {
-    const int64_t channels = own_[1];
-    std::array<Links::Link, kLongestSide> rows{};
-    std::array<Links::Link, kLongestSide> columns{};
-    Terms terms{};
-    for (int64_t row = first_row; row < end_row; ++row) {
-      const int64_t image = row / own_[2];
-      const int64_t y = order_[row % own_[2]];
-      const int64_t height = down_.find(y, rows);
-      for (int64_t x = 0; x < own_[3]; ++x) {
-        const int64_t width = across_.find(x, columns);
-        terms.count = 0;
-        for (int64_t i = 0; i < height; ++i) {
-          for (int64_t j = 0; j < width; ++j, ++terms.count) {
-            terms.pixels[terms.count] =
-                ((image * other_[2] + rows[i].position) * other_[3] + columns[j].position) * channels;
-            terms.taps[terms.count] = (rows[i].tap * taps_across_ + columns[j].tap) * channels;
-          }
-        }
-        body((image * own_[2] + y) * own_[3] + x, terms);
-      }
+  Row row(int64_t index) const {
+    const int64_t image = index / own_[2];
+    const int64_t y = order_[index % own_[2]];
+    Row found{(image * own_[2] + y) * own_[3]};
+    for (int64_t tap = 0; tap < c_.w[2]; ++tap) {
+      const auto other = joined(y, tap * c_.dilation.height - c_.padding.height, c_.stride.height);
+      if (other && *other >= 0 && *other < other_[2])
+        found.links[found.count++] = {tap * c_.w[3], (image * other_[2] + *other) * other_[3]};
     }
+    return found;
   }
 
+  int64_t own_step, other_step;
+  std::vector<Line> lines;
+
  private:
+  std::optional<int64_t> joined(int64_t position, int64_t reach, int64_t stride) const {
+    if (!backwards_) return position * stride + reach;
+    return (position - reach) % stride == 0 ? std::optional((position - reach) / stride) : std::nullopt;
+  }
+
+  Line line_from(int64_t start) const {
+    const int64_t count = (own_[3] - start + own_step - 1) / own_step;
+    Line line{start, count, 0, count, {}};
+    for (int64_t tap = 0; tap < c_.w[3]; ++tap) {
+      const auto other = joined(start, tap * c_.dilation.width - c_.padding.width, c_.stride.width);
+      if (!other) continue;
+      const auto first_at = [&](int64_t edge) {
+        return std::min((std::max<int64_t>(edge - *other, 0) + other_step - 1) / other_step, count);
+      };
+      line.columns.push_back({{tap, *other}, first_at(0), first_at(other_[3])});
+      line.first_inner = std::max(line.first_inner, line.columns.back().first);
+      line.end_inner = std::min(line.end_inner, line.columns.back().end);
+    }
+    return line;
+  }
+
+  const Convolution& c_;
   Shape own_, other_;
-  int64_t taps_across_;
-  Links down_, across_;
+  bool backwards_;
   std::vector<int64_t> order_;
 };
 
@@ -112,86 +110,212 @@ void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
   }
 }
 
+template <class Value>
+DYSEG_INLINE Value read(const float* from) {
+  return EpilogueKernel::read<Value>(from);
+}
+template <class Value>
+DYSEG_INLINE void write(float* to, Value value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+/// Calls body<Value, count>(first channel) with up to `Most` vectors at a time, and then for single floats.
+template <int Most, class Body>
+DYSEG_INLINE void by_channels(int64_t c, int64_t channels, const Body& body) {
+  if constexpr (Most == 0) {
+    for (; c < channels; ++c) body.template operator()<float, 1>(c);
+  } else {
+    for (; c + Most * EightLanes::kCount <= channels; c += Most * EightLanes::kCount)
+      body.template operator()<Vector, Most>(c);
+    by_channels<Most / 2>(c, channels, body);
+  }
+}
+
 struct Filter {
-  /// Of `Count` values of type Value, a float or a vector, from channel c on.
-  template <class Value, int Count>
-  DYSEG_INLINE void apply(int64_t pixel, const Terms& terms, int64_t c) const {
-    constexpr int64_t kStep = std::is_same_v<Value, float> ? 1 : EightLanes::kCount;
-    Value sums[Count] = {};
-    for (int64_t k = 0; k < terms.count; ++k) {
-      DYSEG_UNROLL
-      for (int i = 0; i < Count; ++i) {
-        sums[i] += EpilogueKernel::read<Value>(in + terms.pixels[k] + c + i * kStep) *
-                   EpilogueKernel::read<Value>(taps + terms.taps[k] + c + i * kStep);
+  using Columns = std::span<const Line::Column>;
+
+  /// `Pixels` of a line from its i-th on, and `Count` values of each from channel c on.
+  template <int Pixels, class Value, int Count>
+  DYSEG_INLINE void apply(const Walk::Row& row, const Line& line, Columns columns, int64_t i, int64_t c) const {
+    const int64_t channels = finish.channels;
+    const int64_t pitch = other_step * channels;
+    Value sums[Pixels][Count] = {};
+    for (int64_t r = 0; r < row.count; ++r) {
+      const float* row_values = in + row.links[r].position * channels + i * pitch + c;
+      const float* row_weights = taps + row.links[r].tap * channels + c;
+      for (const Link& column : columns) {
+        const float* values = row_values + column.position * channels;
+        DYSEG_UNROLL
+        for (int v = 0; v < Count; ++v) {
+          const auto weight = read<Value>(row_weights + column.tap * channels + v * EightLanes::kCount);
+          DYSEG_UNROLL
+          for (int p = 0; p < Pixels; ++p)
+            sums[p][v] += read<Value>(values + p * pitch + v * EightLanes::kCount) * weight;
+        }
       }
     }
     DYSEG_UNROLL
-    for (int i = 0; i < Count; ++i) {
-      const Value value = finish(sums[i], pixel, c + i * kStep);
-      __builtin_memcpy(out + pixel * finish.channels + c + i * kStep, &value, sizeof value);
+    for (int p = 0; p < Pixels; ++p) {
+      const int64_t pixel = row.pixel + line.start + (i + p) * own_step;
+      DYSEG_UNROLL
+      for (int v = 0; v < Count; ++v) {
+        const int64_t channel = c + v * EightLanes::kCount;
+        write(out + pixel * channels + channel, finish(sums[p][v], pixel, channel));
+      }
     }
   }
 
-  void operator()(int64_t pixel, const Terms& terms) const {
-    using Vector = EightLanes::Vector;
-    constexpr int kAtOnce = 8;
+  template <int Pixels, int MostVectors>
+  void on_pixels(const Walk::Row& row, const Line& line, Columns columns, int64_t i) const {
     const Filter own = *this;  // A private copy cannot alias the output.
-    int64_t c = 0;
-    for (; c + kAtOnce * EightLanes::kCount <= finish.channels; c += kAtOnce * EightLanes::kCount)
-      own.apply<Vector, kAtOnce>(pixel, terms, c);
-    for (; c + EightLanes::kCount <= finish.channels; c += EightLanes::kCount) own.apply<Vector, 1>(pixel, terms, c);
-    for (; c < finish.channels; ++c) own.apply<float, 1>(pixel, terms, c);
+    by_channels<MostVectors>(0, finish.channels, [&]<class Value, int Count>(int64_t c) {
+      own.apply<Pixels, Value, Count>(row, line, columns, i, c);
+    });
+  }
+
+  void operator()(const Walk::Row& row, const Line& line) const {
+    constexpr int kAtOnce = 4;
+    for (int64_t i = 0; i < line.count;) {
+      if (i >= line.first_inner && i + kAtOnce <= line.end_inner) {
+        on_pixels<kAtOnce, 2>(row, line, line.columns, i);
+        i += kAtOnce;
+        continue;
+      }
+      const auto is_inside = [i](const Line::Column& column) { return i >= column.first && i < column.end; };
+      const auto first = std::ranges::find_if(line.columns, is_inside);
+      on_pixels<1, 8>(row, line, {first, std::find_if_not(first, line.columns.end(), is_inside)}, i++);
+    }
   }
 
   const float *in, *taps;
   float* out;
   EpilogueKernel finish;
+  int64_t own_step, other_step;
 };
 
 void filter(const Walk& walk, const Tensor& in, const Tensor& w, const Tensor& out, const Epilogue& epilogue) {
   const Tensor taps = empty_like(w);
   transpose(w.data(), w.size(0), w.plane().area(), taps.mutable_data());
-  const Filter kernel{in.data(), taps.data(), out.mutable_data(), {epilogue, w.size(0)}};
-  parallel_for(walk.rows(), out.size(3) * w.count(),
-               [&](int64_t begin, int64_t end) { walk.visit(begin, end, kernel); });
+  const Filter kernel{in.data(),     taps.data(),    out.mutable_data(), {epilogue, w.size(0)},
+                      walk.own_step, walk.other_step};
+  parallel_for(walk.rows(), out.size(3) * w.count(), [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      const Walk::Row row = walk.row(index);
+      for (const Line& line : walk.lines) kernel(row, line);
+    }
+  });
 }
+
+/// Adds what one row of dy gives to the taps' sums.
+struct Correlate {
+  template <int Rows>
+  void add(const Link* rows, const Link& column, const float* gradients, Range pixels) const {
+    by_channels<4>(0, channels, [&]<class Value, int Count>(int64_t c) {
+      const auto sum_of = [&](int r, int v) {
+        return sums + (rows[r].tap + column.tap) * channels + c + v * EightLanes::kCount;
+      };
+      Value totals[Rows][Count];
+      const float* values[Rows];
+      DYSEG_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        values[r] = x + (rows[r].position + column.position) * channels + c;
+        DYSEG_UNROLL
+        for (int v = 0; v < Count; ++v) totals[r][v] = read<Value>(sum_of(r, v));
+      }
+      for (int64_t i = pixels.begin; i < pixels.end; ++i) {
+        DYSEG_UNROLL
+        for (int v = 0; v < Count; ++v) {
+          const auto gradient = read<Value>(gradients + i * channels + c + v * EightLanes::kCount);
+          DYSEG_UNROLL
+          for (int r = 0; r < Rows; ++r)
+            totals[r][v] += read<Value>(values[r] + i * stride * channels + v * EightLanes::kCount) * gradient;
+        }
+      }
+      DYSEG_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        DYSEG_UNROLL
+        for (int v = 0; v < Count; ++v) write(sum_of(r, v), totals[r][v]);
+      }
+    });
+  }
+
+  void operator()(const Walk::Row& row, const Line& line) const {
+    const int64_t at_once = std::max<int64_t>(2048 / channels, 8);  // Pixels that stay in the cache for all taps.
+    for (int64_t first = 0; first < line.count; first += at_once) {
+      for (int64_t r = 0; r < row.count; r += 3) {
+        const auto add_rows = r + 1 == row.count   ? &Correlate::add<1>
+                              : r + 2 == row.count ? &Correlate::add<2>
+                                                   : &Correlate::add<3>;
+        for (const Line::Column& column : line.columns) {
+          const Range pixels{std::max(first, column.first), std::min(first + at_once, column.end)};
+          if (pixels.begin < pixels.end) (this->*add_rows)(&row.links[r], column, dy + row.pixel * channels, pixels);
+        }
+      }
+    }
+  }
+
+  const float *x, *dy;
+  float* sums;  ///< [taps, channels]
+  int64_t channels, stride;
+};
 
 void find_weight_gradient(const Walk& walk, const Tensor& x, const Tensor& dy, const Tensor& dw) {
   constexpr int64_t kMostChunks = 16;
   const int64_t chunks = std::min(walk.rows(), kMostChunks);
   const int64_t channels = dw.size(0);
   const Tensor partial = zeros({chunks, dw.count()}, Device::cpu());
-  const auto add_chunk = [&, sums = partial.mutable_data(), in = x.data(), gradients = dy.data()](int64_t chunk) {
-    walk.visit(walk.rows() * chunk / chunks, walk.rows() * (chunk + 1) / chunks,
-               [=, own = sums + chunk * dw.count()](int64_t pixel, const Terms& terms) {
-                 const float* gradient = gradients + pixel * channels;
-                 for (int64_t k = 0; k < terms.count; ++k) {
-                   float* const sum = own + terms.taps[k];
-                   const float* value = in + terms.pixels[k];
-                   DYSEG_INDEPENDENT_ITERATIONS
-                   for (int64_t c = 0; c < channels; ++c) sum[c] += value[c] * gradient[c];
-                 }
-               });
-  };
-  parallel_for(chunks, dy.count() / chunks, [&](int64_t begin, int64_t end) {
-    for (int64_t chunk = begin; chunk < end; ++chunk) add_chunk(chunk);
+  const Correlate of_first{x.data(), dy.data(), partial.mutable_data(), channels, walk.other_step};
+  parallel_for(chunks, dy.count() / chunks * dw.plane().area(), [&](int64_t begin, int64_t end) {
+    for (int64_t chunk = begin; chunk < end; ++chunk) {
+      Correlate own = of_first;
+      own.sums += chunk * dw.count();
+      for (int64_t index = walk.rows() * chunk / chunks; index < walk.rows() * (chunk + 1) / chunks; ++index)
+        own(walk.row(index), walk.lines[0]);
+    }
   });
   const Tensor total = zeros({dw.count()}, Device::cpu());
   add_chunks(partial, total.mutable_data());
   transpose(total.data(), dw.plane().area(), channels, dw.mutable_data());
 }
 
+/// x with each channel once for each of its filters.
+Tensor repeated(const Tensor& x, int64_t times) {
+  if (times == 1) return x;
+  Tensor wide = empty(x.shape().with(1, times * x.size(1)), x.device());
+  parallel_for(x.count(), times, [times, from = x.data(), to = wide.mutable_data()](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) std::fill_n(to + i * times, times, from[i]);
+  });
+  return wide;
+}
+
+void sum_repeats(const Tensor& wide, const Tensor& x) {
+  const int64_t times = wide.size(1) / x.size(1);
+  parallel_for(x.count(), times, [times, from = wide.data(), to = x.mutable_data()](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) to[i] = std::accumulate(from + i * times, from + (i + 1) * times, 0.0F);
+  });
+}
+
 }  // namespace
 
 bool is_depthwise(const Convolution& c) {
-  return c.groups > 1 && c.w[0] == c.groups && c.w[1] == 1 && std::max(c.w[2], c.w[3]) <= kLongestSide;
+  return c.groups > 1 && c.w[1] == 1 && std::max(c.w[2], c.w[3]) <= kLongestSide;
+}
+
+size_t depthwise_workspace_bytes(const Convolution& c) {
+  return c.w[0] == c.groups ? 0 : c.x.with(1, c.w[0]).count() * sizeof(float);
 }
 
 void convolve_depthwise(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,
                         const Epilogue& epilogue) {
   const Walk walk(convolution, pass == Pass::DataGradient);
-  if (pass == Pass::WeightGradient) return find_weight_gradient(walk, x, y, w);
-  pass == Pass::Forward ? filter(walk, x, w, y, epilogue) : filter(walk, y, w, x, epilogue);
+  const int64_t times = w.size(0) / convolution.groups;
+  if (pass == Pass::WeightGradient) return find_weight_gradient(walk, repeated(x, times), y, w);
+  if (pass == Pass::Forward) return filter(walk, repeated(x, times), w, y, epilogue);
+  if (times == 1) return filter(walk, y, w, x, epilogue);
+  const Tensor wide = empty(x.shape().with(1, w.size(0)), x.device());
+  filter(walk, y, w, wide, {});
+  sum_repeats(wide, x);
+  epilogue.apply(x);
 }
 
 }  // namespace dyseg::cpu

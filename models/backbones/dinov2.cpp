@@ -61,7 +61,7 @@ class Dinov2 : public Backbone {
     if (options.integer("blocks") % kTaps != 0) options["blocks"].fail("must be a multiple of {}", kTaps);
     for (int64_t i = 0; i < options.integer("blocks"); ++i)
       blocks_.push_back(&add<Block>(fmt::format("encoder.layer.{}", i), width_, heads));
-    if (options.boolean("frozen")) set_stop_gradient(true);
+    if (options.boolean("frozen")) set_frozen(true);
   }
 
   std::vector<Tensor> operator()(const Tensor& image) const override {
@@ -104,7 +104,7 @@ std::vector<Option> declared() {
               "the image is resized so that this many pixels fill a patch of 14; fewer see finer")
            .by_default(kPatch)
            .within(2, 56),
-       Option("frozen", Boolean, "train the head alone").by_default(false),
+       Option("frozen", Boolean, "as the config's `freeze: backbone`").by_default(false),
        Option("head_channels", Integer, "of each attention head; pretrained weights need 64")
            .by_default(64)
            .within(4, 256),

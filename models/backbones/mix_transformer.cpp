@@ -19,7 +19,7 @@ constexpr float kEmbeddingEpsilon = 1e-5F;
 /// He's rule, by the outputs.
 Conv2dOptions spatial(int64_t out, Conv2dOptions options) {
   options.deviation =
-      std::sqrt(2 * static_cast<float>(options.groups) / static_cast<float>(options.kernel * options.kernel * out));
+      std::sqrt(2 * static_cast<float>(options.groups) / static_cast<float>(options.kernel.area() * out));
   return options;
 }
 

@@ -98,15 +98,18 @@ class ResNet : public Backbone {
   }
 
   std::vector<Tensor> operator()(const Tensor& image) const override {
-    Tensor x = stem(image);
-    std::vector<Tensor> features;
-    for (const auto& stage : stages_) {
-      x = through(stage, x);
-      features.push_back(x);
-    }
-    return features;
+    Tensor x = pooled(through(stem_, image));  // The stem's memory is free before the stages run.
+    return stages(std::move(x));
   }
 
+  std::vector<Tensor> with_stem(const Tensor& image) const override {
+    const Tensor stem = through(stem_, image);
+    std::vector<Tensor> all = stages(pooled(stem));
+    all.insert(all.begin(), stem);
+    return all;
+  }
+
+  int64_t stem_channels() const override { return base_; }
   std::vector<int64_t> stage_channels() const override { return channels_; }
   int64_t in_channels() const override { return in_channels_; }
 
@@ -121,9 +124,18 @@ class ResNet : public Backbone {
     unit("conv1_3", base_ / 2, base_, 3, 1);
   }
 
-  Tensor stem(const Tensor& image) const {
+  Tensor pooled(const Tensor& stem) const {
     const auto scope = enter();
-    return max_pool2d(through(stem_, image), {.kernel = 3, .stride = 2, .padding = 1});
+    return max_pool2d(stem, {.kernel = 3, .stride = 2, .padding = 1});
+  }
+
+  std::vector<Tensor> stages(Tensor x) const {
+    std::vector<Tensor> features;
+    for (const auto& stage : stages_) {
+      x = through(stage, x);
+      features.push_back(x);
+    }
+    return features;
   }
 
   int64_t in_channels_, base_;
@@ -159,7 +171,9 @@ const Register<Backbone, ResNet> kResNets[] = {
     {"ResNet50_vd", "ResNet-D with 50 layers; timm's resnet50d.", resnet_options(), k50, Variant::Vd},
     {"ResNet101_vd", "ResNet-D with 101 layers; timm's resnet101d.", resnet_options(), k101, Variant::Vd},
     {"ResNet18", "The plain ResNet with 18 layers; timm's resnet18.", resnet_options(), k18, Variant::Plain},
-    {"ResNet50", "The plain ResNet with 50 layers; timm's resnet50.", resnet_options(), k50, Variant::Plain}};
+    {"ResNet34", "The plain ResNet with 34 layers; timm's resnet34.", resnet_options(), k34, Variant::Plain},
+    {"ResNet50", "The plain ResNet with 50 layers; timm's resnet50.", resnet_options(), k50, Variant::Plain},
+    {"ResNet101", "The plain ResNet with 101 layers; timm's resnet101.", resnet_options(), k101, Variant::Plain}};
 
 }  // namespace
 }  // namespace dyseg

@@ -1,3 +1,4 @@
+#include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/nn/add_branch.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
@@ -52,7 +53,7 @@ struct BranchBackward {
   }
 };
 
-Tensor add_branch(const Tensors& in, const Attributes& /*a*/) {
+Tensor run_add_branch(const Tensors& in, const Attributes& /*a*/) {
   const Branch branch{in[1], in[2], in[3]};
   return record_branch_sum(in[0], branch, [&](const Tensor& sum) {
     dispatch_floating_pair(sum.dtype(), branch.values.dtype(), [&]<class X, class Y>(X, Y) {
@@ -71,7 +72,7 @@ void add_cases(OpCases& cases, const Shape& x) {
 
 const DescribedOp kAddBranch({
     .name = "add_branch",
-    .run = add_branch,
+    .run = run_add_branch,
     .reach = Reach::of_pixel,
     .cases = [] { return on_maps(add_cases); },
     .reference =
@@ -83,6 +84,15 @@ const DescribedOp kAddBranch({
 });
 
 }  // namespace
+
+Tensor add_branch(const Tensor& x, const Branch& branch) {
+  if (!branch.gain.defined() && !branch.kept.defined() && x.dtype() == branch.values.dtype()) return x + branch.values;
+  if (!PlainOps::active()) return run_add_branch({x, branch.values, branch.gain, branch.kept}, {});
+  Tensor added = branch.values;
+  if (branch.gain.defined()) added = added * branch.gain.view({1, x.size(1), 1, 1});
+  if (branch.kept.defined()) added = added * branch.kept;
+  return cast(x + added, x.dtype());
+}
 
 Tensor record_branch_sum(const Tensor& x, const Branch& branch, const std::function<void(const Tensor&)>& compute) {
   const auto& [values, gain, kept] = branch;

@@ -1,5 +1,6 @@
 #include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/replay/live_values.h>
+#include <dyseg/ops/nn.h>
 #include <dyseg/ops/support/describing.h>
 
 namespace dyseg {
@@ -43,6 +44,15 @@ Tensor record_dropout(const Tensor& x, float probability, const std::function<La
   });
 }
 
+struct Uniform {
+  float* out;
+  const LayerRandomness* randomness;
+  int64_t sample_size;
+  DYSEG_HD void operator()(int64_t i) const {
+    out[i] = randomness->key.uniform(randomness->first_sample * sample_size + i);
+  }
+};
+
 constexpr LayerRandomness kDrawToTest{RandomKey(5), 3};
 
 /// The mask is defined by position in channels-last order.
@@ -74,5 +84,14 @@ Tensor dropout(const Tensor& x, float probability, LayerRandomness randomness) {
 }
 
 Tensor dropout(const Tensor& x, float probability) { return record_dropout(x, probability, next_layer_randomness); }
+
+Tensor random_uniform(const Shape& shape, Device device) {
+  const Tensor y = empty(shape, device);
+  const Op op("random_uniform", {y});
+  const Tensor randomness = live_value(device, std::function<LayerRandomness()>(next_layer_randomness));
+  for_each(device, y.count(),
+           Uniform{y.mutable_data(), values_in<LayerRandomness>(randomness), shape.rank() == 0 ? 0 : shape.stride(0)});
+  return op.record(y);
+}
 
 }  // namespace dyseg

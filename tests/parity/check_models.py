@@ -27,6 +27,10 @@ RESNET = {"type": "ResNet50_vd", "multi_grid": [1, 2, 4]} if FULL else {"type": 
 HRNET = {"type": "HRNet_W18" if FULL else "HRNet_W18_Small_V1"}
 STDC = {"type": "STDC2" if FULL else "STDC1"}
 MIX = {"type": "MixVisionTransformer_B2" if FULL else "MixVisionTransformer_B0"}
+TINY = {"type": "MobileSeg_Tiny", "inj_type": "AAM", "out_feat_chs": [32, 64, 128]}
+BASE = {"type": "MobileSeg_Base", "inj_type": "AAMSx8", "out_feat_chs": [64, 128, 192]}
+HAMBURGER = {"channels": 64, "ham_channels": 128, "ham_kwargs": {"MD_R": 8, "RAND_INIT": False}}
+SCALES, UPER = {"scale_ratios": [0.75, 0.5]}, {"channels": 32, "enable_auxiliary_loss": True}
 RATIOS = [1, 2, 3, 12]  # Such that most taps lie inside these small maps.
 RESIDUAL_ENDS = rf"bb_\d_\d+\.conv{2 if FULL else 1}\.|branch_layer_\d_\d\.conv2\.|\.conv3\."
 
@@ -39,6 +43,16 @@ MODELS = {
     "OCRNet": ({"type": "OCRNet", "backbone": HRNET, "backbone_indices": [0]}, [1, 0.4]),
     "PPLiteSeg": ({"type": "PPLiteSeg", "backbone": STDC}, [1, 0.7, 0.4]),
     "SegFormer": ({"type": "SegFormer", "backbone": MIX, "embedding_dim": 256 if FULL else 32}, [1]),
+    "SegNeXt": ({"type": "SegNeXt", "backbone": {"type": "MSCAN_T"}, "decoder_cfg": HAMBURGER}, [1]),
+    "BiSeNetV2": ({"type": "BiSeNetV2"}, [1, 0.9, 0.8, 0.7, 0.6]),
+    "FastSCNN": ({"type": "FastSCNN"}, [1, 0.4]),
+    "STDCSeg": ({"type": "STDCSeg", "backbone": STDC}, [1, 0.7, 0.4, 0.9]),
+    "SFNet": ({"type": "SFNet", "backbone": RESNET, "backbone_indices": [0, 1, 2, 3]}, [1]),
+    "LRASPP": ({"type": "LRASPP", "backbone": {"type": "MobileNetV3_large_x1_0_os8"}}, [1]),
+    "LPSNet": ({"type": "LPSNet", "depths": [1, 2, 2, 2, 2], "channels": [8, 16, 24, 32, 32]} | SCALES, [1]),
+    "PPMobileSeg": ({"type": "PPMobileSeg", "backbone": TINY}, [1]),
+    "GCNet": ({"type": "GCNet", "backbone": RESNET, "gc_channels": 64}, [1, 0.4]),
+    "UPerNet": ({"type": "UPerNet", "backbone": RESNET, "backbone_indices": [0, 1, 2, 3]} | UPER, [1, 0.4]),
 }
 ARMS = ["UAFM", "UAFM_SpAtten_S", "UAFM_ChAtten", "UAFM_ChAtten_S", "UAFMMobile", "UAFMMobile_SpAtten"]
 # For their logits alone.
@@ -59,6 +73,9 @@ VARIANTS = [
         "arm_out_chs": [24],
         "seg_head_inter_chs": [16],
     },
+    {"type": "PPMobileSeg", "backbone": BASE, "head_use_dw": False},
+    {"type": "LRASPP", "backbone": {"type": "MobileNetV3_large_x1_0"}, "resize_mode": "nearest"},
+    {"type": "BiSeNetV2", "lambd": 0.5, "align_corners": True},
     *({"type": "PPLiteSeg", "backbone": STDC, "arm_type": arm} for arm in ARMS),
     *([{"type": "OCRNet", "backbone": {"type": "HRNet_W48"}, "backbone_indices": [0]}] if FULL else []),
 ]
@@ -83,7 +100,10 @@ RECIPES = {
 
 
 def start_job(root, model, coefficients, train_size, val_sizes, classes=CLASSES):
-    settings = {"model": model, "loss": {"types": [{"type": "CrossEntropyLoss"}], "coef": coefficients}}
+    losses = ["CrossEntropyLoss"] * len(coefficients)
+    if model["type"] == "STDCSeg":
+        losses[-1] = "DetailAggregateLoss"
+    settings = {"model": model, "loss": {"types": [{"type": loss} for loss in losses], "coef": coefficients}}
     job = Job(Path(sys.argv[1]).resolve(), root, settings, classes, train_size, val_sizes)
     peer.write_random_weights(job.config, job.weights, RESIDUAL_ENDS)
     return job
@@ -106,7 +126,7 @@ def check_model(report, root, name):
         if parity not in TRAINED:
             continue
         # These are so thin that one ReLU which rounds the other way outweighs all else, in either program.
-        if MODELS[name][0].get("backbone") in (HRNET, STDC):
+        if MODELS[name][0].get("backbone") in (HRNET, STDC) or name == "FastSCNN":
             nearest = peer.keep_relu_inputs_from_zero(job.config, job.weights)
             report.above(f"{name}, {parity} size: the ReLU input nearest to zero", nearest, 1e-4)
         start = paddle.load(str(job.weights), return_numpy=True)

@@ -151,7 +151,8 @@ def timm_model(name, root):
 
 def check_backbones(programs, root, report):
     backbones = {"resnet18d": "ResNet18_vd", "resnet50d": "ResNet50_vd", "resnet50": "ResNet50"}
-    backbones["resnet18.a1_in1k"] = "ResNet18"
+    backbones |= {"resnet18.a1_in1k": "ResNet18", "convnext_tiny.fb_in22k": "ConvNeXt_tiny"}
+    backbones["mobilenetv3_large_100.ra_in1k"] = "MobileNetV3_large_100"
     image = torch.randn(2, 3, 131, 97)
     for name, backbone in backbones.items():
         model, pretrained = timm_model(name, root)

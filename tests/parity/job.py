@@ -12,6 +12,10 @@ from safetensors.numpy import load_file
 
 WEIGHT_DECAY = 4e-5
 OPTIMIZER = {"type": "sgd", "momentum": 0.9, "weight_decay": WEIGHT_DECAY}
+NO_DROP_PATH = "model.backbone.drop_path_rate=0"
+NO_DROPOUT = {kind: [] for kind in ("UNet", "FCN", "PPLiteSeg", "STDCSeg", "SFNet", "LRASPP", "LPSNet")}
+NO_DROPOUT |= {kind: ["model.dropout_prob=0", NO_DROP_PATH] for kind in ("SegFormer", "PPMobileSeg")}
+NO_DROPOUT["SegNeXt"] = ["model.decoder_cfg.dropout_rate=0", NO_DROP_PATH]
 
 
 class Job:
@@ -20,8 +24,7 @@ class Job:
         self.program, self.root, self.classes = program, root, classes
         self.config, self.weights = root / "job.yml", root / "model.pdparams"
         kind = settings["model"]["type"]
-        self.without_dropout = ["model.dropout_prob=0"] * (kind not in ("UNet", "FCN", "PPLiteSeg"))
-        self.without_dropout += ["model.backbone.drop_path_rate=0"] * (kind == "SegFormer")
+        self.without_dropout = NO_DROPOUT.get(kind, ["model.dropout_prob=0"])
         self.configure(settings)
         random = np.random.default_rng(1)
         self.write_split("train", [train_size] * 4, random)
@@ -75,6 +78,7 @@ def train_dyseg(job, start, *overrides):
     def as_in_paddle(file, suffix=""):
         """There a linear layer is [in, out]."""
         tensors = {name.removesuffix(suffix): value for name, value in load_file(file).items() if name.endswith(suffix)}
+        tensors = {name if name in start else f"cp.{name}": value for name, value in tensors.items()}  # STDCSeg's.
         return {name: value[..., 0, 0].T if start[name].ndim == 2 else value for name, value in tensors.items()}
 
     velocities = as_in_paddle(output / "iter_1/train_state.safetensors", ".velocity")
@@ -116,7 +120,7 @@ def error_ratios(ours, singles, double, start, quantities=("gradients", "first u
         )
         peer_errors = np.sqrt(np.mean(np.square(by_run), axis=0))
         peer_relative = norm(peer_errors) / norm(sizes)
-        by_tensor = our_errors / np.maximum(peer_errors, peer_relative * sizes)
+        by_tensor = our_errors / np.maximum(peer_errors, peer_relative * sizes).clip(1e-300)
         each = ", ".join(f"{norm(errors) / norm(sizes):.2g}" for errors in by_run)
         print(f"     {quantity}: the peer's error is {each}; our worst tensor is {names[by_tensor.argmax()]}")
         ratios[quantity] = (norm(our_errors) / norm(peer_errors), by_tensor.max())

@@ -12,6 +12,8 @@ import paddle
 from paddleseg.core import evaluate, infer
 from paddleseg.core.train import loss_computation
 from paddleseg.cvlibs import Config, SegBuilder
+from paddleseg.models.backbones import strideformer
+from paddleseg.models.layers import NMF2D
 from paddleseg.utils import logger, metrics
 
 logger.log_level = 0
@@ -28,8 +30,28 @@ paddle.nn.functional.one_hot = lambda x, classes: paddle_one_hot(x.astype("int64
 )
 
 
+# These gates have been sigmoids since 2.8, and the published weights are for those.
+for injection in (strideformer.InjectionMultiSumallmultiallsum, strideformer.InjectionMultiSumallmultiallsumSimpx8):
+    injection.__init__ = lambda self, *given, start=injection.__init__, **named: start(
+        self, *given, **named | {"activations": paddle.nn.Sigmoid}
+    )
+
+
 def builder(config):
-    return SegBuilder(Config(str(config)))
+    job = SegBuilder(Config(str(config)))
+    for layer in job.model.sublayers():
+        if isinstance(layer, NMF2D):
+            keep_first_bases(layer, job.model.decode_head.hamburger)
+    return job
+
+
+def keep_first_bases(factorization, owner):
+    """PaddleSeg draws them for every image. Stored, they reach dyseg too."""
+    owner.register_buffer("bases", paddle.rand([1, factorization.R, owner.ham_in.weight.shape[0]]))
+    factorization.rand_init = True
+    factorization._build_bases = lambda batch, *_: paddle.nn.functional.normalize(
+        owner.bases.transpose([0, 2, 1]).tile([batch, 1, 1]), axis=1
+    )
 
 
 def images_and_labels(dataset):
@@ -86,6 +108,8 @@ def keep_relu_inputs_from_zero(config, weights):
             layer.register_forward_pre_hook(lambda layer, _: norms.append(layer))
 
     def centred(x, _name=None):
+        if norms[-1].bias.shape != x.shape[1:2]:  # It is behind a bare convolution.
+            return paddle.clip(x, 0)
         values = np.sort(x.numpy().swapaxes(0, 1).reshape(x.shape[1], -1))
         middles, gaps = (values[:, 1:] + values[:, :-1]) / 2, np.diff(values)
         best = np.where(np.abs(middles) < 0.05, gaps, -1).argmax(1)
@@ -162,7 +186,7 @@ def evaluation(config, weights, **window):
 
 def cast_loss_operands(loss, dtype):
     """PaddleSeg's loss makes float32 weights whatever the logits are."""
-    if loss.weight is not None:
+    if getattr(loss, "weight", None) is not None:
         loss.weight = loss.weight.astype(dtype)
 
 
@@ -173,6 +197,10 @@ def training(config, weights, dtype, steps=2, nudge=0):
     job = builder(config)
     model = without_dropout(load_model(job, weights, dtype))
     losses = job.loss
+    for loss in losses["types"]:
+        if hasattr(loss, "fuse_kernel"):  # PaddleSeg draws these three weights, and never trains them.
+            loss.fuse_kernel.set_value(np.float32([0.6, 0.3, 0.1]).reshape(1, 3, 1, 1))
+            loss.forward = lambda z, labels, run=loss.forward: run(z.astype("float32"), labels).astype(dtype)
     for loss in losses["types"] if dtype == "float64" else []:
         cast_loss_operands(loss, dtype)
     optimizer = job.optimizer
@@ -185,7 +213,7 @@ def training(config, weights, dtype, steps=2, nudge=0):
         total = sum(loss_computation(logits, paddle.to_tensor(labels.astype("int64")), None, losses))
         total.backward()
         if step == 0:
-            result["gradients"] = {name: p.grad.numpy() for name, p in model.named_parameters() if not p.stop_gradient}
+            result["gradients"] = {name: p.grad.numpy() for name, p in model.named_parameters() if p.grad is not None}
         optimizer.step()
         optimizer._learning_rate.step()
         model.clear_gradients()

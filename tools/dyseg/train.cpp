@@ -18,6 +18,8 @@ class Train : public Command {
         {"--learning_rate", &options_.learning_rate, "Replaces the config's lr_scheduler.learning_rate"},
         {"--accumulate_steps", &options_.accumulate_steps, "Batches whose mean gradient makes one iteration", 1},
         {"--use_ema", &options_.use_ema, "Also keep, evaluate and save a moving average of the weights"},
+        {"--teacher", &options_.teacher, "A stored model that this one learns to imitate"},
+        {"--unlabeled", &options_.unlabeled, "A list or a folder of further images for --teacher"},
         {"--dry_run", &options_.dry_run, "Only show the resolved config and the memory plan; needs no data"},
         {"--save_dir", &options_.save_dir, "Where checkpoints, metrics.jsonl and report.html go"},
         {"--save_interval", &options_.save_interval, "Iterations between checkpoints; by default 1000", 1},

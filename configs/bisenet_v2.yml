@@ -1,0 +1,10 @@
+# BiSeNetV2: for real time. It needs no pretrained weights.
+# The data and the recipe are those of the base file.
+_base_: pspnet_resnet50_vd.yml
+
+model:
+  _inherited_: false
+  type: BiSeNetV2
+
+loss:
+  coef: [1, 1, 1, 1, 1]
