@@ -5,7 +5,7 @@ _base_: pspnet_resnet50_vd.yml
 model:
   _inherited_: false
   type: PPMobileSeg
-  backbone: {type: MobileSeg_Tiny}
+  backbone: {type: MobileSeg_Tiny, out_feat_chs: [32, 64, 128]}
 
 loss:
   coef: [1]

@@ -6,6 +6,7 @@ model:
   _inherited_: false
   type: SFNet
   backbone: {type: ResNet18_vd, output_stride: 8}
+  backbone_indices: [0, 1, 2, 3]
 
 loss:
   coef: [1]

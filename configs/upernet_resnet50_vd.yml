@@ -6,6 +6,7 @@ model:
   _inherited_: false
   type: UPerNet
   backbone: {type: ResNet50_vd, output_stride: 32}
+  backbone_indices: [0, 1, 2, 3]
   enable_auxiliary_loss: true
 
 loss:

@@ -1,5 +1,5 @@
 // With channels last, each tap of a depthwise filter is a product of two vectors of channels. oneDNN has fast kernels
-// for only some dilations and passes. Away from the border, neighbouring pixels share each vector of weights, and in
+// for only some dilations and passes. Away from the border, neighbouring pixels share each vector that is read, and in
 // the weights' gradient, neighbouring rows of taps share each vector of dy.
 #include <array>
 #include <numeric>
@@ -24,8 +24,8 @@ struct Link {
   int64_t tap, position;
 };
 
-/// The pixels of a row that use the same taps: all, or in the data's gradient every stride-th. Its pixel i reads the
-/// other map at each link's position plus i steps.
+/// Every own_step-th pixel of a row. They use the same taps, and pixel i reads the other map at each link's position
+/// plus i other_steps.
 struct Line {
   struct Column : Link {
     int64_t first, end;  ///< The pixels for which that lies inside.
@@ -36,16 +36,21 @@ struct Line {
   std::vector<Column> columns;
 };
 
-/// Goes through the result or, `backwards`, the input.
+/// Goes through the result, or for the data's gradient the input.
 class Walk {
  public:
-  Walk(const Convolution& c, bool backwards)
-      : own_step(backwards ? c.stride.width : 1),
-        other_step(backwards ? 1 : c.stride.width),
+  Walk(const Convolution& c, Pass pass)
+      : slides(c.stride.width == 1 && pass != Pass::WeightGradient),
+        own_step(slides                       ? c.dilation.width
+                 : pass == Pass::DataGradient ? c.stride.width
+                                              : 1),
+        other_step(slides                       ? c.dilation.width
+                   : pass == Pass::DataGradient ? 1
+                                                : c.stride.width),
         c_(c),
-        own_(backwards ? c.x : c.y),
-        other_(backwards ? c.y : c.x),
-        backwards_(backwards),
+        backwards_(pass == Pass::DataGradient),
+        own_(backwards_ ? c.x : c.y),
+        other_(backwards_ ? c.y : c.x),
         order_(own_[2]) {
     // Rows that lie a dilation apart read the same rows, which are then still in the cache.
     std::iota(order_.begin(), order_.end(), 0);
@@ -73,6 +78,7 @@ class Walk {
     return found;
   }
 
+  bool slides;  ///< A pixel's next tap reads what its neighbour's did.
   int64_t own_step, other_step;
   std::vector<Line> lines;
 
@@ -99,14 +105,14 @@ class Walk {
   }
 
   const Convolution& c_;
-  Shape own_, other_;
   bool backwards_;
+  Shape own_, other_;
   std::vector<int64_t> order_;
 };
 
-void transpose(const float* from, int64_t rows, int64_t columns, float* to) {
+void transpose(const float* from, int64_t rows, int64_t columns, float* to, int64_t to_pitch) {
   for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < columns; ++j) to[j * rows + i] = from[i * columns + j];
+    for (int64_t j = 0; j < columns; ++j) to[j * to_pitch + i] = from[i * columns + j];
   }
 }
 
@@ -131,28 +137,54 @@ DYSEG_INLINE void by_channels(int64_t c, int64_t channels, const Body& body) {
   }
 }
 
+/// `Direction` is 1 if later taps read further right, -1 if further left, and 0 if the walk does not slide.
+template <int Direction>
 struct Filter {
   using Columns = std::span<const Line::Column>;
+
+  /// Each value is read once, for all the pixels that it reaches.
+  template <int Taps, int Pixels, class Value, int Count>
+  DYSEG_INLINE void add_taps(Value (&sums)[Pixels][Count], const float* values, const float* weights) const {
+    const int64_t pitch = other_step * finish.channels;
+    DYSEG_UNROLL
+    for (int k = 0; k < Pixels + Taps - 1; ++k) {
+      const int place = Direction < 0 ? Pixels - 1 - k : k;
+      DYSEG_UNROLL
+      for (int v = 0; v < Count; ++v) {
+        const auto value = read<Value>(values + place * pitch + v * EightLanes::kCount);
+        DYSEG_UNROLL
+        for (int t = 0; t < Taps; ++t) {
+          const int p = place - Direction * t;
+          if (p >= 0 && p < Pixels) sums[p][v] += value * read<Value>(weights + t * tap_pitch + v * EightLanes::kCount);
+        }
+      }
+    }
+  }
 
   /// `Pixels` of a line from its i-th on, and `Count` values of each from channel c on.
   template <int Pixels, class Value, int Count>
   DYSEG_INLINE void apply(const Walk::Row& row, const Line& line, Columns columns, int64_t i, int64_t c) const {
     const int64_t channels = finish.channels;
-    const int64_t pitch = other_step * channels;
     Value sums[Pixels][Count] = {};
+    // Only the last row is new to the cache, and among many channels the processor does not see that it is a stream.
+    for (int p = Pixels; p < 2 * Pixels && Pixels > 1 && channels >= 128 && row.count > 0; ++p) {
+      const int64_t newest = row.links[Direction < 0 ? 0 : row.count - 1].position;
+      __builtin_prefetch(in + (newest + (i + p + 1) * other_step) * channels + c);
+      __builtin_prefetch(out + (row.pixel + line.start + (i + p) * own_step) * channels + c, 1);
+    }
     for (int64_t r = 0; r < row.count; ++r) {
-      const float* row_values = in + row.links[r].position * channels + i * pitch + c;
-      const float* row_weights = taps + row.links[r].tap * channels + c;
-      for (const Link& column : columns) {
-        const float* values = row_values + column.position * channels;
-        DYSEG_UNROLL
-        for (int v = 0; v < Count; ++v) {
-          const auto weight = read<Value>(row_weights + column.tap * channels + v * EightLanes::kCount);
-          DYSEG_UNROLL
-          for (int p = 0; p < Pixels; ++p)
-            sums[p][v] += read<Value>(values + p * pitch + v * EightLanes::kCount) * weight;
+      size_t done = 0;
+      const auto by_runs_of = [&]<int Taps>() __attribute__((always_inline)) {
+        for (; done + Taps <= columns.size(); done += Taps) {
+          add_taps<Taps>(sums, in + (row.links[r].position + columns[done].position + i * other_step) * channels + c,
+                         taps + (row.links[r].tap + columns[done].tap) * tap_pitch + c);
         }
+      };
+      if constexpr (Direction != 0 && Pixels > 1) {
+        by_runs_of.template operator()<5>();
+        by_runs_of.template operator()<3>();
       }
+      by_runs_of.template operator()<1>();
     }
     DYSEG_UNROLL
     for (int p = 0; p < Pixels; ++p) {
@@ -166,7 +198,8 @@ struct Filter {
   }
 
   template <int Pixels, int MostVectors>
-  void on_pixels(const Walk::Row& row, const Line& line, Columns columns, int64_t i) const {
+  [[gnu::noinline, gnu::flatten]] void on_pixels(const Walk::Row& row, const Line& line, Columns columns,
+                                                 int64_t i) const {
     const Filter own = *this;  // A private copy cannot alias the output.
     by_channels<MostVectors>(0, finish.channels, [&]<class Value, int Count>(int64_t c) {
       own.apply<Pixels, Value, Count>(row, line, columns, i, c);
@@ -190,14 +223,17 @@ struct Filter {
   const float *in, *taps;
   float* out;
   EpilogueKernel finish;
-  int64_t own_step, other_step;
+  int64_t own_step, other_step, tap_pitch;
 };
 
-void filter(const Walk& walk, const Tensor& in, const Tensor& w, const Tensor& out, const Epilogue& epilogue) {
-  const Tensor taps = empty_like(w);
-  transpose(w.data(), w.size(0), w.plane().area(), taps.mutable_data());
-  const Filter kernel{in.data(),     taps.data(),    out.mutable_data(), {epilogue, w.size(0)},
-                      walk.own_step, walk.other_step};
+template <int Direction>
+void filter_towards(const Walk& walk, const Tensor& in, const Tensor& w, const Tensor& out, const Epilogue& epilogue) {
+  const int64_t channels = w.size(0);
+  const int64_t pitch = (channels + 15) / 32 * 32 + 16;  // An odd number of cache lines, so that taps do not collide.
+  const Tensor taps = empty({w.plane().area(), pitch}, w.device());
+  transpose(w.data(), channels, w.plane().area(), taps.mutable_data(), pitch);
+  const Filter<Direction> kernel{in.data(),       taps.data(), out.mutable_data(), {epilogue, channels}, walk.own_step,
+                                 walk.other_step, pitch};
   parallel_for(walk.rows(), out.size(3) * w.count(), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const Walk::Row row = walk.row(index);
@@ -275,7 +311,7 @@ void find_weight_gradient(const Walk& walk, const Tensor& x, const Tensor& dy, c
   });
   const Tensor total = zeros({dw.count()}, Device::cpu());
   add_chunks(partial, total.mutable_data());
-  transpose(total.data(), dw.plane().area(), channels, dw.mutable_data());
+  transpose(total.data(), dw.plane().area(), channels, dw.mutable_data(), dw.plane().area());
 }
 
 /// x with each channel once for each of its filters.
@@ -307,9 +343,10 @@ size_t depthwise_workspace_bytes(const Convolution& c) {
 
 void convolve_depthwise(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,
                         const Epilogue& epilogue) {
-  const Walk walk(convolution, pass == Pass::DataGradient);
+  const Walk walk(convolution, pass);
   const int64_t times = w.size(0) / convolution.groups;
   if (pass == Pass::WeightGradient) return find_weight_gradient(walk, repeated(x, times), y, w);
+  const auto filter = !walk.slides ? filter_towards<0> : pass == Pass::Forward ? filter_towards<1> : filter_towards<-1>;
   if (pass == Pass::Forward) return filter(walk, repeated(x, times), w, y, epilogue);
   if (times == 1) return filter(walk, y, w, x, epilogue);
   const Tensor wide = empty(x.shape().with(1, w.size(0)), x.device());

@@ -56,10 +56,10 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& scale, const Te
   check_channel_vector("scale", scale, x.size(1));
   check_channel_vector("bias", bias, x.size(1));
   const Shape per_channel{1, x.size(1), 1, 1};
-  const Tensor wide = to_float32(x);
-  const Tensor centred = wide - group_means(wide, groups);
+  const auto narrow = [&](const Tensor& small) { return cast(small, x.dtype()); };
+  const Tensor centred = x - narrow(group_means(x, groups));
   const Tensor gain = scale.view(per_channel) / sqrt(group_means(centred * centred, groups) + epsilon);
-  return cast(centred * gain + bias.view(per_channel), x.dtype());
+  return centred * narrow(gain) + narrow(bias.view(per_channel));
 }
 
 }  // namespace dyseg

@@ -15,7 +15,7 @@ from paddleseg.cvlibs import Config, SegBuilder
 
 def main(path: str, data: str, work: str, repeats: str) -> None:
     config = Config(path)
-    config.dic["model"]["backbone"]["pretrained"] = None
+    config.dic["model"].get("backbone", {})["pretrained"] = None
     config.dic["train_dataset"].update(mode="train", dataset_root=data, train_path=f"{data}/train.txt")
     job = SegBuilder(config)
     dataset = job.train_dataset
