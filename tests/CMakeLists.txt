@@ -42,7 +42,7 @@ target_compile_definitions(dyseg_program_support
   PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
-  tools/budget_test.cpp tools/data_tools_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_files_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
+  tools/budget_test.cpp tools/data_tools_test.cpp tools/distillation_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_files_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
   tools/memory_property_test.cpp tools/memory_test.cpp tools/plugin_test.cpp tools/promises_test.cpp
   tools/models_test.cpp tools/multilabel_test.cpp tools/rasters_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp
   tools/wrong_result_test.cpp)

@@ -54,6 +54,14 @@ class Converter {
       }
       map.set(key, std::move(value));
     }
+    if (!map.contains("<<")) return;
+    const Value merged = map["<<"];
+    map.erase("<<");
+    for (const Value& base : merged.kind() == Value::Kind::List ? merged.as_list() : std::vector{merged}) {
+      for (const Value& value : base.as_map()) {
+        if (!map.contains(value.key())) map.set(value.key(), value);
+      }
+    }
   }
 
   Origin source_;

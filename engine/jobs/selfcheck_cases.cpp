@@ -116,7 +116,21 @@ const std::map<std::string, std::string> kSmallModels{
      "cm_out_ch: 16, cm_bin_sizes: [2], arm_out_chs: 16, seg_head_inter_chs: 16, backbone: {type: STDC1, "
      "base_channels: 8}"},
     {"SegFormer", "embedding_dim: 16, backbone: {type: MixVisionTransformer_B0}"},
-    {"DINOv2", "backbone: {type: DINOv2_small, head_channels: 16, blocks: 4}"}};
+    {"DINOv2", "backbone: {type: DINOv2_small, head_channels: 16, blocks: 4}"},
+    {"BiSeNetV2", ""},
+    {"FastSCNN", ""},
+    {"GCNet", "gc_channels: 32, backbone: {type: ResNet18_vd, output_stride: 16, base_channels: 8}"},
+    {"LPSNet", "depths: [1, 1, 1, 2, 1], channels: [8, 8, 16, 16, 16], scale_ratios: [1, 0.75]"},
+    {"LRASPP", "lraspp_head_out_ch: 16, backbone: {type: MobileNetV3_large_x1_0_os8}"},
+    {"PPMobileSeg", "backbone: {type: MobileSeg_Tiny, inj_type: AAMSx8}"},
+    {"SegNeXt", "decoder_cfg: {channels: 64, ham_channels: 64, ham_kwargs: {MD_R: 8}}, backbone: {type: MSCAN_T}"},
+    {"SFNet", "channels: 16, backbone: {type: ResNet18_vd, output_stride: 16, base_channels: 8}"},
+    {"SmpFPN",
+     "decoder_pyramid_channels: 16, decoder_segmentation_channels: 64, backbone: {type: ResNet18, base_channels: 8}"},
+    {"SmpUnet", "decoder_channels: [16, 16, 8, 8, 8], backbone: {type: ResNet18, base_channels: 8}"},
+    {"SmpUPerNet", "decoder_channels: 16, backbone: {type: ConvNeXt_atto}"},
+    {"STDCSeg", "use_boundary_8: false, backbone: {type: STDC1, base_channels: 8}"},
+    {"UPerNet", "channels: 16, backbone: {type: ResNet18_vd, output_stride: 16, base_channels: 8}"}};
 
 /// The loss, the change of all weights, and logits.
 Tensors train_and_infer(const std::string& type, T t) {

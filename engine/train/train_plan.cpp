@@ -166,7 +166,13 @@ class TrainPlanner {
 
   [[noreturn]] void refuse(const MemoryOutlook& outlook, int64_t recomputed) const {
     std::string choices = outlook.least_limits();
-    const auto fits_with = [&](int64_t batch, Size2 crop) { return fits(dry_run(batch, crop, recomputed)); };
+    const auto fits_with = [&](int64_t batch, Size2 crop) {
+      try {
+        return fits(dry_run(batch, crop, recomputed));
+      } catch (const Error&) {
+        return false;  // The crop is too small for the model.
+      }
+    };
     if (fits_with(1, crop_)) {
       choices += fmt::format(", or --batch_size {}",
                              least_that(2, batch_, [&](int64_t batch) { return !fits_with(batch, crop_); }) - 1);

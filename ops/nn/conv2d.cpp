@@ -116,6 +116,8 @@ OpCases conv2d_cases() {
   add({1, 3, 11, 8}, {4, 3, 3, 2}, Absent, {.stride = {2, 1}, .padding = {0, 2}, .dilation = {1, 3}});
   add({2, 18, 8, 7}, {36, 18, 3, 3}, Absent, {.stride = 2, .padding = {0, 1}, .same_padding = true});
   add({1, 18, 9, 8}, {11, 18, 3, 3}, Weight, {.padding = 1});
+  add({1, 8, 3, 12}, {8, 1, 1, 7}, Weight, {.padding = {0, 3}, .groups = 8});
+  add({2, 4, 5, 6}, {24, 1, 3, 3}, Weight, {.stride = 2, .padding = 1, .groups = 4});
   add({2, 19, 6, 7}, {19, 1, 3, 3}, Weight, {.padding = 3, .dilation = 3, .groups = 19});
   return cases;
 }

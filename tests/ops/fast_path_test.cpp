@@ -106,6 +106,21 @@ TEST(FastPath, Winograd) {
   }
 }
 
+TEST(FastPath, RandomStripsLargeKernelsAndSeveralFiltersAChannel) {
+  RandomStream random(RandomKey(4));
+  const Size2 kernels[] = {{1, 21}, {21, 1}, {1, 11}, {7, 7}, {5, 5}, {3, 3}, {1, 7}, {3, 8}};
+  for (int trial = 0; trial < 64; ++trial) {
+    const Size2 kernel = kernels[trial % std::size(kernels)];
+    const Shape x{random.integer(1, 2), random.integer(2, trial % 5 == 0 ? 150 : 40), random.integer(2, 24),
+                  random.integer(2, 50)};
+    const Shape w{x[1] * (trial % 7 == 0 ? 6 : 1), 1, kernel.height, kernel.width};
+    const int64_t dilation = random.chance(0.6) ? 1 : random.integer(2, 4);
+    const ConvOptions options{
+        trial % 3 == 0 ? 2 : 1, {dilation * (kernel.height / 2), dilation * (kernel.width / 2)}, dilation, x[1]};
+    expect_as_plain([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], options); }, {x, w, {w[0]}}, 4);
+  }
+}
+
 TEST(FastPath, RandomStridedDilatedAndDepthwiseConvolutions) {
   RandomStream random(RandomKey(3));
   for (int trial = 0; trial < 40; ++trial) {

@@ -76,5 +76,19 @@ TEST_F(SmallLoss, SoftmaxLossesRefuseOverlappingClasses) {
     EXPECT_THAT(input_error([&] { of(type, overlapping); }), HasSubstr("take BCELoss")) << type;
 }
 
+TEST(DetailAggregateLoss, AsksForTheHigherSideOfEachBoundary) {
+  const auto loss = build<Loss>(yaml("{type: DetailAggregateLoss, num_classes: 2}"));
+  std::vector<float> ids(36);
+  std::vector<float> logits(36, -30);
+  ids[1 * 6 + 1] = ids[2 * 6 + 4] = 1;
+  // The second lies on the grid of every second pixel too, where a cell stands for four.
+  for (const int pixel : {1 * 6 + 1, 2 * 6 + 4, 2 * 6 + 5, 3 * 6 + 4, 3 * 6 + 5}) logits[pixel] = 30;
+  const Tensor labels = cast(from_vector({1, 6, 6}, ids), DType::Int32);
+  const auto on = [&](const Tensor& z) { return (*loss)({z, z}, labels).item(); };
+  EXPECT_NEAR(on(from_vector({1, 1, 6, 6}, logits)), 0, 1e-6);
+  EXPECT_NEAR(on(zeros({1, 1, 6, 6}, Device::cpu())), std::log(2) + 1 - (5.0 + 1) / (18 + 5 + 1), 1e-6);
+  EXPECT_THAT(input_error([&] { on(zeros({1, 2, 6, 6}, Device::cpu())); }), HasSubstr("one channel"));
+}
+
 }  // namespace
 }  // namespace dyseg::test

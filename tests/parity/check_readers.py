@@ -46,6 +46,26 @@ MODELS = {
         "loss.coef=[1]",
     ],
 }
+FURTHER_MODELS = {
+    name: [f"model={{type: {name}, {options}}}", f"loss.coef={[1] * outputs}", "optimizer={type: AdamW}"]
+    for name, options, outputs in [
+        ("BiSeNetV2", "", 5),
+        ("FastSCNN", "", 2),
+        ("GCNet", "gc_channels: 32, backbone: {type: ResNet18_vd, base_channels: 16}", 2),
+        ("LPSNet", "depths: [1, 1, 2, 2, 2], channels: [8, 16, 24, 32, 32], scale_ratios: [0.75, 0.25]", 1),
+        ("LRASPP", "backbone: {type: MobileNetV3_large_x1_0}", 1),
+        ("PPMobileSeg", "backbone: {type: MobileSeg_Tiny}", 1),
+        ("SegNeXt", "backbone: {type: MSCAN_T}, decoder_cfg: {channels: 64, ham_channels: 64}", 1),
+        ("SFNet", "channels: 32, backbone: {type: ResNet18_vd, base_channels: 16, output_stride: 32}", 1),
+        ("SmpFPN", "decoder_pyramid_channels: 32, backbone: {type: ResNet18, base_channels: 16}", 1),
+        ("SmpUnet", "decoder_channels: [32, 32, 16, 16, 8], backbone: {type: ConvNeXt_atto}", 1),
+        ("SmpUPerNet", "decoder_channels: 32, backbone: {type: MobileNetV3_large_100}", 1),
+        ("STDCSeg", "use_boundary_8: false, backbone: {type: STDC1, base_channels: 16}", 3),
+        ("UPerNet", "channels: 32, backbone: {type: ResNet18_vd, base_channels: 16, output_stride: 32}", 1),
+    ]
+}
+CHOSEN = [word for word in sys.argv[2:] if not word.startswith("--")]
+MODELS |= FURTHER_MODELS if FULL or CHOSEN else {}
 TRANSFORMS = [
     "{type: Resize, target_size: [120, 90], keep_ratio: true, size_divisor: 16}",
     "{type: Resize, target_size: [70, 50], interp: CUBIC}",
@@ -59,7 +79,9 @@ STATIC_OPS = {
     *("Conv", "ConvTranspose", "BatchNormalization", "MatMul", "Relu", "Sigmoid", "Softmax", "Exp", "Log"),
     *("Add", "Sub", "Mul", "Div", "AveragePool", "GlobalAveragePool", "MaxPool", "ReduceMax", "ReduceMean"),
     *("ReduceSum", "Concat", "Pad", "Reshape", "Resize", "Slice", "Transpose", "Gather", "Erf", "Sqrt"),
+    *("Clip", "HardSigmoid"),
 }
+WARPING_OPS = {"Abs", "Cast", "Floor", "GatherND", "Max", "Min"}  # SFNet's.
 
 
 def dyseg(folder, *arguments):
@@ -91,7 +113,7 @@ def error_of(found, expected):
 
 def check_export(report, folder, name):
     # A network that is still random amplifies any rounding, fifty layers of it a hundredfold. So each learns a little.
-    train(folder, name, *MODELS[name], "--iters", "150", "--learning_rate", "0.01")
+    train(folder, name, *MODELS[name], "--iters", "150", "--learning_rate", "0.002" if name in FURTHER_MODELS else "0.01")
     session = onnxruntime.InferenceSession(exported(folder, "model.onnx", "--model_path", name))
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
     expected_names = (folder / "datasets/demo/class_names.txt").read_text().splitlines()
@@ -155,6 +177,7 @@ def check_calibration(report, folder):
 def check_static(report, folder, name, pixels, expected):
     path = exported(folder, "static.onnx", "--model_path", name, "--output_op", "none", "--input_shape", *pixels.shape)
     others = {node.op_type for node in onnx.load(path).graph.node} - STATIC_OPS
+    others -= WARPING_OPS if name == "SFNet" else set()
     report.at_most(f"{name}, static: unusual nodes {sorted(others)}", len(others), 0)
     network = cv2.dnn.readNetFromONNX(str(path))
     network.setInput(pixels)
@@ -230,8 +253,10 @@ def main():
     with tempfile.TemporaryDirectory() as path:
         folder = Path(path)
         dyseg(folder, "demo")
-        for name in MODELS:
+        for name in CHOSEN or MODELS:
             check_export(report, folder, name)
+        if CHOSEN:
+            return report.finish()
         check_calibration(report, folder)
         check_transforms(report, folder)
         check_output_ops(report, folder)

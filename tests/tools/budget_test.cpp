@@ -16,6 +16,7 @@ struct Budget {
   const char *model, *config;
   int bf16, tf32;  ///< Launches.
   int attentions = 0;
+  double growth = 1.05, conversions = 0.03;
 };
 
 std::ostream& operator<<(std::ostream& out, const Budget& budget) { return out << budget.model; }
@@ -28,7 +29,21 @@ constexpr Budget kBudgets[] = {{"PSPNet", "pspnet_resnet50_vd", 750, 750},
                                {"OCRNet", "ocrnet_hrnet_w18", 3300, 3300},
                                {"PPLiteSeg", "pp_liteseg_stdc1", 730, 700},
                                {"SegFormer", "segformer_b0", 580, 640, 8},
-                               {"DINOv2", "camvid_dinov2", 800, 900, 12}};
+                               {"DINOv2", "camvid_dinov2", 800, 900, 12},
+                               {"BiSeNetV2", "bisenet_v2", 840, 840},
+                               {"FastSCNN", "fast_scnn", 600, 600},
+                               {"GCNet", "gcnet_resnet50_vd", 710, 710},
+                               // So light that rounding the image counts, and that at batch 2 its smallest sums take one launch.
+{"LPSNet", "lpsnet_m", 610, 610, 0, 1.08, 0.04},
+                               {"LRASPP", "lraspp_mobilenet_v3", 840, 820},
+                               {"PPMobileSeg", "pp_mobileseg_tiny", 1630, 1620, 8},
+                               {"SegNeXt", "segnext_t", 2030, 2000},
+                               {"SFNet", "sfnet_resnet18_vd", 620, 610},
+                               {"SmpFPN", "smp_fpn_resnet50", 1090, 1030},
+                               {"SmpUnet", "smp_unet_mobilenet_v3", 900, 870},
+                               {"SmpUPerNet", "smp_upernet_convnext_tiny", 720, 720},
+                               {"STDCSeg", "stdc1_seg", 690, 670},
+                               {"UPerNet", "upernet_resnet50_vd", 850, 850}};
 
 class Counts : public ProgramTest {
  protected:
@@ -51,11 +66,11 @@ TEST_P(ModelCounts, StayWithinTheirBudgetAtAnyBatch) {
     SCOPED_TRACE(precision);
     const json few = count(budget.config, "batch_size=2 --precision " + precision);
     const json many = count(budget.config, "batch_size=16 --precision " + precision);
-    EXPECT_LE(many["launches"], 1.05 * few["launches"].get<double>());
+    EXPECT_LE(many["launches"], budget.growth * few["launches"].get<double>());
     for (const json& step : {few, many}) {
       EXPECT_LE(step["launches"], precision == "bf16" ? budget.bf16 : budget.tf32);
       EXPECT_GE(step["wide_bytes"], 0.9 * step["kernel_bytes"].get<double>());
-      EXPECT_LT(step["conversion_bytes"], 0.03 * step["kernel_bytes"].get<double>());
+      EXPECT_LT(step["conversion_bytes"], budget.conversions * step["kernel_bytes"].get<double>());
       EXPECT_EQ(step["attention_passes"], 2 * budget.attentions);
       EXPECT_EQ(step["fused_attention_passes"], precision == "bf16" ? 2 * budget.attentions : 0);
     }

@@ -62,10 +62,11 @@ TEST_P(EachModelsJob, KeepsItsLimitAndItsAnswers) {
   EXPECT_LT(cv::countNonZero(mask("whole") != mask("tiled")), 100);
 }
 
-INSTANTIATE_TEST_SUITE_P(Thin, EachModelsJob, each_thin_model(), [](const auto& model) { return model.param; });
-INSTANTIATE_TEST_SUITE_P(Thin, AnyModelsJob, each_thin_model(), [](const auto& model) { return model.param; });
-INSTANTIATE_TEST_SUITE_P(Transformer, AnyModelsJob, testing::Values("DINOv2", "SegFormer"),
-                         [](const auto& model) { return model.param; });
+INSTANTIATE_TEST_SUITE_P(Thin, EachModelsJob, each_thin_model(), name_of_model);
+INSTANTIATE_TEST_SUITE_P(Long, EachModelsJob, each_further_model(), name_of_model);
+INSTANTIATE_TEST_SUITE_P(Thin, AnyModelsJob, each_thin_model(), name_of_model);
+INSTANTIATE_TEST_SUITE_P(Further, AnyModelsJob, each_further_model(), name_of_model);
+INSTANTIATE_TEST_SUITE_P(Untiled, AnyModelsJob, each_untiled_model(), name_of_model);
 
 class Transformers : public ProgramTest {};
 
@@ -178,7 +179,9 @@ TEST_F(FromPaddleSeg, TheMovingAverageIsScoredKeptAndResumed) {
   EXPECT_FALSE(exists("output/ema_best_model"));
 }
 
-TEST_F(FromPaddleSeg, ListModelsComparesThemAndNamesConfigsThatLoad) {
+using LongList = ProgramTest;
+
+TEST_F(LongList, ListModelsComparesThemAndNamesConfigsThatLoad) {
   const std::string table = succeed("list models");
   EXPECT_THAT(
       table, AllOf(testing::ContainsRegex("UNet +13.4 M +[0-9]+ ms +[0-9]+ MiB +65.00"), HasSubstr("PaddleSeg's own")));

@@ -40,6 +40,14 @@ val_dataset: {{dataset_root: scenes}}
   dir.write("weak_to_strong.yml", block + "type: WeakToStrong, threshold: 0.3}");
   dir.write("unimatch.yml",
             block + "type: WeakToStrong, threshold: 0.3, teacher_decay: 0.7, strong_views: 2, channel_dropout: true}");
+  dir.write("distilled.yml", block + "type: Distillation, teacher: teacher, on_labeled: true}");
+}
+
+void ProgramTest::train_teacher(const std::string& flags) const {
+  succeed(
+      "train --config job.yml --device cpu --save_dir teacher --overwrite --opts 'model={type: UNet, base_channels: "
+      "4}' loss.coef=[1] " +
+      flags);
 }
 
 int ProgramTest::start(const std::string& arguments, const std::string& prefix, const std::string& log) const {

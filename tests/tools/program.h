@@ -11,7 +11,7 @@ struct Outcome {
 };
 
 /// Runs the real program, in a folder with a few demo scenes and a job.yml that trains in seconds.
-/// adversarial.yml, weak_to_strong.yml and unimatch.yml build on it.
+/// adversarial.yml, weak_to_strong.yml, unimatch.yml and distilled.yml build on it.
 class ProgramTest : public testing::Test {
  protected:
   ProgramTest();
@@ -26,6 +26,8 @@ class ProgramTest : public testing::Test {
   /// Fails the test unless the status is `expected`, and returns the output.
   std::string expect_exit(int expected, const std::string& arguments) const;
   std::string succeed(const std::string& arguments) const { return expect_exit(0, arguments); }
+  /// What distilled.yml needs, in teacher/. `flags` may start with further overrides.
+  void train_teacher(const std::string& flags = "--iters 1") const;
   bool exists(const std::string& name) const;
   bool same_bytes(const std::string& first, const std::string& second) const;
 

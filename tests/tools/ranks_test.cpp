@@ -35,6 +35,7 @@ class Ranks : public ProgramTest {
 class RanksByMethod : public Ranks, public testing::WithParamInterface<std::string> {};
 
 TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
+  if (GetParam() == "distilled") train_teacher();
   const std::string lopsided = dir / "scenes/labels/train_001.png";
   const cv::Mat ids = read_label(lopsided);
   ids.rowRange(0, ids.rows * 3 / 4) = 255;
@@ -70,7 +71,8 @@ TEST_P(RanksByMethod, TwoAtBatchTwoTrainAsOneAtBatchFour) {
   EXPECT_THAT(succeed_on(3, job + "--batch_size 1 --resume_model two0.5/iter_4"), HasSubstr("Saved output/iter_6"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod, testing::Values("job", "adversarial", "weak_to_strong", "unimatch"),
+INSTANTIATE_TEST_SUITE_P(Methods, RanksByMethod,
+                         testing::Values("job", "adversarial", "weak_to_strong", "unimatch", "distilled"),
                          [](const auto& method) { return method.param; });
 
 TEST_F(Ranks, EachModelsFirstStepIsThatOfOneProcess) {

@@ -113,6 +113,17 @@ TEST_F(Train, ClassWeightsComeFromTheDataOrGoByName) {
               HasSubstr("Did you mean 'sign'?"));
 }
 
+TEST_F(Train, ARunThatThawsMidwayResumesExactlyFromEitherSide) {
+  const std::string train = "train --config job.yml --device cpu ";
+  EXPECT_THAT(succeed(train + "--save_interval 1 --keep_checkpoint_max 0 --opts 'freeze={parts: backbone, iters: 3}' "
+                              "'optimizer={type: AdamW}'"),
+              HasSubstr("tensors are frozen for the first 3 iterations"));
+  for (const int from : {2, 3, 4}) {
+    succeed(fmt::format("{0}--resume_model output/iter_{1} --save_dir from_{1}", train, from));
+    EXPECT_TRUE(same_bytes("output/iter_6/model.safetensors", fmt::format("from_{}/iter_6/model.safetensors", from)));
+  }
+}
+
 TEST_F(Train, BenchTimesEachLayerAndSelfcheckPasses) {
   EXPECT_THAT(succeed("bench --config job.yml --repeats 2 --json times.json"),
               AllOf(HasSubstr("conv2d (backbone.conv1_1._conv)"), HasSubstr("Median")));

@@ -64,6 +64,7 @@ TEST(Config, FaultsGiveFileAndLine) {
   const auto refusal = [&](const std::string& text) {
     return input_error([&] { Config(dir.write("job.yml", text)).count("iters"); });
   };
+  EXPECT_THAT(refusal("iters: 1\niters: 1"), HasSubstr("nothing was thrown"));
   EXPECT_THAT(refusal("iters: 1\niters: 2"), HasSubstr("job.yml:2: 'iters' is already set"));
   EXPECT_THAT(refusal("model: {}\niters: many"), HasSubstr("job.yml:2: iters: expected a whole number, found 'many'"));
   EXPECT_THAT(refusal("model: [1\n"), HasSubstr("not valid YAML"));

@@ -64,6 +64,63 @@ float norm_of(const NamedTensors& tensors) {
   return std::sqrt(total);
 }
 
+TEST(Recipe, PaddlesMobileNetKeepsDecayFromItsNorms) {
+  const Changes model{"model={type: LRASPP, backbone: {type: MobileNetV3_large_x1_0}}", "loss.coef=[0]",
+                      "optimizer.weight_decay=0.5"};
+  const NamedTensors changes = Job(model).descent();
+  EXPECT_THAT(changes.at("backbone.conv.bn.weight").to_vector(), testing::Each(0));
+  EXPECT_THAT(changes.at("lraspp_head.conv_v._batch_norm.weight").to_vector(), testing::Each(0.5F));
+}
+
+TEST(Freezing, HoldsItsPartsAndTheirStatisticsUntilTheyThaw) {
+  Job job({"freeze={parts: [backbone, seg_heads.1], iters: 2}", "optimizer.weight_decay=0.1"});
+  const NamedTensors first = job.values();
+  const auto is_frozen = [](const std::string& name) {
+    return name.starts_with("backbone.") || name.starts_with("seg_heads.1.");
+  };
+  for (const int64_t step : {0, 1, 2}) {
+    job.descent(random_tensor({2, 3, 64, 64}, step), step);
+    const NamedTensors state = job.step.state();
+    for (const auto& [name, now] : job.values()) {
+      if (!name.ends_with(".weight") && !name.ends_with("._variance")) continue;
+      EXPECT_EQ(now.to_vector() == first.at(name).to_vector(), step < 2 && is_frozen(name))
+          << name << " after " << step;
+      EXPECT_EQ(state.contains(name + ".steps"), name.ends_with(".weight") && (step == 2 || !is_frozen(name))) << name;
+    }
+  }
+}
+
+TEST(Freezing, RecordsNoGraphThroughFrozenPartsAndLeavesWhatTheModelHolds) {
+  const auto graph_in_backbone = [](const Changes& changes, int64_t step) {
+    Job job(changes);
+    bool found = false;
+    const OpObserver observer([&](const Op& /*op*/, const Tensor& output) {
+      found |= output.requires_grad() && Context::current().describe().find("backbone") != std::string::npos;
+    });
+    job.descent(random_tensor({2, 3, 64, 64}, 1), 0);
+    job.descent(random_tensor({2, 3, 64, 64}, 1), step);
+    return found;
+  };
+  const std::string briefly = "freeze={parts: backbone, iters: 3}";
+  EXPECT_FALSE(graph_in_backbone({"freeze=backbone"}, 9));
+  EXPECT_TRUE(graph_in_backbone({briefly}, 3));
+  EXPECT_FALSE(graph_in_backbone(
+      {briefly, "loss.coef=[1]",
+       "model={type: DINOv2, backbone: {type: DINOv2_small, head_channels: 4, blocks: 4, frozen: true}}"},
+      3));
+}
+
+TEST(Freezing, NamesAPartThatIsNotThere) {
+  const auto refusal = [](const std::string& parts) {
+    return input_error([&] { const Job job({"freeze=" + parts}); });
+  };
+  EXPECT_THAT(refusal("backbon"),
+              AllOf(HasSubstr("Did you mean 'backbone'?"), HasSubstr("backbone, ppseg_head, seg_heads")));
+  EXPECT_THAT(refusal("[backbone.features.9]"), HasSubstr("backbone.features.0, backbone.features.1"));
+  EXPECT_THAT(refusal("[backbone, ppseg_head, seg_heads]"), HasSubstr("nothing to train"));
+  EXPECT_THAT(refusal("{parts: backbone, until: 3}"), HasSubstr("until"));
+}
+
 TEST(Recipe, ATensorTakesTheFirstEntryAndTheBackbonesFactors) {
   const NamedTensors plain = Job({}).descent();
   Job job({"optimizer.custom_cfg=[{name: bn, lr_mult: 0}, {name: weight, lr_mult: 3}]",
@@ -118,7 +175,7 @@ TEST(Recipe, MistakesAreNamed) {
               HasSubstr("Did you mean 'lr_mult'"));
   EXPECT_THAT(input_error([] { Job({"optimizer.grad_clip_cfg={name: Clip, clip_norm: 1}"}); }),
               HasSubstr("ClipGradByGlobalNorm"));
-  EXPECT_THAT(log_of([] { Job({"optimizer.custom_cfg=[{name: pos_embed}]"}).step.log_warnings(); }),
+  EXPECT_THAT(log_of([] { Job({"optimizer.custom_cfg=[{name: pos_embed}]"}).step.log_remarks(); }),
               HasSubstr("has 'pos_embed' in its name"));
 }
 

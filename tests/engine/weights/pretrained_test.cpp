@@ -82,6 +82,50 @@ TEST_F(TimmWeights, OfAnotherNetworkAreRefused) {
   }
 }
 
+TEST_F(TimmWeights, InsideAModelOfSmpGetTheBackbonesNames) {
+  const Tensor any = zeros({1}, Device::cpu());
+  const auto names_of = [&](const std::vector<std::string>& stored) {
+    WeightFile file{{{"segmentation_head.0.weight", any}}, {}};
+    for (const std::string& name : stored) file.tensors[name] = any;
+    std::vector<std::string> names;
+    for (const auto& entry : in_own_form(file, {})) names.push_back(entry.first);
+    names.pop_back();
+    return names;
+  };
+  EXPECT_THAT(
+      names_of({"encoder.layer1.0.conv1.weight", "encoder.bn1.running_var", "decoder.a.1.running_mean",
+                "decoder.a.1.num_batches_tracked"}),
+      ElementsAre("backbone.bb_0_0.conv0._conv.weight", "backbone.conv1._batch_norm._variance", "decoder.a.1._mean"));
+  EXPECT_THAT(names_of({"encoder.model.stem_0.bias", "encoder.model.stages_2.blocks.0.conv_dw.weight"}),
+              ElementsAre("backbone.stages.2.blocks.0.conv_dw.weight", "backbone.stem.0.bias"));
+  for (const std::string config :
+       {R"("encoder_name": "tu-tf_mobilenetv3_large_100")", R"("decoder_interpolation": "bilinear")"}) {
+    dir.write("config.json", "{" + config + "}");
+    EXPECT_THAT(input_error([&] { require_known_variant(path); }), HasSubstr("config.json:1"));
+  }
+}
+
+TEST_F(TimmWeights, OfConvNextAndMobileNetLoseTheirHeadsAndSuitAnyNormalization) {
+  for (const std::string type : {"ConvNeXt_atto", "MobileNetV3_large_100"}) {
+    const auto made = [&] {
+      auto network = build<Backbone>(yaml("type: " + type));
+      network->set_training(false);
+      return network;
+    };
+    const auto first = made();
+    first->initialize(Device::cpu(), RandomKey(1));
+    WeightFile file{first->state(), {}};
+    for (const char* head : {"head.fc.bias", "conv_head.bias", "classifier.bias"})
+      file.tensors[head] = zeros({4}, Device::cpu());
+    write_safetensors(path, file);
+    const auto loaded = made();
+    const Normalization fed{{0.5F, 0.1F, 0.9F}, {0.5F, 1, 2}};
+    load_backbone(*loaded, "", path, type, fed, Device::cpu());
+    const Tensor rgb = sigmoid(random_tensor({1, 3, 80, 80}, 2)) * 255;
+    EXPECT_LT(relative_error(inner_features(*loaded, rgb, fed), inner_features(*first, rgb, image_net)), 1e-5) << type;
+  }
+}
+
 TEST(TransformerWeights, OfDinov2GiveTheSameFeaturesUnderAnyNormalization) {
   const auto backbone = [] { return build<Backbone>(yaml("{type: DINOv2_small, head_channels: 4, blocks: 4}")); };
   const auto original = backbone();

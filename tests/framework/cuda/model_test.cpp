@@ -15,8 +15,6 @@
 namespace dyseg::test {
 namespace {
 
-const auto name_of_model = [](const auto& model) { return std::string(model.param); };
-
 bool is_transformer(const std::string& model) { return model == "DINOv2" || model == "SegFormer"; }
 
 class StandInModel : public ProgramTest, public testing::WithParamInterface<const char*> {
@@ -96,6 +94,9 @@ INSTANTIATE_TEST_SUITE_P(Long, StandInModel,
                                          "PPLiteSeg"),
                          name_of_model);
 
+INSTANTIATE_TEST_SUITE_P(LongFurther, StandInModel, each_further_model(), name_of_model);
+INSTANTIATE_TEST_SUITE_P(LongUntiled, StandInModel, testing::Values("PPMobileSeg", "SegNeXt", "SFNet"), name_of_model);
+
 class StandInTransformer : public StandInModel {};
 
 TEST_P(StandInTransformer, InfersOnHundredsOfSizesWithFusedAttention) {
@@ -125,6 +126,10 @@ TEST_P(StandInSelfCheck, OfAModelPassesInEveryMode) { EXPECT_EQ(failures_of(fmt:
 INSTANTIATE_TEST_SUITE_P(Long, StandInSelfCheck,
                          testing::Values("DINOv2", "SegFormer", "UNet", "DeepLabV3", "DeepLabV3P", "FCN", "OCRNet",
                                          "PPLiteSeg"),
+                         name_of_model);
+
+INSTANTIATE_TEST_SUITE_P(LongFurther, StandInSelfCheck, each_further_model(), name_of_model);
+INSTANTIATE_TEST_SUITE_P(LongUntiled, StandInSelfCheck, testing::Values("PPMobileSeg", "SegNeXt", "SFNet"),
                          name_of_model);
 
 class StandInPlugin : public ProgramTest {};

@@ -71,11 +71,15 @@ void reference_job() {
   sum(maps).backward();
 }
 
-void expect_other_models(const Gpu& gpu) {
+constexpr std::array kOthers{"camvid_dinov2",    "segformer_b0",           "ocrnet_hrnet_w18",
+                             "pp_liteseg_stdc1", "deeplabv3p_resnet50_vd", "unet"};
+constexpr std::array kDepthwise{"segnext_t",         "bisenet_v2",        "lraspp_mobilenet_v3",
+                                "pp_mobileseg_tiny", "sfnet_resnet18_vd", "smp_upernet_convnext_tiny"};
+
+void expect_other_models(const Gpu& gpu, const std::array<const char*, 6>& configs = kOthers) {
   const cuda::PlanTarget target = described(gpu);
   const Precision precision = gpu.version < 800 ? Precision::Fp32 : Precision::Bf16;
-  for (const std::string config :
-       {"camvid_dinov2", "segformer_b0", "ocrnet_hrnet_w18", "pp_liteseg_stdc1", "deeplabv3p_resnet50_vd", "unet"}) {
+  for (const std::string config : configs) {
     for (const auto& [name, kind] : asked_for(precision, [&] { train_and_infer(config); })) {
       EXPECT_NO_THROW(cuda::ConvolutionPlan(kind, {precision, true}, target)) << config << ": " << name;
       if (precision != Precision::Bf16 || (kind.convolution.x[1] != 18 && kind.convolution.x[1] != 36)) continue;
@@ -163,6 +167,8 @@ TEST(CudnnPlans, OnAT4) { expect_plans(kT4); }
 TEST(CudnnPlans, OtherModelsOnAnH100) { expect_other_models(kH100); }
 TEST(CudnnPlans, OtherModelsOnAnA100) { expect_other_models(kA100); }
 TEST(CudnnPlans, OtherModelsOnAT4) { expect_other_models(kT4); }
+TEST(LongCudnnPlans, SmallModelsOnAnH100) { expect_other_models(kH100, kDepthwise); }
+TEST(LongCudnnPlans, SmallModelsOnAT4) { expect_other_models(kT4, kDepthwise); }
 TEST(CudnnPlans, AttentionOnAnH100) { expect_attention(kH100); }
 TEST(CudnnPlans, AttentionOnAnA100) { expect_attention(kA100); }
 TEST(CudnnPlans, NoAttentionOnAT4) { expect_attention(kT4); }

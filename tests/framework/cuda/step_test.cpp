@@ -29,7 +29,11 @@ class Steps : public ProgramTest, public testing::WithParamInterface<StepCase> {
                                   {"model.bin_sizes=[2]"},
                                   {"train_dataset.transforms.1.crop_size=[32, 32]"}};
     changes.insert(changes.end(), GetParam().changes.begin(), GetParam().changes.end());
-    return Config(dir / GetParam().config, changes);
+    Config job(dir / GetParam().config, changes);
+    if (job.teacher().is_null()) return job;
+    if (!exists("teacher")) train_teacher();
+    job.set_teacher_file(dir / "teacher/iter_1/model.safetensors");
+    return job;
   }
 
   void expect_a_steady_step(const ComputeOptions& options) const;
@@ -103,6 +107,8 @@ INSTANTIATE_TEST_SUITE_P(
                  Precision::Tf32,
                  "job.yml",
                  {{"optimizer={type: AdamW}"}, {"loss.types=[{type: OhemCrossEntropyLoss, min_kept: 100}]"}}},
+        StepCase{"distilled", Precision::Bf16, "distilled.yml"},
+        StepCase{"thawed", Precision::Bf16, "job.yml", {{"freeze={parts: backbone, iters: 5}"}}, 2},
         StepCase{"weak_to_strong", Precision::Bf16, "weak_to_strong.yml", {{"semi_supervised.semi_start=5"}}, 2}),
     name_of_step);
 
