@@ -211,8 +211,10 @@ SelfCheck check_of(const std::string& name, const std::vector<Shape>& shapes, co
 SelfCheck small_job(const std::string& model_type, int draw) {
   constexpr int kDraws = 3;
   const std::string type = kSmallModels.contains(model_type) ? model_type : "PSPNet";
-  SelfCheck check = check_of(fmt::format("draw {}", draw), {{4, 3, 48, 40}, {4, 5, 3, 3}},
-                             [type](T t) { return train_and_infer(type, t); });
+  // Its deepest maps have a cell for 64 pixels, and batch norm over a few values would amplify any rounding.
+  const Shape images = type == "PPMobileSeg" ? Shape{4, 3, 144, 136} : Shape{4, 3, 48, 40};
+  SelfCheck check =
+      check_of(fmt::format("draw {}", draw), {images, {4, 5, 3, 3}}, [type](T t) { return train_and_infer(type, t); });
   if (draw + 1 < kDraws) check.on_other_inputs = [=] { return small_job(type, draw + 1); };
   check.name = type + " job";
   check.leeway = 10;

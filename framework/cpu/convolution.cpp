@@ -53,7 +53,7 @@ ConvolutionPlan make_plan(const Convolution& c, Pass pass) {
   const Dims gaps{c.dilation.height - 1, c.dilation.width - 1};
   const Dims padding{c.padding.height, c.padding.width};
   const Dims end_padding{c.end_padding().height, c.end_padding().width};
-  const Kernels kernels = c.x[3] > kWide ? Kernels::Lean : Kernels::Fastest;
+  const Kernels kernels{.lean = c.x[3] > kWide, .without_jit_1x1 = c.stride != 1 && c.w[1] < 16};
   const auto direct = dnnl::algorithm::convolution_direct;
 
   const auto forward = describe_forward<dnnl::convolution_forward>(kernels, dnnl::prop_kind::forward_training, direct,

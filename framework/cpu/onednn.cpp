@@ -42,11 +42,10 @@ void Plan::run(Arguments arguments) const {
 dnnl::batch_normalization_forward::primitive_desc describe_batch_norm(const Layout& data, float epsilon) {
   using Primitive = dnnl::batch_normalization_forward;
 #if DNNL_VERSION_MAJOR >= 3
-  return describe_forward<Primitive>(Kernels::Fastest, dnnl::prop_kind::forward_training, data, data, epsilon,
+  return describe_forward<Primitive>(Kernels{}, dnnl::prop_kind::forward_training, data, data, epsilon,
                                      scale_and_shift());
 #else
-  return describe_forward<Primitive>(Kernels::Fastest, dnnl::prop_kind::forward_training, data, epsilon,
-                                     scale_and_shift());
+  return describe_forward<Primitive>(Kernels{}, dnnl::prop_kind::forward_training, data, epsilon, scale_and_shift());
 #endif
 }
 
@@ -54,10 +53,10 @@ dnnl::batch_normalization_backward::primitive_desc describe_batch_norm_backward(
   using Primitive = dnnl::batch_normalization_backward;
   const auto forward = describe_batch_norm(data, epsilon);
 #if DNNL_VERSION_MAJOR >= 3
-  return describe_backward<Primitive>(Kernels::Fastest, forward, dnnl::prop_kind::backward, data, data, data, epsilon,
+  return describe_backward<Primitive>(Kernels{}, forward, dnnl::prop_kind::backward, data, data, data, epsilon,
                                       scale_and_shift());
 #else
-  return describe_backward<Primitive>(Kernels::Fastest, forward, dnnl::prop_kind::backward, data, data, epsilon,
+  return describe_backward<Primitive>(Kernels{}, forward, dnnl::prop_kind::backward, data, data, epsilon,
                                       scale_and_shift());
 #endif
 }

@@ -43,13 +43,20 @@ void guarded(const Body& body) {
   }
 }
 
-/// The plans of the "brg" kernels hold half a kilobyte for each column of their result, which no allocator counts.
-enum class Kernels { Fastest, Lean };
+/// The kernels to pass over.
+struct Kernels {
+  /// The plans of the "brg" kernels hold half a kilobyte for each column of their result, which no allocator counts.
+  bool lean = false;
+  /// With a stride and less than a vector of channels, those of version 2 write past the end of their workspace.
+  bool without_jit_1x1 = false;
+};
 
 template <class Descriptor>
 Descriptor first_of(Kernels kernels, Descriptor descriptor) {
-  while (kernels == Kernels::Lean && std::string_view(descriptor.impl_info_str()).starts_with("brg") &&
-         descriptor.next_impl()) {
+  const auto is = [&](std::string_view family) {
+    return std::string_view(descriptor.impl_info_str()).starts_with(family);
+  };
+  while (((kernels.lean && is("brg")) || (kernels.without_jit_1x1 && is("jit_1x1"))) && descriptor.next_impl()) {
   }
   return descriptor;
 }

@@ -106,6 +106,18 @@ TEST(FastPath, Winograd) {
   }
 }
 
+TEST(FastPath, AStridedPointwiseConvolutionOfFewChannelsLeavesOtherTensorsAlone) {
+  const Tensor x = trainable(random_tensor({2, 4, 12, 16}, 1));
+  const Tensor weight = trainable(random_tensor({8, 4, 1, 1}, 2));
+  const Tensor loss = sum(conv2d(x, weight, {}, {.stride = 2}));
+  // Each second one makes a hole, of which one fits the library's workspace.
+  Tensors neighbours;
+  for (int i = 0; i < 400; ++i) neighbours.push_back(zeros({64 * (1 + i / 20)}, Device::cpu()));
+  for (size_t i = 0; i < neighbours.size(); i += 2) neighbours[i] = {};
+  loss.backward();
+  for (size_t i = 1; i < neighbours.size(); i += 2) ASSERT_THAT(neighbours[i].to_vector(), testing::Each(0)) << i;
+}
+
 TEST(FastPath, RandomStripsLargeKernelsAndSeveralFiltersAChannel) {
   RandomStream random(RandomKey(4));
   const Size2 kernels[] = {{1, 21}, {21, 1}, {1, 11}, {7, 7}, {5, 5}, {3, 3}, {1, 7}, {3, 8}};
