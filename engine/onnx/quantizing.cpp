@@ -135,7 +135,9 @@ std::map<int, Extremes> calibrate(const std::function<Trace(const Shape&)>& trac
       constants = trace->constants_on(device);
     }
     note(Trace::kInput, image);
-    trace->run(constants, image, note);
+    size_t step = 0;  // The two traces have the same steps, but may number their values differently.
+    trace->run(constants, image,
+               [&](int /*value*/, const Tensor& output) { note(exported.steps[step++].output, output); });
     progress.update(i + 1);
   }
   return ranges;

@@ -37,7 +37,8 @@ class AxialAttention : public Module {
   Tensor operator()(const Tensor& q, const Tensor& k, const Tensor& v) const {
     const Tensor values = cast(mean(v, {averaged_axis_}), v.dtype());
     const Tensors inputs{placed(q, query_table_), placed(k, key_table_), values};
-    return encode_(activate(attention(inputs, heads_, 1 / std::sqrt(static_cast<float>(depth_))), Relu6));
+    const Tensor attended = attention(inputs, heads_, 1 / std::sqrt(static_cast<float>(depth_)));
+    return resize_like(encode_(activate(attended, Relu6)), v);  // OpenCV cannot broadcast a convolution's result.
   }
 
  private:

@@ -17,7 +17,8 @@ class GlobalContext : public Module {
 
   Tensor operator()(const Tensor& x) const {
     const auto scope = enter();
-    return x + widen_(relu(norm_(narrow_(pool_regions(scores_(x), x)))));
+    const Tensor context = widen_(relu(norm_(narrow_(pool_regions(scores_(x), x)))));
+    return x + resize_like(context, x);  // OpenCV cannot broadcast a convolution's result.
   }
 
  private:

@@ -72,7 +72,9 @@ Tensor pooled_with_mass(const Tensor& scores, const Tensor& x) {
     const Tensor weights = cast(exp(scores - largest), x.dtype());
     const Tensor mass = sum(weights, {2, 3});
     const Tensor totals = to_plane(matmul(transposed(to_tokens(weights)), to_tokens(x)), {scores.size(1), 1});
-    return concat({totals / mass.view(by_region), (log(mass) + largest).view(by_region)});
+    // OpenCV takes any division by a sum of exponentials for a softmax, unless a node stands in between.
+    const Tensor divisor = scores.size(1) == 1 ? mass + 1e-30F : mass.view(by_region);
+    return concat({totals / divisor, (log(mass) + largest).view(by_region)});
   });
 }
 

@@ -1,6 +1,7 @@
 // Each pixel of the result blends four cells of the input. A small kernel tables those with their weights. Backward
 // sorts that table by cell, so that each cell collects from its own run, which needs no atomics.
 #include <cmath>
+#include <numeric>
 
 #include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/backend/order.h>
@@ -154,7 +155,7 @@ Tensor input_gradient(const Tensor& dy, const Tensor& flow, Size2 in) {
 }
 
 /// Opset 13 has no GridSample, so this gathers from the input with its channels last.
-std::string warp_form(const OpCall& /*call*/, OnnxWriter& out) {
+std::string warp_form(const OpCall& call, OnnxWriter& out) {
   const auto channels_last = [&](const std::string& x) {
     return out.node("Transpose", {x}, {{"perm", Integers{0, 2, 3, 1}}});
   };
@@ -168,9 +169,12 @@ std::string warp_form(const OpCall& /*call*/, OnnxWriter& out) {
     const std::string extent = out.extents(out.inputs[1], {axis});
     const std::string count = as(OnnxWriter::kFloat, extent);
     const std::string last = out.node("Sub", {as(OnnxWriter::kFloat, out.extents(out.inputs[0], {axis})), one});
-    const std::string steps =
-        out.node("Reshape", {as(OnnxWriter::kFloat, range_form(out, out.node("Squeeze", {extent}))),
-                             out.integers(axis == 2 ? Integers{-1, 1, 1} : Integers{-1, 1})});
+    Integers fixed(call.output[static_cast<int>(axis)]);
+    std::iota(fixed.begin(), fixed.end(), 0);
+    const std::string pixels =
+        out.has_fixed_size ? out.integers(fixed) : range_form(out, out.node("Squeeze", {extent}));
+    const std::string steps = out.node(
+        "Reshape", {as(OnnxWriter::kFloat, pixels), out.integers(axis == 2 ? Integers{-1, 1, 1} : Integers{-1, 1})});
     const std::string moved = out.node("Gather", {flow, out.integers({3 - axis})}, {{"axis", int64_t{3}}});
     const std::string even = out.node("Div", {steps, out.node("Max", {out.node("Sub", {count, one}), one})});
     const std::string position =

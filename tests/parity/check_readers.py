@@ -79,9 +79,9 @@ STATIC_OPS = {
     *("Conv", "ConvTranspose", "BatchNormalization", "MatMul", "Relu", "Sigmoid", "Softmax", "Exp", "Log"),
     *("Add", "Sub", "Mul", "Div", "AveragePool", "GlobalAveragePool", "MaxPool", "ReduceMax", "ReduceMean"),
     *("ReduceSum", "Concat", "Pad", "Reshape", "Resize", "Slice", "Transpose", "Gather", "Erf", "Sqrt"),
-    *("Clip", "HardSigmoid"),
+    *("Abs", "Clip", "HardSigmoid"),
 }
-WARPING_OPS = {"Abs", "Cast", "Floor", "GatherND", "Max", "Min"}  # SFNet's.
+WARPING_OPS = {"Cast", "Floor", "GatherND", "Max", "Min"}  # SFNet's.
 
 
 def dyseg(folder, *arguments):
