@@ -113,7 +113,9 @@ def error_of(found, expected):
 
 def check_export(report, folder, name):
     # A network that is still random amplifies any rounding, fifty layers of it a hundredfold. So each learns a little.
-    train(folder, name, *MODELS[name], "--iters", "150", "--learning_rate", "0.002" if name in FURTHER_MODELS else "0.01")
+    train(
+        folder, name, *MODELS[name], "--iters", "150", "--learning_rate", "0.002" if name in FURTHER_MODELS else "0.01"
+    )
     session = onnxruntime.InferenceSession(exported(folder, "model.onnx", "--model_path", name))
     names = json.loads(session.get_modelmeta().custom_metadata_map["class_names"])
     expected_names = (folder / "datasets/demo/class_names.txt").read_text().splitlines()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Has other programs read the exports, events and polygons of build/bin/dyseg, and compares its imports with theirs.
-# With --full, ResNet50_vd has its real width.
+# With --full, ResNet50_vd has its real width, and every model is exported.
 source "$(dirname "$0")/../../tools/common.sh"
 
 export CI=true # Or OpenVINO would send usage statistics.
