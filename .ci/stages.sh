@@ -16,5 +16,16 @@ stage() {
 
 trap 'printf "\n=== Stages that passed%s\n%6d s  in all\n" "$stage_times" "$SECONDS"' EXIT
 
+# side_by_side SCRIPT SCRIPT: with one thread each. The first's output comes last.
+side_by_side() {
+  local log status=0
+  log=$(mktemp)
+  OMP_NUM_THREADS=1 "$1" > "$log" 2>&1 &
+  OMP_NUM_THREADS=1 "$2" || status=$?
+  wait $! || status=$?
+  cat "$log" && rm "$log"
+  return "$status"
+}
+
 # sanitized CTEST_OPTION...: the ranks that some tests start would report Open MPI's own leaks.
 sanitized() { ASAN_OPTIONS=detect_leaks=0 run_tests build-sanitize --no-tests=ignore -L cuda-host "$@"; }

@@ -1,6 +1,6 @@
 """Compares dyseg's other models, losses and recipes with PaddleSeg's.
 
-Usage: check_models.py PROGRAM [--even] [--full] [NAME...]
+Usage: check_models.py PROGRAM [--even] [--full] [--names | NAME...]
 
 Without --full, each model has the thinnest backbone that PaddleSeg has for it. It trains at an odd size, and with
 --even or --full at an even one too.
@@ -166,6 +166,9 @@ def check_recipes(report, root):
 def main():
     report = Report()
     others = {"variants": check_variants, "recipes": check_recipes}
+    if "--names" in sys.argv:
+        print(*others, *MODELS)
+        return 0
     for name in [word for word in sys.argv[2:] if not word.startswith("--")] or [*MODELS, *others]:
         with tempfile.TemporaryDirectory() as folder:
             others[name](report, Path(folder)) if name in others else check_model(report, Path(folder), name)

@@ -37,7 +37,8 @@ model: {model}
 loss: {{types: [{{type: CrossEntropyLoss}}], coef: [1]}}
 optimizer: {{type: sgd, weight_decay: 0}}
 lr_scheduler: {{type: PolynomialDecay, learning_rate: 0.01}}
-train_dataset: {{type: Dataset, dataset_root: scenes, train_path: train.txt, num_classes: 6, transforms: [{{type: Normalize}}]}}
+train_dataset:
+  {{type: Dataset, dataset_root: scenes, train_path: train.txt, num_classes: 6, transforms: [{{type: Normalize}}]}}
 """
 
 

@@ -21,29 +21,30 @@ struct Budget {
 
 std::ostream& operator<<(std::ostream& out, const Budget& budget) { return out << budget.model; }
 
-constexpr Budget kBudgets[] = {{"PSPNet", "pspnet_resnet50_vd", 750, 750},
-                               {"DeepLabV3", "deeplabv3_resnet50_vd", 660, 660},
-                               {"DeepLabV3P", "deeplabv3p_resnet50_vd", 770, 770},
-                               {"UNet", "unet", 280, 280},
-                               {"FCN", "fcn_hrnet_w18", 3150, 3150},
-                               {"OCRNet", "ocrnet_hrnet_w18", 3300, 3300},
-                               {"PPLiteSeg", "pp_liteseg_stdc1", 730, 700},
-                               {"SegFormer", "segformer_b0", 580, 640, 8},
-                               {"DINOv2", "camvid_dinov2", 800, 900, 12},
-                               {"BiSeNetV2", "bisenet_v2", 840, 840},
-                               {"FastSCNN", "fast_scnn", 600, 600},
-                               {"GCNet", "gcnet_resnet50_vd", 710, 710},
-                               // So light that rounding the image counts, and that at batch 2 its smallest sums take one launch.
-{"LPSNet", "lpsnet_m", 610, 610, 0, 1.08, 0.04},
-                               {"LRASPP", "lraspp_mobilenet_v3", 840, 820},
-                               {"PPMobileSeg", "pp_mobileseg_tiny", 1630, 1620, 8},
-                               {"SegNeXt", "segnext_t", 2030, 2000},
-                               {"SFNet", "sfnet_resnet18_vd", 620, 610},
-                               {"SmpFPN", "smp_fpn_resnet50", 1090, 1030},
-                               {"SmpUnet", "smp_unet_mobilenet_v3", 900, 870},
-                               {"SmpUPerNet", "smp_upernet_convnext_tiny", 720, 720},
-                               {"STDCSeg", "stdc1_seg", 690, 670},
-                               {"UPerNet", "upernet_resnet50_vd", 850, 850}};
+constexpr Budget kBudgets[] = {
+    {"PSPNet", "pspnet_resnet50_vd", 750, 750},
+    {"DeepLabV3", "deeplabv3_resnet50_vd", 660, 660},
+    {"DeepLabV3P", "deeplabv3p_resnet50_vd", 770, 770},
+    {"UNet", "unet", 280, 280},
+    {"FCN", "fcn_hrnet_w18", 3150, 3150},
+    {"OCRNet", "ocrnet_hrnet_w18", 3300, 3300},
+    {"PPLiteSeg", "pp_liteseg_stdc1", 730, 700},
+    {"SegFormer", "segformer_b0", 580, 640, 8},
+    {"DINOv2", "camvid_dinov2", 800, 900, 12},
+    {"BiSeNetV2", "bisenet_v2", 840, 840},
+    {"FastSCNN", "fast_scnn", 600, 600},
+    {"GCNet", "gcnet_resnet50_vd", 710, 710},
+    // So light that rounding the image counts, and that at batch 2 its smallest sums take one launch.
+    {"LPSNet", "lpsnet_m", 610, 610, 0, 1.08, 0.04},
+    {"LRASPP", "lraspp_mobilenet_v3", 840, 820},
+    {"PPMobileSeg", "pp_mobileseg_tiny", 1630, 1620, 8},
+    {"SegNeXt", "segnext_t", 2030, 2000},
+    {"SFNet", "sfnet_resnet18_vd", 620, 610},
+    {"SmpFPN", "smp_fpn_resnet50", 1090, 1030},
+    {"SmpUnet", "smp_unet_mobilenet_v3", 900, 870},
+    {"SmpUPerNet", "smp_upernet_convnext_tiny", 720, 720},
+    {"STDCSeg", "stdc1_seg", 690, 670},
+    {"UPerNet", "upernet_resnet50_vd", 850, 850}};
 
 class Counts : public ProgramTest {
  protected:

@@ -1,4 +1,4 @@
-"""Times the small models and smp's decoders beside their own libraries, ONNX Runtime and OpenVINO. See small_models.sh."""
+"""Times the small models and smp's decoders beside their libraries and two runtimes. See small_models.sh."""
 
 import argparse
 import os
