@@ -62,7 +62,7 @@ class ModelWithClassifiers : public SegmentationModel {
     } else {
       classifiers_.push_back(&layer);
     }
-    return layer;
+    return layer;  // NOLINT(bugprone-return-const-ref-from-parameter): the model owns it.
   }
 
  private:

@@ -67,6 +67,7 @@ class ConvNext : public Backbone {
 
   std::vector<Tensor> operator()(const Tensor& image) const override {
     std::vector<Tensor> outputs;
+    outputs.reserve(stages_.size());
     for (const auto& [shrink, norm, blocks] : stages_)
       outputs.push_back(
           through(blocks, outputs.empty() ? (*norm)((*shrink)(image)) : (*shrink)((*norm)(outputs.back()))));

@@ -110,6 +110,7 @@ class Mscan : public Backbone {
 
   std::vector<Tensor> operator()(const Tensor& image) const override {
     std::vector<Tensor> outputs;
+    outputs.reserve(stages_.size());
     for (const auto& [entry, blocks, norm] : stages_)
       outputs.push_back((*norm)(through(blocks, through(entry, outputs.empty() ? image : outputs.back()))));
     return outputs;

@@ -47,7 +47,8 @@ struct FindTaps {
     const Pair down(p / out.width % out.height, flow[2 * p + 1], in.height, out.height, blend == Blend::ByDown);
     const Pair across(p % out.width, flow[2 * p], in.width, out.width, blend == Blend::ByRight);
     for (int k = 0; k < kTaps; ++k) {
-      cells[kTaps * p + k] = static_cast<float>(down.cell[k / 2] * in.width + across.cell[k % 2]);
+      const int64_t cell = down.cell[k / 2] * in.width + across.cell[k % 2];
+      cells[kTaps * p + k] = static_cast<float>(cell);
       weights[kTaps * p + k] = down.weight[k / 2] * across.weight[k % 2];
     }
   }
