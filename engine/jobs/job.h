@@ -44,7 +44,7 @@ class Job {
   void suit(Device device, const Value& model, const Value& others) const;
 
   std::unique_lock<std::recursive_mutex> turn_ = take_turn();
-  const JobOptions& options_;
+  JobOptions options_;
   std::optional<Config> config_;
   std::string device_description_ = "meta";
   ScopedValue<const JobOptions*> is_running_{running_job(), &options_};
