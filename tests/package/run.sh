@@ -85,8 +85,8 @@ if [[ ${1:-} == --full ]]; then
     fail "a built-in model needs more than the installed headers"
 
   mkdir released
-  git -C "$checkout" archive 64ee9b9:examples | tar -x -C released
-  check_examples released
+  git -C "$checkout" archive 64ee9b9 examples configs | tar -x -C released
+  check_examples released/examples
 
   cmake -S "$checkout/tests/package/fetching" -B fetched -G Ninja -DCMAKE_BUILD_TYPE=Release \
     -DDYSEG_URL="file://$checkout" -DDYSEG_COMMIT="$(git -C "$checkout" rev-parse HEAD)" --log-level=WARNING > /dev/null
