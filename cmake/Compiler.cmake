@@ -13,10 +13,10 @@ endif()
 
 find_program(DYSEG_CCACHE ccache)
 if(DYSEG_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # Relative paths let the build folders of all presets share their objects.
+  # Relative paths let the build folders of all presets and checkouts share their objects, with debug information too.
   # The sloppiness is what ccache asks for with precompiled headers; no source uses __DATE__ or __TIME__.
   set(CMAKE_CXX_COMPILER_LAUNCHER
-    env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_SLOPPINESS=pch_defines,time_macros ${DYSEG_CCACHE})
+    env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 CCACHE_SLOPPINESS=pch_defines,time_macros ${DYSEG_CCACHE})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
