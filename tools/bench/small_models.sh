@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Times the small models and smp's decoders beside their peers on the CPU. It takes about 20 minutes on two quiet cores.
+# Times the small models and smp's decoders beside their peers on the CPU. It takes over 20 minutes on two quiet cores.
 # Usage: tools/bench/small_models.sh CAMVID_FOLDER [--works train infer] [--models CONFIG...] [--variants FORM...]
 data=$(realpath "${1:?give the folder of CamVid}")
 source "$(dirname "$0")/../common.sh"
