@@ -1,6 +1,6 @@
 # A small U-Net for CamVid, to learn from a large model: add --teacher and --unlabeled. See docs/distillation.md.
 _base_: camvid_dinov2.yml
-iters: 700
+iters: 2400
 
 model:
   _inherited_: false

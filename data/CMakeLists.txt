@@ -7,4 +7,4 @@ set_source_files_properties(images/color.cpp annotations/draw.cpp annotations/pi
 target_link_libraries(dyseg_data PRIVATE
   third_party::opencv_core third_party::opencv_imgproc third_party::stb PNG::PNG JPEG::JPEG TIFF::TIFF Threads::Threads
   nlohmann_json::nlohmann_json Iconv::Iconv third_party::webp third_party::webpdemux pugixml::pugixml yaml-cpp::yaml-cpp
-  third_party::csv third_party::exif third_party::nettle)
+  third_party::csv third_party::exif third_party::nettle third_party::nifti2 ZLIB::ZLIB ${CMAKE_DL_LIBS})

@@ -30,6 +30,7 @@ struct JobOptions {
   /// In bytes. They are the whole process's, and hold until the next job or Predictor sets its own.
   std::optional<size_t> memory_limit = {}, host_memory_limit = {};
   std::string spill_dir = {};
+  std::optional<size_t> cache_size = {};  ///< In bytes, on the disk.
   bool deterministic = false, autotune = false, cudnn_norm = false, fused_norm = false;
 
   // Both are called on the job's own thread.
@@ -47,8 +48,8 @@ class Cancelled : public Error {
 /// A resumed run keeps what it was started with, as far as that is not given again.
 struct TrainOptions {
   std::string save_dir = "output";
-  std::optional<int64_t> save_interval = {};        ///< By default 1000.
-  std::optional<int64_t> log_iters = {};            ///< By default 10.
+  std::optional<int64_t> save_interval = {};  ///< By default the config's, else 1000, or less if a short run validates.
+  std::optional<int64_t> log_iters = {};      ///< By default 10.
   std::optional<int64_t> keep_checkpoint_max = {};  ///< By default 5.
   bool do_eval = false;
   bool use_tensorboard = false;
@@ -64,6 +65,7 @@ struct TrainOptions {
   bool dry_run = false;  ///< Only logs the config and the memory plan.
   /// A stored model to learn from too, and a list or a folder of images on which to do so.
   std::string teacher = {}, unlabeled = {};
+  std::optional<int64_t> fold = {};  ///< Of a config with folds, from 1. By default all.
 };
 
 void train(const JobOptions& job, const TrainOptions& options = {});
@@ -79,6 +81,10 @@ struct EvaluateOptions {
   std::string model_path = "output";
   std::string json = {}, report = {};
   ViewOptions views = {};
+  std::vector<std::string> more_model_paths = {};  ///< With these it is an ensemble.
+  std::string csv = {};
+  bool shape_scores = false;
+  std::optional<double> surface_tolerance = {};
 };
 
 struct Scores {
@@ -87,9 +93,29 @@ struct Scores {
   std::vector<double> class_iou;  ///< NaN for a class that is neither labelled nor predicted.
   std::optional<double> auc_roc = {};
   std::map<std::string, double> of_task = {};  ///< Scores that a plugin's task has of its own.
+  /// Means over the images or volumes, by the keys of `eval --json`, such as "dice_by_image": one for each class.
+  std::map<std::string, std::vector<double>> by_image = {};
 };
 
 Scores evaluate(const JobOptions& job, const EvaluateOptions& options = {});
+
+struct InferOptions {
+  std::vector<std::string> images = {};  ///< Or stacks, videos, folders and lists.
+  std::string model_path = "output";
+  std::vector<std::string> more_model_paths = {};
+  std::string save_dir = "output/result";
+  bool save_logits = false, save_probabilities = false, save_areas = false, save_objects = false, save_masks = false;
+  std::string format = {};
+  double tolerance = 0;
+  int64_t min_area = 0;
+  std::vector<double> custom_color = {};
+  std::string encoding = {};
+  bool use_multilabel = false;
+  ViewOptions views = {};
+};
+
+/// It goes on past files that cannot be read, and then throws InputError.
+void infer(const JobOptions& job, const InferOptions& options);
 
 struct ExportOptions {
   std::vector<int64_t> input_shape = {};  ///< Batch, channels, height and width. Without them, any size will do.
@@ -117,15 +143,21 @@ struct InitOptions {
   std::optional<double> threshold = {};
   std::string encoding = {};
   std::string preset = {};  ///< fast or accurate.
+  std::optional<double> minutes = {};
+  int64_t folds = 1;
+  std::string label_field = {};
+  std::string device = "auto";  ///< That training will use, and so `threads`.
+  std::optional<int64_t> threads = {};
 };
 
 struct InitResult {
   std::string config;
-  int64_t train, val, test, unlabeled;  ///< Images in each list.
+  int64_t train, val, test, unlabeled;  ///< Lines in each list.
+  double minutes;                       ///< That training will take; NaN if that could not be measured.
 };
 
 /// Pairs images and masks by name, splits them, and writes train.txt, val.txt, config.yml and perhaps test.txt and
-/// unlabeled.txt into the folder. It fetches the weights that the config names.
+/// unlabeled.txt into the folder. It fetches the weights that the config names, and times a few steps.
 InitResult init_dataset(const InitOptions& options);
 
 /// Gets every line of the log, from any thread, one at a time. Without one, warnings go to standard error.

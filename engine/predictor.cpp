@@ -24,9 +24,9 @@ struct Source {
   cv::Mat missing;
 };
 
-/// As ImageReader would give it.
-Source source_of(const cv::Mat& image, const ImageCoding& coding, bool is_rgb) {
-  const int64_t channels = coding.channels;
+/// In the model's bands, as a file's would be.
+void add_slice(HeldStack& stack, const cv::Mat& image, const ImageCoding& coding, bool is_rgb) {
+  const int64_t channels = coding.bands();
   if (image.empty() || image.dims != 2) throw InputError("Predictor: the image is empty, or has more than two axes");
   if (image.depth() != CV_8U && image.depth() != CV_16U && image.depth() != CV_32F)
     throw InputError("Predictor: the image is {}. Convert it to CV_8U, CV_16U or CV_32F.",
@@ -38,11 +38,27 @@ Source source_of(const cv::Mat& image, const ImageCoding& coding, bool is_rgb) {
   const cv::Mat missing = missing_pixels(image, {}, is_picture && image.channels() == 4);
   cv::Mat pixels = is_picture && !(is_rgb && image.channels() == 3) ? three_colors(image, !is_rgb) : image;
   if (is_picture && channels == 1) pixels = grey_of(pixels);
-  pixels = coding.range.apply(pixels.isContinuous() ? pixels : pixels.clone(), missing);
+  if (!pixels.isContinuous()) pixels = pixels.clone();
   const auto has_fractions = [&] { return cv::countNonZero((pixels.reshape(1) > 0) & (pixels.reshape(1) < 1)) > 0; };
-  if (image.depth() == CV_32F && coding.range.empty() && cv::norm(pixels, cv::NORM_INF) <= 1 && has_fractions())
+  if (image.depth() == CV_32F && coding.range.empty() && cv::countNonZero(cv::abs(pixels.reshape(1)) > 1) == 0 &&
+      has_fractions())
     throw InputError("the image's floats are at most 1, but the model takes them from 0 to 255. Multiply them by 255.");
-  return {{"the image", {plane_of(pixels), pixels.type()}, pixels}, missing};
+  stack.add(pixels, missing);
+}
+
+Source source_of(const HeldStack& stack, int64_t slice) {
+  const cv::Mat pixels = stack.image(slice);
+  return {{"the image", {plane_of(pixels), pixels.type()}, pixels}, stack.missing(slice)};
+}
+
+Source source_of(const cv::Mat& image, const ImageCoding& coding, bool is_rgb) {
+  if (coding.form.neighbors > 0)
+    throw InputError(
+        "the model looks at neighbouring slices, so give it the whole volume: by segment_stack(), or in Python "
+        "predict_stack()");
+  HeldStack stack(coding);
+  add_slice(stack, image, coding, is_rgb);
+  return source_of(stack, 0);
 }
 
 Source source_of(const std::string& path, const ImageCoding& coding) {
@@ -100,7 +116,7 @@ struct Predictor::State {
         compute(options_of(model.device)),
         segmenter(model, InferenceOptions(model.card.test_config)) {}
 
-  ImageCoding coding() const { return {model.network->in_channels(), model.card.range}; }
+  ImageCoding coding() const { return model.image_coding(); }
 
   void run(const ImageJob& image, bool wants_logits, const Filler::Fill& fill) {
     Job job(job_options);
@@ -139,14 +155,26 @@ struct Predictor::State {
 
 Predictor::Predictor(const std::string& model_path, const PredictorOptions& options) {
   const auto turn = take_turn();
-  const std::string file = find_model_file(model_path);
+  const std::vector<std::string> files = find_model_files(model_path);
   const JobOptions job_options = job_options_of(options);
   Job job(job_options);
-  state_ = std::make_shared<State>(job_options, job.load(file, job.start_device()), options.takes_rgb);
+  state_ = std::make_shared<State>(job_options, job.load(files, job.start_device()), options.takes_rgb);
 }
 
 cv::Mat Predictor::operator()(const cv::Mat& image) const {
   return state_->mask_of(source_of(image, state_->coding(), state_->takes_rgb));
+}
+
+std::vector<cv::Mat> Predictor::segment_stack(const std::vector<cv::Mat>& slices) const {
+  HeldStack stack(state_->coding());
+  for (const cv::Mat& slice : slices) {
+    if (slice.size != slices[0].size || slice.type() != slices[0].type())
+      throw InputError("Predictor: the slices differ in size or type");
+    add_slice(stack, slice, state_->coding(), state_->takes_rgb);
+  }
+  std::vector<cv::Mat> masks(slices.size());
+  for (int64_t z = 0; z < std::ssize(masks); ++z) masks[z] = state_->mask_of(source_of(stack, z));
+  return masks;
 }
 
 cv::Mat Predictor::segment_file(const std::string& path) const {

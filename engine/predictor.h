@@ -33,7 +33,9 @@ class Predictor {
   /// a model with a value_range, the values that its files had. Where it is NaN or clear, the id is 255, or 65535 of
   /// more classes. Any thread may call; the calls of all Predictors take turns, and each uses all cores.
   cv::Mat operator()(const cv::Mat& image) const;
-  /// The mask that `dyseg infer` would write.
+  /// A mask for each slice of a volume, which are as operator() takes them, and of one size and type.
+  std::vector<cv::Mat> segment_stack(const std::vector<cv::Mat>& slices) const;
+  /// The mask that `dyseg infer` would write. Of a stack, name one slice: stack.tif#slice=3.
   cv::Mat segment_file(const std::string& path) const;
   /// CV_32F of three axes: classes, height and width. NaN where the image has no data.
   cv::Mat probabilities(const cv::Mat& image) const;

@@ -70,6 +70,11 @@ class Task {
   virtual std::string onnx_probabilities(OnnxWriter& writer, const std::vector<std::string>& logits) const;
   virtual std::string onnx_labels(OnnxWriter& writer, const std::vector<std::string>& logits) const;
 
+  /// Of the last classes: one for each if they overlap, one if there are two, and else none.
+  int64_t threshold_count() const { return layout_->channels() == classes() ? classes() : classes() == 2 ? 1 : 0; }
+  /// own_of() then shifts those classes' logits, so that these probabilities become a half.
+  void set_thresholds(const std::vector<double>& thresholds);
+
   /// The first of a model's outputs, which must be the task's.
   std::vector<Logits> own_of(std::vector<Logits> given) const;
   /// Windows, tiles, scales and flips work on one float32 map, in which the outputs' channels follow each other.
@@ -81,6 +86,7 @@ class Task {
  private:
   std::vector<Output> outputs_;
   std::shared_ptr<const LabelLayout> layout_;
+  std::vector<float> shifts_;
 };
 
 /// Each class is there where its logit is positive.

@@ -102,6 +102,7 @@ void bind_options(nb::module_& module) {
       .def_rw("memory_limit", &JobOptions::memory_limit)
       .def_rw("host_memory_limit", &JobOptions::host_memory_limit)
       .def_rw("spill_dir", &JobOptions::spill_dir)
+      .def_rw("cache_size", &JobOptions::cache_size)
       .def_rw("deterministic", &JobOptions::deterministic);
   nb::class_<TrainOptions>(module, "TrainOptions")
       .def(nb::init())
@@ -122,6 +123,7 @@ void bind_options(nb::module_& module) {
       .def_rw("use_ema", &TrainOptions::use_ema)
       .def_rw("teacher", &TrainOptions::teacher)
       .def_rw("unlabeled", &TrainOptions::unlabeled)
+      .def_rw("fold", &TrainOptions::fold)
       .def_rw("dry_run", &TrainOptions::dry_run);
   nb::class_<ViewOptions>(module, "ViewOptions")
       .def(nb::init())
@@ -133,6 +135,27 @@ void bind_options(nb::module_& module) {
       .def_rw("flip_horizontal", &ViewOptions::flip_horizontal)
       .def_rw("flip_vertical", &ViewOptions::flip_vertical)
       .def_rw("auc_roc", &ViewOptions::auc_roc);
+  nb::class_<EvaluateOptions>(module, "EvaluateOptions")
+      .def(nb::init())
+      .def_rw("model_path", &EvaluateOptions::model_path)
+      .def_rw("views", &EvaluateOptions::views)
+      .def_rw("csv", &EvaluateOptions::csv)
+      .def_rw("shape_scores", &EvaluateOptions::shape_scores)
+      .def_rw("surface_tolerance", &EvaluateOptions::surface_tolerance);
+  nb::class_<InferOptions>(module, "InferOptions")
+      .def(nb::init())
+      .def_rw("images", &InferOptions::images)
+      .def_rw("model_path", &InferOptions::model_path)
+      .def_rw("save_dir", &InferOptions::save_dir)
+      .def_rw("save_logits", &InferOptions::save_logits)
+      .def_rw("save_probabilities", &InferOptions::save_probabilities)
+      .def_rw("save_areas", &InferOptions::save_areas)
+      .def_rw("save_objects", &InferOptions::save_objects)
+      .def_rw("save_masks", &InferOptions::save_masks)
+      .def_rw("format", &InferOptions::format)
+      .def_rw("tolerance", &InferOptions::tolerance)
+      .def_rw("min_area", &InferOptions::min_area)
+      .def_rw("encoding", &InferOptions::encoding);
   nb::class_<ExportOptions>(module, "ExportOptions")
       .def(nb::init())
       .def_rw("input_shape", &ExportOptions::input_shape)
@@ -146,10 +169,13 @@ void bind_jobs(nb::module_& module) {
   module.def("train", [](nb::handle observer, const JobOptions& job, const TrainOptions& options) {
     Listener::run(observer, [&] { train(job, options); });
   });
-  module.def("evaluate", [](nb::handle observer, const JobOptions& job, const Path& model, const ViewOptions& views) {
-    const Scores scores = observed(observer, [&] { return evaluate(job, {.model_path = model, .views = views}); });
+  module.def("evaluate", [](nb::handle observer, const JobOptions& job, const EvaluateOptions& options) {
+    const Scores scores = observed(observer, [&] { return evaluate(job, options); });
     return nb::make_tuple(scores.miou, scores.accuracy, scores.kappa, scores.dice, scores.class_names, scores.class_iou,
-                          scores.auc_roc, scores.of_task);
+                          scores.auc_roc, scores.of_task, scores.by_image);
+  });
+  module.def("infer", [](nb::handle observer, const JobOptions& job, const InferOptions& options) {
+    Listener::run(observer, [&] { infer(job, options); });
   });
   module.def("export", [](nb::handle observer, const JobOptions& job, const Path& model, const Path& output,
                           const ExportOptions& options) {
@@ -174,6 +200,11 @@ void bind_data_jobs(nb::module_& module) {
       .def_rw("seed", &InitOptions::seed)
       .def_rw("threshold", &InitOptions::threshold)
       .def_rw("encoding", &InitOptions::encoding)
+      .def_rw("minutes", &InitOptions::minutes)
+      .def_rw("folds", &InitOptions::folds)
+      .def_rw("label_field", &InitOptions::label_field)
+      .def_rw("device", &InitOptions::device)
+      .def_rw("threads", &InitOptions::threads)
       .def_rw("preset", &InitOptions::preset);
   // As jobs, they report their progress and can be cancelled.
   module.def("import_annotations", [](nb::handle observer, const JobOptions& job, const ImportOptions& options) {
@@ -189,7 +220,7 @@ void bind_data_jobs(nb::module_& module) {
       return init_dataset(options);
     });
     return nb::make_tuple(Path(result.config).lexically_normal(), result.train, result.val, result.test,
-                          result.unlabeled);
+                          result.unlabeled, result.minutes);
   });
   module.def("check", [](nb::handle observer, const JobOptions& job, const Path& save_dir) {
     return text_of(observed(observer, [&] { return check_data(job, {.save_dir = save_dir}); }));
@@ -224,6 +255,15 @@ void bind_predictor(nb::module_& module) {
              const cv::Mat image = matrix_of(pixels);
              return array_of(
                  observed(observer, [&] { return probabilities ? self.probabilities(image) : self(image); }));
+           })
+      .def("of_slices",
+           [](const Predictor& self, nb::handle observer, const std::vector<Pixels>& given) {
+             std::vector<cv::Mat> slices(given.size());
+             std::ranges::transform(given, slices.begin(), matrix_of);
+             std::vector<Array> masks;
+             std::ranges::transform(observed(observer, [&] { return self.segment_stack(slices); }),
+                                    std::back_inserter(masks), array_of);
+             return masks;
            })
       .def("of_file", [](const Predictor& self, nb::handle observer, const Path& path, bool probabilities) {
         return array_of(observed(

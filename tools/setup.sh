@@ -18,12 +18,12 @@ for group in "${@:-build}"; do
     build)
       packages+=(g++ cmake ninja-build ccache libdnnl-dev libfmt-dev libspdlog-dev nlohmann-json3-dev libyaml-cpp-dev
         libeigen3-dev libcli11-dev libopencv-core-dev libopencv-imgproc-dev libpng-dev libjpeg-dev libtiff-dev libstb-dev
-        libwebp-dev libexif-dev libcsv-dev nettle-dev libpugixml-dev libarchive-dev
+        libwebp-dev libexif-dev libcsv-dev nettle-dev libpugixml-dev libarchive-dev libnifti2-dev libniftiio-dev
         libonnx-dev libprotobuf-dev ca-certificates openmpi-bin libopenmpi-dev)
       # Debian has three builds of libcurl's headers, which exclude each other.
       installed libcurl4-gnutls-dev || packages+=(libcurl4-openssl-dev) ;;
     package) packages+=(dpkg-dev file git) ;;
-    test) packages+=(libgtest-dev libgmock-dev) ;;
+    test) packages+=(libgtest-dev libgmock-dev gdal-bin ffmpeg) ;;
     lint)
       packages+=(git clang-format shellcheck)
       # Version 22 leaves system headers alone, which makes it three times as fast.

@@ -16,14 +16,14 @@ const cv::Size kCell(320, 240);
 cv::Mat thumbnail(const Dataset& dataset, int64_t index) {
   ImageReader image = dataset.open_image(index);
   LabelReader label = dataset.open_label(index, image.size());
-  const HostReservation reservation(image.raster().working_bytes() + label.raster().working_bytes());
+  const HostReservation reservation(image.working_bytes() + label.raster().working_bytes());
   const cv::Size whole = to_cv(image.size());
   const double scale = std::min(1.0 * kCell.width / whole.width, 1.0 * kCell.height / whole.height);
   cv::Mat small(std::max(1, static_cast<int>(whole.height * scale)), std::max(1, static_cast<int>(whole.width * scale)),
                 CV_8UC3);
   const Palette palette = class_palette(dataset.facts().num_classes);
   for (int y = 0, done = 0; done < small.rows; ++y) {
-    const cv::Mat pixels = image.next(1);
+    const cv::Mat pixels = image.coding().shown(image.next(1));
     const cv::Mat ids = dataset.facts().coding.layout->shown(label.next(1, image.missing()));
     for (; done < small.rows && int64_t{done} * whole.height / small.rows == y; ++done) {
       shrink_row(overlay(pixels, ids, palette), small.row(done));

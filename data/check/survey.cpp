@@ -1,6 +1,7 @@
 #include <cmath>
 #include <filesystem>
 #include <numeric>
+#include <span>
 
 #include <dyseg/data/check/survey.h>
 #include <dyseg/data/check/survey_cache.h>
@@ -26,13 +27,12 @@ struct Finding {
 /// Calls take(rows) with the height of each band of a file. A decoder that holds much, as that of a progressive JPEG
 /// does, runs alone.
 template <class Reader, class Take>
-void read_in_bands(const Reader& reader, size_t held_beside, const Take& take) {
+void read_in_bands(const Reader& reader, size_t bytes, size_t pixel_bytes, const Take& take) {
   constexpr size_t kMuch = size_t{8} << 20;
   static std::mutex one_at_a_time;
   const RasterReader& raster = reader.raster();
   std::unique_lock lock(one_at_a_time, std::defer_lock);
   std::optional<HostReservation> reservation;
-  const size_t bytes = raster.working_bytes() + held_beside;
   if (bytes > kMuch) {
     lock.lock();
     const MemoryOutlook outlook(Device::cpu(), {0, bytes});
@@ -41,8 +41,7 @@ void read_in_bands(const Reader& reader, size_t held_beside, const Take& take) {
                                                       outlook.least_limits()));
     reservation.emplace(bytes);
   }
-  const int64_t band =
-      std::max<int64_t>(1, (1 << 18) / (reader.size().width * CV_ELEM_SIZE(raster.stored().header.type)));
+  const int64_t band = std::max<int64_t>(1, (1 << 18) / (reader.size().width * static_cast<int64_t>(pixel_bytes)));
   for (int64_t top = 0; top < reader.size().height; top += band) take(std::min(band, reader.size().height - top));
 }
 
@@ -50,36 +49,44 @@ void inspect_image(const Dataset& dataset, int64_t index, Finding& finding) {
   PairSummary& summary = finding.summary;
   ImageReader image = dataset.open_image(index);
   summary.size = image.size();
-  const int stored_type = image.raster().stored().header.type;
-  const size_t converted_bytes =
-      stored_type == image.type() && image.coding().range.empty() ? 0 : CV_ELEM_SIZE(image.type());
-  const size_t mask_bytes = image.may_lack_data() ? 4 : 0;
-  summary.read_bytes =
-      image.raster().working_bytes() + summary.size.area() * (CV_ELEM_SIZE(stored_type) + converted_bytes + mask_bytes);
-  read_in_bands(image, 0, [&](int64_t count) {
+  summary.decoder_bytes = image.working_bytes();
+  summary.pixel_bytes = image.pixel_bytes();
+  // Volumes begin with blank slices, and scenes have blank corners.
+  bool is_blank_part = file_of(image.raster().path()) != image.raster().path();
+  read_in_bands(image, summary.decoder_bytes, summary.pixel_bytes, [&](int64_t count) {
     const cv::Mat rows = image.next(count);
+    is_blank_part =
+        is_blank_part && std::equal(rows.data + rows.elemSize(), rows.data + rows.total() * rows.elemSize(), rows.data);
     summary.scale_use.add(rows, image.missing());
     finding.image_lacks_data = finding.image_lacks_data || !image.missing().empty();
     summary.content = hash_rows(summary.content, rows);
   });
+  if (is_blank_part) summary.content = 0;
   finding.image_remarks = image.remarks();
 }
 
 void inspect_label(const Dataset& dataset, int64_t index, Finding& finding) {
   PairSummary& summary = finding.summary;
-  LabelReader label(dataset.files(index).label, dataset.facts().coding, summary.size);
+  LabelReader label(dataset.files(index).label, dataset.facts().coding, dataset.files(index).image, summary.size);
   const LabelLayout& layout = *dataset.facts().coding.layout;
-  summary.read_bytes += label.raster().working_bytes() + label.size().area() * layout.decoding_bytes() +
-                        label.raster().size().area() * CV_ELEM_SIZE(label.raster().stored().header.type);
+  const size_t stored_bytes = size_t{1} * layout.stored_planes() * CV_ELEM_SIZE(label.raster().stored().header.type);
+  summary.decoder_bytes += label.raster().working_bytes();
+  summary.pixel_bytes += layout.decoding_bytes() + stored_bytes;
   std::vector<int64_t> by_channel(layout.channels());
   std::optional<ImageReader> image;
   if (finding.image_lacks_data && finding.faults.empty() && label.size() == summary.size)
     image = dataset.open_image(index);
-  read_in_bands(label, image ? image->raster().working_bytes() : 0, [&](int64_t count) {
-    layout.count_band(label.next(count, image ? image->next_missing(count) : cv::Mat()), by_channel);
-  });
-  for (const auto& [stored, tally] : label.census())
-    layout.count_value({stored.code, tally.id.value_or(UINT16_MAX), tally.pixels}, by_channel, summary.counts);
+  read_in_bands(label, label.raster().working_bytes() + (image ? image->working_bytes() : 0), stored_bytes,
+                [&](int64_t count) {
+                  layout.count_band(label.next(count, image ? image->next_missing(count) : cv::Mat()), by_channel);
+                });
+  for (const auto& [stored, tally] : label.census()) {
+    const uint32_t id = tally.id.value_or(UINT16_MAX);
+    layout.count_value({stored.code, id, tally.pixels}, by_channel, summary.counts);
+    if (id >= dataset.facts().coding.num_classes || id == dataset.facts().ignore_index) continue;
+    for (const cv::Point spot : tally.spots.places)
+      summary.spots.push_back({id, spot.x % to_cv(label.size()).width, spot.y});
+  }
   summary.missing_pixels = label.missing_pixels();
   summary.lumps = ObjectNumbers::lumps_in(label);
   finding.label_remarks = label.remarks();
@@ -112,14 +119,30 @@ uint32_t mark_of(const FilePair& files, const PairSummary& summary) {
   for (const auto& [stored, id, pixels] : summary.counts) by_class[id] += pixels;
   std::error_code ignored;
   FileSum sum;
-  sum.add(std::to_string(std::filesystem::file_size(files.image, ignored)));
+  sum.add(std::to_string(std::filesystem::file_size(file_of(files.image), ignored)));
   for (const auto& [id, pixels] : by_class) sum.add(fmt::format(" {}:{}", id, pixels));
   return sum.crc;
 }
 
-void add(Survey& survey, const Finding& finding, int64_t index) {
+void add_for_sampling(SamplingFacts& sampling, const PairSummary& summary, const Dataset& dataset, int64_t index) {
+  if (dataset.facts().samples_by_area) sampling.sizes.push_back(summary.size);
+  const cv::Size size = to_cv(summary.size);
+  for (const auto& [id, x, y] : summary.spots)
+    sampling.add_spot(id, {index, cv::Point2d((x + 0.5) / size.width, (y + 0.5) / size.height)});
+}
+
+/// Each slice of a damaged volume has the same faults.
+void add_faults(Survey& survey, const Finding& finding) {
+  const auto latest = std::span(survey.faults).last(std::min(survey.faults.size(), finding.faults.size()));
+  const auto text = [](const DataFault& fault) { return fault.finding(); };
+  if (!std::ranges::equal(latest, finding.faults, {}, text, text))
+    survey.faults.insert(survey.faults.end(), finding.faults.begin(), finding.faults.end());
+}
+
+void add(Survey& survey, const Finding& finding, const Dataset& dataset, int64_t index) {
   const PairSummary& summary = finding.summary;
-  survey.faults.insert(survey.faults.end(), finding.faults.begin(), finding.faults.end());
+  add_faults(survey, finding);
+  add_for_sampling(survey.sampling, summary, dataset, index);
   survey.decoded += finding.decoded ? 1 : 0;
   survey.scale_use.add(summary.scale_use);
   survey.missing_pixels += summary.missing_pixels;
@@ -133,8 +156,9 @@ void add(Survey& survey, const Finding& finding, int64_t index) {
   if (!finding.faults.empty()) return;
   survey.object_numbers.add({classes.begin(), classes.end()}, summary.lumps);
   ++survey.sizes[summary.size];
-  survey.index_by_content.emplace(summary.content, index);
-  survey.largest_read_bytes = std::max(survey.largest_read_bytes, summary.read_bytes);
+  if (summary.content != 0) survey.index_by_content.emplace(summary.content, index);
+  survey.largest_read_bytes = std::max(
+      survey.largest_read_bytes, summary.decoder_bytes + dataset.pixels_read_of(summary.size) * summary.pixel_bytes);
 }
 
 void conclude(Survey& survey, const Dataset& dataset) {
@@ -143,6 +167,9 @@ void conclude(Survey& survey, const Dataset& dataset) {
     survey.ignored_pixels += std::exchange(survey.class_pixels[facts.ignore_index], 0);
     survey.class_images[facts.ignore_index] = 0;
   }
+  // Of overlapping classes, the spots are those of no and yes.
+  for (auto& [id, own] : survey.sampling.classes)
+    own.pixels = facts.coding.layout->channels() == 1 ? survey.class_pixels[id] : 2 - id;
   if (const auto finding = survey.object_numbers.finding();
       finding && only_counts(facts.class_names) && !facts.accepts_object_numbers)
     survey.faults.emplace_back(fault::kObjectNumbers,
@@ -201,10 +228,10 @@ Survey survey_dataset(const Dataset& dataset, const SurveyOptions& options) {
   });
   for (int64_t index = 0; index < dataset.size(); ++index) {
     const Finding finding = findings.next();
-    add(survey, finding, index);
+    add(survey, finding, dataset, index);
     survey.marks.push_back(mark_of(dataset.files(index), finding.summary));
-    survey.remarks.add(finding.image_remarks, dataset.files(index).image);
-    survey.remarks.add(finding.label_remarks, dataset.files(index).label);
+    survey.remarks.add(finding.image_remarks, file_of(dataset.files(index).image));
+    survey.remarks.add(finding.label_remarks, file_of(dataset.files(index).label));
     if (finding.faults.empty() && finding.image_remarks.empty() && finding.label_remarks.empty())
       cache.keep(finding.key, finding.summary);
     if (options.progress) options.progress(index + 1);

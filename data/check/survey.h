@@ -9,6 +9,7 @@
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/images/label_file.h>
 #include <dyseg/data/images/remarks.h>
+#include <dyseg/data/loading/sampler.h>
 
 namespace dyseg {
 
@@ -47,7 +48,8 @@ struct Survey {
   std::map<Size2, int64_t> sizes = {};
   std::set<StoredLabel> stored_labels = {};
   std::map<uint64_t, int64_t> index_by_content = {};  ///< A hash of each image's pixels.
-  size_t largest_read_bytes = 0;                      ///< To hold one decoded pair.
+  size_t largest_read_bytes = 0;                      ///< To hold what training reads of one pair.
+  SamplingFacts sampling = {};
 };
 
 struct SurveyOptions {

@@ -10,12 +10,18 @@ namespace dyseg {
 
 /// What a survey learns of a sound pair.
 struct PairSummary {
+  struct Spot {
+    uint32_t id;
+    int x, y;
+  };
+
   Size2 size;
-  uint64_t content = 0;
-  size_t read_bytes = 0;
+  uint64_t content = 0;                       ///< 0 for a blank part of a file, which may well recur.
+  size_t decoder_bytes = 0, pixel_bytes = 0;  ///< That reading it takes.
   ScaleUse scale_use;
   int64_t missing_pixels = 0, lumps = 0;
   std::vector<LabelCount> counts;
+  std::vector<Spot> spots;
 };
 
 /// The summaries of a data set's last survey, in the user's cache folder. It only saves time: a file that cannot be
@@ -36,6 +42,7 @@ class SurveyCache {
  private:
   void write_kept(bool is_last);
 
+  ImageForm form_;
   std::string settings_, path_, kept_;
   std::optional<OutputFile> file_;
   bool can_write_ = true;

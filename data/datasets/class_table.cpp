@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include <nlohmann/json.hpp>
+
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/framework/support/text.h>
 
@@ -46,6 +48,43 @@ void add_numbered(ClassTable& table, const TextLine& line) {
   table.names.push_back(cells[1]);
 }
 
+/// nnU-Net's are {name: id}, and the Medical Decathlon's {id: name}.
+void add_from_json(ClassTable& table, const std::vector<TextLine>& lines) {
+  constexpr size_t kMostBytes = 16 << 20;
+  constexpr int kDeepest = 32;
+  std::string text;
+  for (const TextLine& line : lines) text += line.text + "\n";
+  if (text.size() > kMostBytes)
+    throw InputError("{}: it has {} bytes; the limit is {}", table.path, text.size(), kMostBytes);
+  const auto within_depth = [&](int depth, auto /*event*/, auto& /*parsed*/) {
+    if (depth > kDeepest) throw InputError("{}: it is nested more than {} levels deep", table.path, kDeepest);
+    return true;
+  };
+  const auto json = nlohmann::json::parse(text, within_depth, false);
+  if (!json.contains("labels") || !json["labels"].is_object())
+    throw InputError(R"({}: expected JSON with "labels": {{"background": 0, ...}})", table.path);
+  for (const auto& [key, value] : json["labels"].items()) {
+    const bool is_by_id = value.is_string() && parse_integer(key);
+    const int64_t id = parse_integer(is_by_id            ? key
+                                     : value.is_string() ? value.get<std::string>()
+                                                         : value.dump())
+                           .value_or(-1);
+    if (id < 0 || id >= static_cast<int64_t>(kMostClasses))
+      throw InputError(
+          "{}: label '{:.40}' is {:.40}, not one id below {}. Give each value of the masks a name of its own.",
+          table.path, key, value.dump(), kMostClasses);
+    table.names.resize(std::max<size_t>(table.names.size(), id + 1));
+    if (!table.names[id].empty()) throw InputError("{}: two labels have the id {}", table.path, id);
+    table.names[id] = is_by_id ? value.get<std::string>() : key;
+  }
+  for (size_t id = 0; id < table.names.size(); ++id) {
+    if (table.names[id].empty()) table.names[id] = std::to_string(id);
+  }
+  if (table.names.empty() || table.names.back() != "ignore") return;
+  table.names.pop_back();
+  table.ignored = std::ssize(table.names);
+}
+
 }  // namespace
 
 bool is_background_name(const std::string& name) {
@@ -60,6 +99,10 @@ bool only_counts(const std::vector<std::string>& names) {
 ClassTable ClassTable::parse(const std::vector<TextLine>& lines, const std::string& path) {
   ClassTable table{path};
   const std::string name = file_name(path);
+  if (name == "dataset.json") {
+    add_from_json(table, lines);
+    return table;
+  }
   const bool colored = name == "labelmap.txt" && std::ranges::any_of(lines, [](const TextLine& line) {
                          return line.text.find(':') != std::string::npos;
                        });
@@ -80,6 +123,9 @@ ClassTable ClassTable::parse(const std::vector<TextLine>& lines, const std::stri
 }
 
 ClassTable ClassTable::find(const std::string& folder, const TextOptions& options) {
+  const std::filesystem::path root = folder;
+  if (std::filesystem::exists(root / "imagesTr") && std::filesystem::exists(root / "dataset.json"))
+    return read(root / "dataset.json", {});
   for (const char* name :
        {"class_names.txt", "labelmap.txt", "labels.txt", "classes.txt", "_classes.csv", "train/_classes.csv"}) {
     const std::string path = std::filesystem::path(folder) / name;

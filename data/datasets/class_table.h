@@ -18,7 +18,8 @@ bool only_counts(const std::vector<std::string>& names);
 
 /// Classes in the order of their ids, as a labelling tool lists them.
 struct ClassTable {
-  /// One name a line, which may follow labelme's __ignore__; CVAT's labelmap.txt; or Roboflow's _classes.csv.
+  /// One name a line, which may follow labelme's __ignore__; CVAT's labelmap.txt; Roboflow's _classes.csv; or nnU-Net's
+  /// dataset.json.
   static ClassTable parse(const std::vector<TextLine>& lines, const std::string& path);
   static ClassTable read(const std::string& path, const TextOptions& options) {
     return parse(read_lines(path, options), path);
@@ -32,6 +33,7 @@ struct ClassTable {
   std::string path = {};
   std::vector<std::string> names = {};
   std::vector<StoredLabel> colors = {};  ///< One for each name, or none.
+  std::optional<int64_t> ignored = {};   ///< A stored value that is no class.
 };
 
 /// Says where two lists of names first differ. Empty if they do not, or if one of them only counts.

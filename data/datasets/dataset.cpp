@@ -6,6 +6,7 @@
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/dataset.h>
 #include <dyseg/data/datasets/folders.h>
+#include <dyseg/data/datasets/slices.h>
 #include <dyseg/data/images/geo/map_frame.h>
 #include <dyseg/framework/registry.h>
 #include <dyseg/framework/support/log.h>
@@ -54,6 +55,17 @@ std::vector<std::string> read_class_names(const Options& options, std::vector<st
   return names;
 }
 
+ValueRange range_of(const Options& options, const ImageForm& form) {
+  constexpr double kDeviations = 4;
+  const int64_t bands = options.integer("img_channels");
+  if (bands * form.slices() > CV_CN_MAX)
+    options["neighbor_slices"].fail("the model would see {} channels; the limit is {}", bands * form.slices(),
+                                    CV_CN_MAX);
+  return {form.standardizes && !options.has("value_range") ? Value::numbers({-kDeviations, kDeviations})
+                                                           : options["value_range"],
+          bands};
+}
+
 std::optional<cv::Point> find_stray_label(const cv::Mat& label, const DatasetFacts& facts) {
   const auto strays = [classes = static_cast<int>(facts.coding.num_classes),
                        ignored = static_cast<int>(facts.ignore_index)](int id) {
@@ -72,16 +84,26 @@ std::optional<cv::Point> find_stray_label(const cv::Mat& label, const DatasetFac
 }  // namespace
 
 DatasetFacts::DatasetFacts(const Options& options)
-    : num_classes(options.integer("num_classes")),
+    : form(ImageForm::of(options)),
+      num_classes(options.integer("num_classes")),
       ignore_index(options.integer("ignore_index")),
-      channels(options.integer("img_channels")),
-      range(options["value_range"], channels),
+      channels(options.integer("img_channels") * form.slices()),
+      range(range_of(options, form).of_bands(0, channels)),
+      samples_by_area(options.text("sampling") == "by_area"),
+      rare_class_share(options.number("rare_class_share")),
       coding{num_classes, ignore_index},
       accepts_misplaced_labels(accepts(options.all(), Oddity::MisplacedLabels)),
       accepts_object_numbers(accepts(options.all(), Oddity::ObjectNumbers)),
       class_names(read_class_names(options, warnings)) {
   coding.in_alpha = options.text("label_band") == "alpha";
   if (options.has("label_threshold")) coding.threshold = options.number("label_threshold");
+  if (options.has("label_field")) coding.shapes = {options.text("label_field"), class_names};
+  coding.keeps_spots = rare_class_share > 0;
+  coding.numbers_objects = options.boolean("label_objects");
+  if (coding.numbers_objects && (num_classes != kContactClass + 1 || options.has("label_map") || coding.threshold))
+    options["label_objects"].fail(
+        "it gives 3 classes: background, object and contact. Set num_classes: 3, without label_map or "
+        "label_threshold.");
   const bool adds_background = adds_background_class(options["transforms"]);
   if (options.boolean("use_multilabel") || adds_background) {
     coding.layout = overlapping_layout(static_cast<int>(num_classes), adds_background);
@@ -145,6 +167,18 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
           .optional(),
       Option("label_band", Text, "what holds a label's values").by_default("color").one_of({"color", "alpha"}),
       Option("label_threshold", Number, "read label values from this on as 1, and lower ones as 0").optional(),
+      Option("label_field", Text,
+             "of labels that are a GIS's shapes: the attribute with the class's id or name; by default all are class 1")
+          .optional(),
+      Option("label_objects", Boolean,
+             "labels number their objects; the classes are then background, object and contact")
+          .by_default(false),
+      Option("sampling", Text, "each file comes once in an epoch, or is drawn as often as its area calls for")
+          .by_default("by_file")
+          .one_of({"by_file", "by_area"}),
+      Option("rare_class_share", Number, "of the crops, which are put on a class other than the commonest")
+          .by_default(0.0)
+          .within(0, 1),
       Option("use_multilabel", Boolean,
              "labels hold a plane of 0 and 1 for each class, side by side or stacked; a job takes test_config's")
           .by_default(false),
@@ -153,6 +187,7 @@ std::vector<Option> Dataset::with_common_options(std::vector<Option> own, std::o
              "misplaced_labels, object_numbers")
           .optional(),
       Option("edge", Boolean, "PaddleSeg's edge labels; only false works").by_default(false)};
+  std::ranges::copy(ImageForm::declared(), std::back_inserter(all));
   for (Option& option : own) {
     std::erase_if(all, [&](const Option& common) { return common.name() == option.name(); });
     all.push_back(std::move(option));
@@ -166,10 +201,14 @@ Dataset::Dataset(const Options& options, Listing listing)
   if (!accepts(options.all(), Oddity::ShiftedPairs) && !listing_.shifted.empty())
     listing_.faults.push_back(listing_.shifted + " " + how_to_accept("the data set", Oddity::ShiftedPairs));
   transforms_.final_normalization(facts_.channels);  // Checks its lengths.
+  if (facts_.rare_class_share > 0 && !transforms_.source_window(1))
+    options["rare_class_share"].fail(
+        "the transforms must then start with RandomPaddingCrop, or with a random scale and that");
+  case_starts_ = expand_stacks(listing_, facts_.image_coding());
 }
 
-LabelReader Dataset::open_label(int64_t index, Size2 image) const {
-  LabelReader label(files(index).label, facts_.coding, image);
+LabelReader Dataset::open_label(const FilePair& pair, Size2 image) const {
+  LabelReader label(pair.label, facts_.coding, pair.image, image);
   if (label.size() == image) return label;
   const Size2 stored = label.raster().size();
   std::string hint;
@@ -177,21 +216,21 @@ LabelReader Dataset::open_label(int64_t index, Size2 image) const {
     hint = fmt::format(". If it holds {0} overlapping classes side by side, use --use_multilabel with num_classes {0}",
                        stored.width / image.width);
   }
-  throw DataFault(fault::kSizes,
-                  fmt::format("{} is {} x {}, but its label {} is {} x {}{}", files(index).image, image.width,
-                              image.height, files(index).label, stored.width, stored.height, hint));
+  throw DataFault(fault::kSizes, fmt::format("{} is {} x {}, but its label {} is {} x {}{}", pair.image, image.width,
+                                             image.height, pair.label, stored.width, stored.height, hint));
 }
 
 void Dataset::require_same_place(int64_t index) const {
-  if (facts_.accepts_misplaced_labels) return;
-  const RasterReader label(files(index).label);
-  const auto of_label = MapFrame::of(label.stored().header.georeference);
-  if (!of_label) return;
-  const RasterReader image(files(index).image);
-  const auto of_image = MapFrame::of(image.stored().header.georeference);
-  if (const auto mismatch = of_image ? of_image->mismatch(*of_label, image.stored().header.size) : std::nullopt)
-    throw DataFault(fault::kMisplaced,
-                    fmt::format("in {}, the label of {}, {}", label.path(), image.path(), *mismatch));
+  const RasterReader label(files(index).label, {.image = files(index).image});
+  if (label.stored().header.georeference.empty() && label.part() == FilePart{label.path()}) return;
+  const ImageReader image = open_image(index);
+  const auto files = [&] { return fmt::format("{}, the label of {},", label.part().file, image.raster().part().file); };
+  if (label.part().has_window() && label.part().x == image.raster().part().x &&
+      label.whole_size() != image.raster().whole_size())
+    throw DataFault(fault::kSizes,
+                    fmt::format("{} is {} x {}", files(), label.whole_size().width, label.whole_size().height));
+  if (const auto mismatch = place_difference(image.raster(), label); mismatch && !facts_.accepts_misplaced_labels)
+    throw DataFault(fault::kMisplaced, fmt::format("in {} {}", files(), *mismatch));
 }
 
 void Dataset::match_classes(const std::vector<std::string>& names) {
@@ -210,28 +249,52 @@ std::vector<std::string> Dataset::warnings() const {
   return all;
 }
 
-Sample Dataset::read_whole(int64_t index) const {
+Sample Dataset::read(const FilePair& pair, ImageReader image) const {
   Sample sample;
   cv::Mat missing;
   {  // So that the two decoders are not held at once.
-    ImageReader image = open_image(index);
-    sample.image = image.next(image.size().height);
-    missing = image.missing();
+    ImageReader passing = std::move(image);
+    sample.image = passing.next(passing.size().height);
+    missing = passing.missing();
   }
   sample.deep = sample.image.depth() != CV_8U;
-  if (files(index).label.empty()) {
+  if (pair.label.empty()) {
     sample.label = cv::Mat(sample.image.size(), CV_16U, cv::Scalar(facts_.ignore_index == 0 ? 1 : 0));
     if (!missing.empty()) sample.label.setTo(static_cast<double>(facts_.ignore_index), missing);
     return sample;
   }
-  LabelReader label = open_label(index, sample.size());
+  LabelReader label = open_label(pair, sample.size());
   sample.label = label.next(sample.size().height, missing);
   label.require_valid();
   return sample;
 }
 
-Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recoloring) const {
-  Sample sample = read_whole(index);
+Sample Dataset::read_whole(int64_t index) const { return read(files(index), open_image(index)); }
+
+int64_t Dataset::pixels_read_of(Size2 image) const {
+  constexpr int64_t kLeastWorthAWindow = 1 << 20;
+  const auto window = transforms_.source_window(image);
+  const bool gains = window && image.area() > std::max(kLeastWorthAWindow, 4 * window->area());
+  return gains && facts_.coding.layout->stored_planes() == 1 ? window->area() : image.area();
+}
+
+Sample Dataset::load_for_training(int64_t index, RandomKey key, Recoloring recoloring,
+                                  std::optional<cv::Point2d> focus) const {
+  const auto read_window = [&](const Box& box) {
+    const auto narrowed = [&](const std::string& name) {
+      return name.empty() ? name : FilePart::parse(name).narrowed(box).name();
+    };
+    const FilePair window{narrowed(files(index).image), narrowed(files(index).label)};
+    return read(window, {window.image, facts_.image_coding()});
+  };
+  ImageReader image = open_image(index);
+  const Size2 size = image.size();
+  const int type = image.type();
+  Sample sample = pixels_read_of(size) == size.area() ? read(files(index), std::move(image))
+                                                      : Sample{.image = cv::Mat(0, 0, type),
+                                                               .deep = CV_MAT_DEPTH(type) != CV_8U,
+                                                               .unread = Sample::Unread{size, read_window}};
+  sample.focus = focus;
   try {
     transforms_.apply_before_normalization(sample, key, recoloring);
   } catch (const InputError& error) {
@@ -263,12 +326,13 @@ Value unlabeled_dataset_config(Value given, const Value& train_config) {
     given.fail("give the images as train_path (a list or a folder), or as dataset_root (a folder)");
   const Options train =
       resolve_options(find_component(Dataset::kKind, train_config), train_config, implied_by_key(train_config));
-  for (const char* key : {"num_classes", "ignore_index", "img_channels"}) {
+  for (const char* key : {"num_classes", "ignore_index", "img_channels", "neighbor_slices"}) {
     if (!given[key].is_null() && given[key].as_integer() != train.integer(key))
       given[key].fail("{} here, but {} for train_dataset. Leave it out.", given[key].as_integer(), train.integer(key));
     given.set(key, train[key]);
   }
-  for (const char* key : {"dataset_root", "transforms", "value_range", "encoding"}) {
+  for (const char* key : {"dataset_root", "transforms", "value_range", "encoding", "band_files", "slice_plane",
+                          "standardize", "sampling"}) {
     if (given[key].is_null() && !train_config[key].is_null()) given.set(key, train_config[key]);
   }
   given.set("mode", Value::text(kUnlabeledMode));

@@ -15,7 +15,8 @@ namespace {
 bool accompanies_images(const fs::path& path) {
   static const std::set<std::string> kExtensions{".txt", ".json", ".jsonl", ".xml",   ".yml",         ".yaml", ".csv",
                                                  ".md",  ".db",   ".ini",   ".log",   ".tfw",         ".pgw",  ".jgw",
-                                                 ".prj", ".ovr",  ".cache", ".names", ".safetensors", ".html"};
+                                                 ".prj", ".ovr",  ".cache", ".names", ".safetensors", ".html", ".dbf",
+                                                 ".shx", ".cpg",  ".qix",   ".sbn",   ".sbx",         ".qmd",  ".j2w"};
   return kExtensions.contains(lower_case(path.extension().string()));
 }
 
@@ -47,17 +48,21 @@ std::vector<std::string> files_under(const std::string& folder, const std::vecto
   return files;
 }
 
-std::vector<std::string> images_under(const std::string& folder, const std::vector<std::string>& skipped) {
+std::vector<std::string> images_under(const std::string& folder, const std::vector<std::string>& skipped,
+                                      bool (*is_wanted_too)(const std::string&)) {
   std::vector<std::string> images;
   std::vector<std::string> others;
   for (std::string& path : files_under(folder, skipped)) {
-    if (!accompanies_images(path)) (has_image_extension(path) ? images : others).push_back(std::move(path));
+    const bool is_wanted = has_image_extension(path) || (is_wanted_too != nullptr && is_wanted_too(path));
+    if (!accompanies_images(path)) (is_wanted ? images : others).push_back(std::move(path));
   }
   if (!others.empty()) {
+    const std::string kind = fs::is_regular_file(others[0]) ? other_format_of(others[0]) : "";
+    if (images.empty() && !kind.empty()) throw InputError("{}: {}", others[0], kind);
     log_warning(
         "{} files are left out, as their names do not end as those of {} files do. Convert or rename any that are "
-        "images: {}.",
-        others.size(), kImageFormats, join(others, 10));
+        "images: {}.{}",
+        others.size(), kImageFormats, join(others, 10), kind.empty() ? "" : fmt::format(" As to the first, {}", kind));
   }
   return images;
 }

@@ -12,7 +12,8 @@ namespace dyseg {
 /// The files at any depth, sorted, also through links. Hidden names, and folders named in `skipped`, are passed over.
 std::vector<std::string> files_under(const std::string& folder, const std::vector<std::string>& skipped = {});
 /// Those that are images. It warns of any other that is not a usual companion of images.
-std::vector<std::string> images_under(const std::string& folder, const std::vector<std::string>& skipped = {});
+std::vector<std::string> images_under(const std::string& folder, const std::vector<std::string>& skipped = {},
+                                      bool (*is_wanted_too)(const std::string&) = nullptr);
 
 /// `path` as seen from `folder`, without following links.
 std::string relative_to(const std::string& path, const std::string& folder);

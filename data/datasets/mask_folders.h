@@ -21,9 +21,12 @@ struct SplitPair {
 
 struct FoundPairs {
   std::vector<SplitPair> pairs;
-  std::vector<std::string> unlabeled;  ///< Images without a mask, unless they are for validating or testing.
+  std::vector<std::string> unlabeled;   ///< Images without a mask, unless they are for validating or testing.
+  std::vector<std::string> band_files;  ///< See ImageForm.
 };
 
+/// Whether find_pairs() has somewhere to look.
+bool has_image_folder(const MaskFolders& folders);
 /// Pairs them by name, and warns of those that stay alone.
 FoundPairs find_pairs(const MaskFolders& folders);
 

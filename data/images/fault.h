@@ -18,13 +18,18 @@ inline constexpr FaultKind kNoRange{"Images whose range is not known",
                                     "Train with the data sets' value_range, which dyseg init measures."};
 inline constexpr FaultKind kSizes{"Images and labels of different sizes",
                                   "Make them the same size. EXIF rotation is applied to both."};
+inline constexpr FaultKind kSlices{"Images and labels with different numbers of slices",
+                                   "Give each slice a label. If the image's are channels, have its metadata say so: in "
+                                   "ImageJ, by Image > Properties."};
+inline constexpr FaultKind kBandFiles{
+    "Files of one image that lie on different grids",
+    "Resample them onto one grid, as by gdalwarp, or join them by gdalbuildvrt -separate."};
 inline constexpr FaultKind kMisplaced{
     "Labels that lie elsewhere than their images",
     "Pair each image with its own label, or warp the label onto its grid. If only its "
     "tags are wrong, add `accept: [misplaced_labels]` to the data set."};
 inline constexpr FaultKind kObjectNumbers{"Labels that number objects",
-                                          "To find the objects, set num_classes: 2 and label_threshold: 1 (or a "
-                                          "label_map, if a palette's background is not black). If the "
+                                          "To find each object, set num_classes: 3 and label_objects: true. If the "
                                           "numbers are classes, give class_names, or add "
                                           "`accept: [object_numbers]` to the data set."};
 inline constexpr FaultKind kLossyLabel{"JPEG labels",
@@ -40,7 +45,8 @@ inline constexpr FaultKind kStrayValue{"Label values that are not classes",
 inline constexpr FaultKind kNothingToLearn{
     "Data sets with nothing to learn",
     "If ignore_index marks a class, as in 0/255 masks, give it an id with label_map."};
-inline constexpr FaultKind kTooFew{"Data sets smaller than a batch", "Lower batch_size, or add images."};
+inline constexpr FaultKind kTooFew{"Data sets smaller than a batch",
+                                   "Lower batch_size, add images, or set the data set's sampling: by_area."};
 }  // namespace fault
 
 class DataFault : public InputError {

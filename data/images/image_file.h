@@ -1,30 +1,30 @@
 #pragma once
 
-#include <dyseg/data/images/raster_file.h>
-#include <dyseg/data/images/value_range.h>
+#include <dyseg/data/images/bands/file_bands.h>
+#include <dyseg/data/images/bands/image_coding.h>
 
 namespace dyseg {
 
-/// How a model wants its images.
-struct ImageCoding {
-  int64_t channels = 3;
-  ValueRange range = {};
-};
-
-/// A file as the image that a model sees, on the scale of 0 to 255. Grey and RGB stand in for each other, and alpha is
-/// dropped. Any other difference from the channels is a DataFault.
+/// What a name stands for, as the image that a model sees, on the scale of 0 to 255: the bands of all its files, for
+/// the slice and its neighbours. Failures are DataFaults.
 class ImageReader {
  public:
-  ImageReader(const std::string& path, ImageCoding coding);
+  ImageReader(const std::string& name, ImageCoding coding);
 
-  const RasterReader& raster() const { return raster_; }
+  /// Of the first file's own slice.
+  const RasterReader& raster() const { return parts_[own_slice_].raster(); }
   const ImageCoding& coding() const { return coding_; }
-  Size2 size() const { return raster_.size(); }
+  Size2 size() const { return raster().size(); }
   int type() const;
   bool may_lack_data() const;
-  /// The file's own values, in the wanted channels.
-  cv::Mat next_unscaled(int64_t rows);
-  cv::Mat next(int64_t rows);
+  /// What its decoders hold.
+  size_t working_bytes() const;
+  /// What next() takes for each pixel.
+  size_t pixel_bytes() const;
+
+  /// The files' own values, in the wanted channels.
+  cv::Mat next_unscaled(int64_t rows) { return next_bands(rows, false); }
+  cv::Mat next(int64_t rows) { return next_bands(rows, true); }
   /// Of the latest rows, as missing_pixels() gives it.
   const cv::Mat& missing() const { return missing_; }
   /// Reads on for that alone, in little memory.
@@ -33,17 +33,20 @@ class ImageReader {
   std::vector<std::string> remarks() const;
 
  private:
-  cv::Mat next_stored(int64_t rows);
+  void require_one_grid() const;
+  cv::Mat next_bands(int64_t rows, bool scales);
+  void gather_missing();
 
-  RasterReader raster_;
   ImageCoding coding_;
-  bool drops_alpha_;
-  int64_t shaded_pixels_ = 0;
+  std::vector<FileBands> parts_;  // By slice, then by file.
+  size_t files_, own_slice_;
+  bool lacks_neighbors_;
+  std::vector<BandMoments> moments_;  // By file.
   cv::Mat missing_;
 };
 
-/// As an ImageReader turns RGB into one channel.
-cv::Mat grey_of(const cv::Mat& rgb);
+/// The slices of the image that `name` stands for. Null if it is one plain image.
+std::shared_ptr<const Stack> stack_of(const std::string& name, const ImageCoding& coding);
 
 cv::Mat read_image(const std::string& path, const ImageCoding& coding = {});
 /// 8-bit RGB, in the format that the extension names.

@@ -61,8 +61,21 @@ std::string propose_label_map(const std::vector<StoredLabel>& values, const Labe
   return "label_map: {" + join(entries) + "}";
 }
 
-LabelReader::LabelReader(const std::string& path, const LabelCoding& coding, Size2 image)
-    : raster_(path), coding_(coding), bands_(CV_MAT_CN(raster_.stored().header.type)) {
+void LabelReader::Spots::add_run(cv::Point first, int64_t length, size_t most) {
+  for (; until_next < length; until_next += step) {
+    places.emplace_back(first.x + until_next, first.y);
+    if (places.size() < 2 * most) continue;
+    for (size_t i = 0; i < most; ++i) places[i] = places[2 * i + 1];
+    places.resize(most);
+    step *= 2;
+  }
+  until_next -= length;
+}
+
+LabelReader::LabelReader(const std::string& path, const LabelCoding& coding, const std::string& image, Size2 image_size)
+    : raster_(path, {0, image, coding.shapes, coding.numbers_objects}),
+      coding_(coding),
+      bands_(CV_MAT_CN(raster_.stored().header.type)) {
   if (raster_.stored().lossy && !coding.threshold)
     throw DataFault(fault::kLossyLabel, path + ": the label is a JPEG, whose compression changes class ids");
   const int colors = bands_ - (raster_.stored().alpha == Decoder::Alpha::None ? 0 : 1);
@@ -71,7 +84,9 @@ LabelReader::LabelReader(const std::string& path, const LabelCoding& coding, Siz
   if (coding.in_alpha && colors == bands_)
     throw DataFault(fault::kUnreadable, fmt::format("{}: label_band is alpha, but the file has none", path));
   const int planes = coding.layout->stored_planes();
-  if (planes > 1 && raster_.size() == Size2(planes * image.height, image.width)) raster_.unstack(planes);
+  if (planes > 1 && raster_.part().has_window())
+    throw DataFault(fault::kListing, fmt::format("{}: a label of overlapping classes cannot be read in windows", path));
+  if (planes > 1 && raster_.size() == Size2(planes * image_size.height, image_size.width)) raster_.unstack(planes);
   if (raster_.size().width % planes != 0) {
     throw DataFault(fault::kSizes,
                     fmt::format("{}: with use_multilabel it holds {} classes side by side, but it is {} wide", path,
@@ -163,6 +178,7 @@ void LabelReader::decode_row(const cv::Mat& stored, int y, const uint8_t* missin
     }
     Tally& tally = tally_of(*value, x);
     tally.pixels += end - x;
+    if (coding_.keeps_spots) tally.spots.add_run({x, row_}, end - x, std::clamp<int64_t>(size().area() >> 14, 4, 2048));
     tally.bounds |= cv::Rect(x, row_, end - x, 1);
     if (y > 0 && end - x > 1 && std::equal(pixel, pixel + 2 * bands, stored.ptr<Sample>(y - 1, x)))
       tally.solid += end - x;

@@ -33,6 +33,9 @@ struct LabelCoding {
   std::shared_ptr<const LabelLayout> layout = std::make_shared<LabelLayout>();
   bool in_alpha = false;
   std::optional<double> threshold = {};  ///< Values from this on are read as 1, and others as 0.
+  ShapeValues shapes = {};
+  bool numbers_objects = false;  ///< See marking_contacts().
+  bool keeps_spots = false;
 };
 
 /// "label_map: {0: 0, 15: 1}", for the distinct values of a data set. `ignore_index` keeps its meaning unless the
@@ -41,16 +44,26 @@ std::string propose_label_map(const std::vector<StoredLabel>& values, const Labe
 
 class LabelReader {
  public:
+  /// Pixels at even steps through all those of a value.
+  struct Spots {
+    void add_run(cv::Point first, int64_t length, size_t most);
+
+    std::vector<cv::Point> places;
+    int64_t step = 1, until_next = 0;
+  };
+
   struct Tally {
     std::optional<uint16_t> id;  ///< Empty if it is neither a class nor ignored.
     int64_t pixels;
     cv::Point first;
     cv::Rect bounds = {};
     int64_t solid = 0;  ///< Pixels in runs that start below their like, which those of a smoothed edge seldom do.
+    Spots spots = {};
   };
 
-  /// The size of its `image` shows whether its planes stand side by side or below each other.
-  LabelReader(const std::string& path, const LabelCoding& coding, Size2 image = {});
+  /// Shapes are burnt on the grid of its `image`, whose size shows whether planes stand side by side or below each
+  /// other.
+  LabelReader(const std::string& path, const LabelCoding& coding, const std::string& image = {}, Size2 image_size = {});
 
   const RasterReader& raster() const { return raster_; }
   Size2 size() const { return {raster_.size().height, raster_.size().width / coding_.layout->stored_planes()}; }

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include <dyseg/data/images/remarks.h>
 #include <dyseg/framework/support/log.h>
 #include <dyseg/framework/support/text.h>
@@ -7,6 +9,7 @@ namespace dyseg {
 void Remarks::add(const std::string& remark, const std::string& file) {
   constexpr size_t kMostNamed = 20;
   Files& files = files_[remark];
+  if (std::exchange(files.latest, file) == file) return;  // Another slice.
   if (files.count++ < kMostNamed) files.first.push_back(file);
 }
 

@@ -18,6 +18,7 @@ class Remarks {
  private:
   struct Files {
     std::vector<std::string> first;
+    std::string latest;
     size_t count = 0;
   };
   std::map<std::string, Files> files_;

@@ -22,30 +22,30 @@ struct Tap {
 };
 
 template <class Value>
-void blend_rows(const cv::Mat& image, const Tap& tap, int left, size_t count, float* blended) {
-  const auto* above = image.ptr<Value>(tap.first, left);
-  const auto* below = image.ptr<Value>(std::min(tap.first + 1, image.rows - 1), left);
-  const float weight = tap.next_weight;
+void blend_rows(const cv::Mat& image, cv::Point first, float weight, size_t count, float* blended) {
+  const auto* above = image.ptr<Value>(first.y, first.x);
+  const auto* below = image.ptr<Value>(std::min(first.y + 1, image.rows - 1), first.x);
   for (size_t i = 0; i < count; ++i) blended[i] = above[i] + weight * (static_cast<float>(below[i]) - above[i]);
 }
 
 /// Ours, because OpenCV cannot compute only a window of a resized image.
-cv::Mat resize_window(const cv::Mat& image, Size2 size, const Box& window, int depth) {
+cv::Mat resize_window(const cv::Mat& image, const Part& held, Size2 size, const Box& window, int depth) {
   using Four [[gnu::vector_size(16), gnu::aligned(4), gnu::may_alias]] = float;
   const size_t channels = image.channels();
   std::vector<Tap> columns;
   columns.reserve(window.width);
-  for (int64_t x = window.left; x < window.right(); ++x) columns.emplace_back(x, image.cols, size.width);
+  for (int64_t x = window.left; x < window.right(); ++x) columns.emplace_back(x, held.whole.width, size.width);
   const int left = columns.front().first;
-  const size_t span = (std::min(columns.back().first + 2, image.cols) - left) * channels;
+  const cv::Rect source = to_cv(held.box);
+  const size_t span = (std::min(columns.back().first + 2, source.br().x) - left) * channels;
   // Four channels go at once, so both rows have room to overrun. Each pixel overwrites what the last one spilt.
   std::vector<float> blended(span + channels + 4);
   std::vector<float> row(window.width * channels + 4);
   cv::Mat result(to_cv(window.size()), CV_MAKETYPE(depth, image.channels()));
   for (int y = 0; y < result.rows; ++y) {
-    (image.depth() == CV_8U ? blend_rows<uint8_t> : blend_rows<float>)(image,
-                                                                       Tap(window.top + y, image.rows, size.height),
-                                                                       left, span, blended.data());
+    const Tap down(window.top + y, held.whole.height, size.height);
+    const auto blend = image.depth() == CV_8U ? blend_rows<uint8_t> : blend_rows<float>;
+    blend(image, cv::Point(left, down.first) - source.tl(), down.next_weight, span, blended.data());
     float* out = row.data();
     for (const Tap& tap : columns) {
       const float* in = blended.data() + (tap.first - left) * channels;
@@ -62,21 +62,23 @@ cv::Mat resize_window(const cv::Mat& image, Size2 size, const Box& window, int d
   return result;
 }
 
-}  // namespace
+/// OpenCV's rule, with its rounding.
+int nearest(int64_t position, int64_t in, int64_t out) {
+  const double step = 1 / (static_cast<double>(out) / static_cast<double>(in));
+  return std::min(static_cast<int>(static_cast<double>(position) * step), static_cast<int>(in) - 1);
+}
 
-cv::Mat Sample::label_in(const Box& window) const {
+cv::Mat label_window(const cv::Mat& label, const Part& held, Size2 size, const Box& window) {
   if (label.empty()) return {};
-  if (size() == plane_of(label)) return label(to_cv(window));
-  // OpenCV's rule, with its rounding.
-  const auto nearest = [](int64_t position, int in, int64_t out) {
-    return std::min(static_cast<int>(static_cast<double>(position) * (1 / (static_cast<double>(out) / in))), in - 1);
-  };
+  if (size == held.whole) return label(to_cv(window.relative_to(held.box)));
+  const cv::Point corner = to_cv(held.box).tl();
   std::vector<int> columns(window.width);
-  for (int64_t x = 0; x < window.width; ++x) columns[x] = nearest(window.left + x, label.cols, size().width);
+  for (int64_t x = 0; x < window.width; ++x)
+    columns[x] = nearest(window.left + x, held.whole.width, size.width) - corner.x;
   cv::Mat result(to_cv(window.size()), label.type());
   const int64_t channels = label.channels();
   for (int y = 0; y < result.rows; ++y) {
-    const auto* in = label.ptr<uint16_t>(nearest(window.top + y, label.rows, size().height));
+    const auto* in = label.ptr<uint16_t>(nearest(window.top + y, held.whole.height, size.height) - corner.y);
     auto* out = result.ptr<uint16_t>(y);
     for (int64_t c = 0; c < channels; ++c) {
       for (int64_t x = 0; x < window.width; ++x) out[x * channels + c] = in[columns[x] * channels + c];
@@ -85,11 +87,45 @@ cv::Mat Sample::label_in(const Box& window) const {
   return result;
 }
 
+/// What a window of the resized image and label is made from.
+Box source_of(const Box& window, Size2 whole, Size2 size) {
+  if (size == whole) return window;
+  const auto first = [](int64_t at, int64_t in, int64_t out) {
+    return std::min(Tap(at, in, out).first, nearest(at, in, out));
+  };
+  const auto end = [](int64_t at, int64_t in, int64_t out) {
+    return std::max(Tap(at, in, out).first + 2, nearest(at, in, out) + 1);
+  };
+  return Box::between(
+             {first(window.top, whole.height, size.height), first(window.left, whole.width, size.width)},
+             {end(window.bottom() - 1, whole.height, size.height), end(window.right() - 1, whole.width, size.width)}) &
+         Box::of(whole);
+}
+
+}  // namespace
+
+cv::Mat Sample::label_in(const Box& window) const {
+  if (!unread) return label_window(label, Part::all_of(plane_of(label)), size(), window);
+  Sample part = *this;
+  part.cut(window);
+  return part.label;
+}
+
 void Sample::cut(const Box& window) {
-  label = label_in(window);
-  image = size() == plane_of(image) ? image(to_cv(window))
-                                    : resize_window(image, size(), window, fractions_matter ? CV_32F : CV_8U);
+  const Size2 resized = size();
+  const Part held =
+      unread ? Part{source_of(window, unread->size, resized), unread->size} : Part::all_of(plane_of(image));
+  if (unread) {
+    const Sample read = unread->read(held.box);
+    image = read.image;
+    label = read.label;
+  }
+  label = label_window(label, held, resized, window);
+  image = resized == held.whole ? image(to_cv(window.relative_to(held.box)))
+                                : resize_window(image, held, resized, window, fractions_matter ? CV_32F : CV_8U);
   pending_size.reset();
+  unread.reset();
+  focus.reset();
 }
 
 cv::Mat as_float(const cv::Mat& image) {
@@ -97,6 +133,12 @@ cv::Mat as_float(const cv::Mat& image) {
   cv::Mat converted;
   image.convertTo(converted, CV_32F);
   return converted;
+}
+
+cv::Mat transposed(const cv::Mat& pixels) {
+  cv::Mat swapped(pixels.cols, pixels.rows, pixels.type());
+  for (int y = 0; y < pixels.rows; ++y) pixels.row(y).reshape(0, pixels.cols).copyTo(swapped.col(y));
+  return swapped;
 }
 
 uint64_t hash_rows(uint64_t earlier, const cv::Mat& rows) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -18,15 +19,23 @@ struct SizeChange {
 };
 
 struct Sample {
+  /// Files that are left unread until a crop says which part is wanted.
+  struct Unread {
+    Size2 size;
+    std::function<Sample(const Box&)> read;
+  };
+
   cv::Mat image;       ///< 8-bit, or float once a transform needs fractions.
   cv::Mat label = {};  ///< In its LabelLayout, or empty.
   std::vector<SizeChange> changes = {};
   bool fractions_matter = true;  ///< False while the next transform that reads values would truncate them anyway.
   std::optional<Size2> pending_size = {};  ///< A bilinear resize that is put off, because a crop may spare most of it.
   bool deep = false;  ///< The file had more than bytes can hold, so nothing may cut its values down to those.
+  std::optional<Unread> unread = {};      ///< Then the image has a type, but no pixels.
+  std::optional<cv::Point2d> focus = {};  ///< What a crop should hold, in shares of the width and the height.
 
   /// With any pending resize.
-  Size2 size() const { return pending_size.value_or(Size2(image.rows, image.cols)); }
+  Size2 size() const { return pending_size.value_or(unread ? unread->size : Size2(image.rows, image.cols)); }
   /// A window of the label, with any pending resize.
   cv::Mat label_in(const Box& window) const;
   /// Keeps only `window`, and carries out any pending resize there.
@@ -40,6 +49,8 @@ inline cv::Rect to_cv(const Box& box) {
   return {{static_cast<int>(box.left), static_cast<int>(box.top)}, to_cv(box.size())};
 }
 cv::Mat as_float(const cv::Mat& image);
+/// Unlike OpenCV's, it takes any number of channels.
+cv::Mat transposed(const cv::Mat& pixels);
 /// Carries the hash of an image's earlier rows on.
 uint64_t hash_rows(uint64_t earlier, const cv::Mat& rows);
 

@@ -54,6 +54,15 @@ std::string ValueRange::to_json() const {
   return empty() ? "null" : bands.to_json();
 }
 
+ValueRange ValueRange::of_bands(int64_t first, int64_t count) const {
+  ValueRange part;
+  for (int64_t c = first; c < first + count && !empty(); ++c) {
+    part.low.push_back(low[c % low.size()]);
+    part.high.push_back(high[c % low.size()]);
+  }
+  return part;
+}
+
 cv::Mat ValueRange::apply(const cv::Mat& pixels, const cv::Mat& missing) const {
   if (empty() && pixels.depth() == CV_8U) return pixels;
   if (!empty() && std::ssize(low) != pixels.channels())

@@ -18,6 +18,8 @@ struct ValueRange {
 
   bool empty() const { return low.empty(); }
   std::string to_json() const;
+  /// The bands repeat, for each slice of several.
+  ValueRange of_bands(int64_t first, int64_t count) const;
   /// Float, unless the pixels are bytes and there is no range. Without one, 16 bits span theirs and floats stay.
   /// Pixels under `missing` get the middle, as padding does.
   cv::Mat apply(const cv::Mat& pixels, const cv::Mat& missing = {}) const;

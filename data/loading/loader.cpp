@@ -8,46 +8,30 @@
 namespace dyseg {
 
 Batches::Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key,
-                 std::optional<Transforms> strong, int64_t strong_view)
+                 std::optional<Transforms> strong, int64_t strong_view, const SamplingFacts& sampling)
     : dataset_(std::move(dataset)),
       batch_size_(batch_size),
       key_(key),
       strong_(std::move(strong)),
-      strong_view_(strong_view) {
-  if (batch_size < 1 || per_epoch() == 0) {
-    throw DataFault(
-        fault::kTooFew,
-        fmt::format("batch_size is {}{}, but the training set has {} images", batch_size,
-                    rank_count() == 1 ? "" : fmt::format(" on each of {} ranks", rank_count()), dataset_->size()));
-  }
-}
-
-int64_t Batches::per_epoch() const { return dataset_->size() / (batch_size_ * rank_count()); }
-
-std::vector<int64_t> Batches::indices_at(int64_t step) const {
-  std::vector<int64_t> order(dataset_->size());
-  std::iota(order.begin(), order.end(), 0);
-  RandomStream(key_.derive("order").derive(step / per_epoch())).shuffle(order);
-  const auto first = order.begin() + step % per_epoch() * batch_size_ * rank_count();
-  return {first, first + batch_size_ * rank_count()};
-}
+      strong_view_(strong_view),
+      sampler_(std::make_shared<Sampler>(*dataset_, sampling, batch_size * rank_count(), key)) {}
 
 std::vector<std::string> Batches::files_at(int64_t step) const {
   std::vector<std::string> files;
-  for (const int64_t index : indices_at(step)) files.push_back(dataset_->files(index).image);
+  for (const Draw& draw : sampler_->at(step)) files.push_back(dataset_->files(draw.index).image);
   return files;
 }
 
 Batch Batches::at(int64_t step) const {
-  const std::vector<int64_t> indices = indices_at(step);
+  const std::vector<Draw> draws = sampler_->at(step);
   const int64_t first = rank() * batch_size_;
   std::vector<cv::Mat> images;
   std::vector<cv::Mat> labels;
   std::vector<cv::Mat> strong_images;
   for (int64_t position = first; position < first + batch_size_; ++position) {
     const RandomKey key = key_.derive("sample").derive(step).derive(position);
-    Sample sample =
-        dataset_->load_for_training(indices[position], key, strong_ ? Recoloring::Skipped : Recoloring::Applied);
+    Sample sample = dataset_->load_for_training(
+        draws[position].index, key, strong_ ? Recoloring::Skipped : Recoloring::Applied, draws[position].focus);
     // A window on a larger image would keep all of that alive.
     const auto own = [](const cv::Mat& pixels) { return pixels.isSubmatrix() ? pixels.clone() : pixels; };
     images.push_back(own(sample.image));
@@ -55,8 +39,8 @@ Batch Batches::at(int64_t step) const {
     if (sample.image.size() != images[0].size()) {
       throw InputError(
           "one batch holds {} at {} x {} and {} at {} x {}. Add RandomPaddingCrop or Resize to the transforms.",
-          dataset_->files(indices[first]).image, images[0].cols, images[0].rows,
-          dataset_->files(indices[position]).image, sample.image.cols, sample.image.rows);
+          dataset_->files(draws[first].index).image, images[0].cols, images[0].rows,
+          dataset_->files(draws[position].index).image, sample.image.cols, sample.image.rows);
     }
     if (!strong_) continue;
     strong_->apply(sample, strong_view_ == 0 ? key.derive("strong") : key.derive("strong").derive(strong_view_));

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <dyseg/data/datasets/dataset.h>
+#include <dyseg/data/loading/sampler.h>
 #include <dyseg/data/transforms/transform.h>
 
 namespace dyseg {
@@ -17,30 +18,29 @@ struct Batch {
   Tensor strong_images = {};  ///< The same crops with strong changes of colour, if asked for.
 };
 
-/// An endless training stream. Each epoch is shuffled and its last partial batch dropped. A batch depends only on the
-/// key and the step, so any thread can make any batch, and a run resumes without saved state.
+/// An endless training stream. Unless it is drawn by area, each epoch is shuffled and its last partial batch dropped. A
+/// batch depends only on the key and the step, so any thread can make any batch, and a run resumes without saved state.
 class Batches {
  public:
   /// The ranks share each global batch of `batch_size` times their count.
   /// With `strong` transforms, those make the strong images, and the others keep their colours. Streams
   /// that differ only in `strong_view` have the same crops, recoloured independently.
   Batches(std::shared_ptr<const Dataset> dataset, int64_t batch_size, RandomKey key,
-          std::optional<Transforms> strong = {}, int64_t strong_view = 0);
+          std::optional<Transforms> strong = {}, int64_t strong_view = 0, const SamplingFacts& sampling = {});
 
-  int64_t per_epoch() const;
+  int64_t per_epoch() const { return sampler_->per_epoch(); }
   /// This rank's share. `step` counts from 0.
   Batch at(int64_t step) const;
   /// The images of the whole global batch.
   std::vector<std::string> files_at(int64_t step) const;
 
  private:
-  std::vector<int64_t> indices_at(int64_t step) const;
-
   std::shared_ptr<const Dataset> dataset_;
   int64_t batch_size_;
   RandomKey key_;
   std::optional<Transforms> strong_;
   int64_t strong_view_;
+  std::shared_ptr<const Sampler> sampler_;
 };
 
 template <class Item>

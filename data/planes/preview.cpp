@@ -54,11 +54,11 @@ void Preview::add_labels(const Box& box, const Tensor& label, const Tensor& pred
   sample_labels(prediction_, prediction, {box, whole_});
 }
 
-void Preview::add_pixels(const Box& band, PixelSource& pixels) {
+void Preview::add_pixels(const Box& band, PixelSource& pixels, const ImageCoding& coding) {
   for (; rows_done_ < image_.rows; ++rows_done_) {
     const int64_t row = rows_done_ * whole_.height / image_.rows;
     if (row >= band.bottom()) return;
-    shrink_row(as_rgb(thinned(pixels.read({row, 0, 1, whole_.width}))), image_.row(rows_done_));
+    shrink_row(as_rgb(thinned(coding.shown(pixels.read({row, 0, 1, whole_.width})))), image_.row(rows_done_));
   }
 }
 

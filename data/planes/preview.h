@@ -30,7 +30,7 @@ class Preview {
 
   void add_labels(const Box& box, const Tensor& label, const Tensor& prediction) const;
   /// From the top down.
-  void add_pixels(const Box& band, PixelSource& pixels);
+  void add_pixels(const Box& band, PixelSource& pixels, const ImageCoding& coding);
   Pictures pictures(const Palette& palette, int64_t ignore_index) const;
 
  private:

@@ -79,12 +79,12 @@ class RandomPaddingCrop : public Transform {
     const Size2 before = sample.size();
     // Cropping first gives the same pixels, and pads fewer.
     const auto draw = [&] {
-      const int64_t top = random.integer(0, std::max<int64_t>(before.height - size_.height, 0));
-      const int64_t left = random.integer(0, std::max<int64_t>(before.width - size_.width, 0));
+      const int64_t top = start_along(before.height, size_.height, sample.focus ? sample.focus->y : -1, random);
+      const int64_t left = start_along(before.width, size_.width, sample.focus ? sample.focus->x : -1, random);
       return Box{top, left, size_.height, size_.width} & Box::of(before);
     };
     Box window = draw();
-    const bool choosy = most_share_ < 1 && !sample.label.empty();
+    const bool choosy = most_share_ < 1 && (sample.unread || !sample.label.empty());
     for (int64_t i = 0; choosy && i < redraws_ && !is_varied(sample.label_in(window).reshape(1)); ++i) window = draw();
     sample.cut(window);
     filler_.pad(sample, size_);
@@ -96,6 +96,14 @@ class RandomPaddingCrop : public Transform {
   Size2 largest_size(Size2 /*before*/) const override { return size_; }
 
  private:
+  /// A `focus` that is not negative comes to lie in the window's middle half, as far as the edges allow.
+  static int64_t start_along(int64_t whole, int64_t window, double focus, RandomStream& random) {
+    const int64_t last = std::max<int64_t>(whole - window, 0);
+    if (focus < 0) return random.integer(0, last);
+    const auto place = static_cast<int64_t>(focus * static_cast<double>(whole));
+    return std::clamp<int64_t>(place - random.integer(window / 4, window * 3 / 4), 0, last);
+  }
+
   bool is_varied(const cv::Mat_<uint16_t>& label) const {
     std::vector<int64_t> pixels(65536);
     int64_t total = 0;
@@ -165,6 +173,37 @@ class PaddingByAspectRatio : public FixedPadding {
 
  private:
   double ratio_;
+};
+
+class PaddingToMultiple : public FixedPadding {
+ public:
+  explicit PaddingToMultiple(const Options& options)
+      : FixedPadding(options), divisor_(options.integer("size_divisor")) {}
+
+  Size2 largest_size(Size2 before) const override {
+    const auto raised = [&](int64_t side) { return (side + divisor_ - 1) / divisor_ * divisor_; };
+    return {raised(before.height), raised(before.width)};
+  }
+
+ private:
+  int64_t divisor_;
+};
+
+class RandomTranspose : public Transform {
+ public:
+  explicit RandomTranspose(const Options& options) : probability_(options.number("prob")) {}
+
+  void apply(Sample& sample, RandomStream& random) const override {
+    if (!random.chance(probability_)) return;
+    sample.image = transposed(sample.image);
+    if (!sample.label.empty()) sample.label = transposed(sample.label);
+  }
+  bool training_only() const override { return true; }
+  Reads reads() const override { return Reads::Nothing; }
+  Size2 largest_size(Size2 before) const override { return std::max(before.height, before.width); }
+
+ private:
+  double probability_;
 };
 
 class RandomFlip : public Transform {
@@ -255,6 +294,14 @@ const Register<Transform, Padding> kPadding("Padding", "Pads at the bottom and r
 const Register<Transform, PaddingByAspectRatio> kByAspect(
     "PaddingByAspectRatio", "Pads at the bottom or right. Evaluation takes it back.",
     Filler::with_options({Option("aspect_ratio", Number, "width over height").by_default(1.0).within(0.01, 100)}));
+const Register<Transform, PaddingToMultiple> kToMultiple(
+    "PaddingToMultiple",
+    "Pads at the bottom and right, so that the model's strides divide the sides. Evaluation takes it back.",
+    Filler::with_options(
+        {Option("size_divisor", Integer, "the model's largest stride").by_default(32).within(1, 4096)}));
+const Register<Transform, RandomTranspose> kTranspose(
+    "RandomTranspose", "Swaps the axes of a square crop. With both flips, that gives every quarter turn.",
+    {chance(0.5)});
 const Register<Transform, RandomFlip> kHorizontal("RandomHorizontalFlip", "Mirrors left and right.", {chance(0.5)}, 1);
 const Register<Transform, RandomFlip> kVertical("RandomVerticalFlip", "Mirrors top and bottom.", {chance(0.1)}, 0);
 const Register<Transform, RandomRotation> kRotation(

@@ -46,6 +46,7 @@ class ResizeStepScaling : public RandomScaling {
     sample.pending_size = scaled(sample.size(), draw_scale(random));
   }
   Size2 largest_size(Size2 before) const override { return scaled(before, most_); }
+  std::optional<Size2> smallest_size(Size2 before) const override { return scaled(before, least_); }
 
  private:
   double draw_scale(RandomStream& random) const {
@@ -69,6 +70,7 @@ class ResizeRangeScaling : public RandomScaling {
     sample.pending_size = with_long_side(sample.size(), random.uniform(least_, most_));
   }
   Size2 largest_size(Size2 before) const override { return with_long_side(before, most_); }
+  std::optional<Size2> smallest_size(Size2 before) const override { return with_long_side(before, least_); }
 
  private:
   static Size2 with_long_side(Size2 size, double side) { return scaled(size, std::llround(side), long_side(size)); }

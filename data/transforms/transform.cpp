@@ -84,6 +84,18 @@ std::optional<Field> Transforms::apply_lazily(Field image, std::vector<SizeChang
   return image;
 }
 
+std::optional<Size2> Transforms::source_window(Size2 image) const {
+  const auto shrunk = steps_.empty() ? std::nullopt : steps_[0]->smallest_size(image);
+  const size_t crop = shrunk ? 1 : 0;
+  if (crop >= steps_.size() || !steps_[crop]->crops()) return std::nullopt;
+  const Size2 scaled = shrunk.value_or(image);
+  const Size2 window = steps_[crop]->largest_size(scaled);
+  const auto side = [](int64_t part, int64_t whole, int64_t stored) {
+    return std::min(stored, (part + 1) * stored / whole + 3);
+  };
+  return Size2(side(window.height, scaled.height, image.height), side(window.width, scaled.width, image.width));
+}
+
 Transforms::Bounds Transforms::bounds(Size2 image, int64_t channels, int64_t label_channels) const {
   Bounds bounds{image, 0};
   for (size_t i = 0; i < steps_.size(); ++i) {

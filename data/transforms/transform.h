@@ -45,6 +45,8 @@ class Transform {
   virtual std::optional<Normalization> as_normalization(int64_t /*channels*/) const { return std::nullopt; }
   /// The largest size that it can make of an image of this size. Memory plans rest on it.
   virtual Size2 largest_size(Size2 before) const { return before; }
+  /// The smallest, if all that it does is to set a pending size.
+  virtual std::optional<Size2> smallest_size(Size2 /*before*/) const { return std::nullopt; }
   /// As apply(), for an image that is too large to hold. Empty if it needs the whole image.
   virtual std::optional<Field> apply_lazily(const Field& /*image*/, std::vector<SizeChange>& /*changes*/) const {
     return std::nullopt;
@@ -74,6 +76,9 @@ class Transforms {
   void require_late_normalization(int64_t channels) const;
   std::optional<Normalization> final_normalization(int64_t channels) const;
   std::optional<Field> apply_lazily(Field image, std::vector<SizeChange>& changes) const;
+
+  /// If they start with a crop, or with a random scale and a crop: the most of an image that this reads.
+  std::optional<Size2> source_window(Size2 image) const;
 
   struct Bounds {
     Size2 size;                           ///< Of the result.

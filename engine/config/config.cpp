@@ -214,6 +214,9 @@ std::vector<Option> Config::declared_keys() {
       Option("freeze", Any,
              "a part of the model to leave as it is, a list of them, or {parts, iters} for the first iterations alone")
           .optional(),
+      Option("do_eval", Boolean, "as --do_eval").optional(),
+      Option("save_interval", Integer, "as --save_interval, which wins").optional(),
+      Option("folds", Any, "a list of {train_path, val_path}; each is trained in a folder of its own").optional(),
       Option("model", Any, "a model"),
       Option("train_dataset", Any, "a dataset"),
       Option("val_dataset", Any, "a dataset, for `eval` and --do_eval").optional(),

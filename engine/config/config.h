@@ -14,6 +14,8 @@ struct Override {
   std::string flag = "--opts";
 };
 
+constexpr int64_t kMostFolds = 20;
+
 /// A job's YAML file, merged with its `_base_` files and then overridden. Reading it loads its `plugins`.
 class Config {
  public:

@@ -61,6 +61,11 @@ void require_data_as_trained(const ModelCard& stored, const std::string& path, c
                              stored.range.to_json(), wanted.range.to_json()),
                  Oddity::OtherNormalize);
   }
+  if (stored.form != wanted.form) {
+    require_none(fmt::format("{} was trained with {}, but the config has {}. Make them the same.", path,
+                             stored.form.to_json(), wanted.form.to_json()),
+                 Oddity::OtherNormalize);
+  }
   require_none(normalize_disagreement(stored.transforms, path, wanted.transforms, "the config", channels),
                Oddity::OtherNormalize);
   // With classes in another order, the map is another too.

@@ -22,6 +22,9 @@ DatasetFacts dataset_facts(const Config& config) {
   if (const Value& val_config = config["val_dataset"]; !val_config.is_null()) {
     const DatasetFacts val = DatasetFacts::of(val_config);
     require_agreement(val_config, "num_classes", train.num_classes, "train_dataset");
+    if (val.form != train.form)
+      val_config.fail("it has {}, but train_dataset has {}. Make them the same.", val.form.to_json(),
+                      train.form.to_json());
     if (val.channels != train.channels)
       val_config.fail("img_channels is {} here, but {} for train_dataset", val.channels, train.channels);
     if (val.range != train.range)
@@ -69,12 +72,15 @@ ModelCard ModelCard::from_config(const Config& config) {
                                ? Transforms(config["train_dataset"]["transforms"]).evaluation_part()
                                : config["val_dataset"]["transforms"];
   Transforms(transforms).require_fit_for_evaluation();
+  Value test_config = config["test_config"];
+  if (facts.coding.numbers_objects) test_config.set("contact_class", Value::integer(kContactClass));
   return {spelt_out(SegmentationModel::kKind, model, implied),
           transforms,
-          config["test_config"],
+          test_config,
           facts.class_names,
           facts.range,
-          facts.label_map_text()};
+          facts.label_map_text(),
+          facts.form};
 }
 
 bool ModelCard::is_in(const Metadata& metadata, const std::string& path) {
@@ -97,29 +103,58 @@ ModelCard ModelCard::from_metadata(const Metadata& metadata, const std::string& 
     const Value bands = parse_entry(metadata, "value_range", path);
     card.range = ValueRange(bands, std::ssize(bands.as_list()));
   }
+  if (metadata.contains("image_form"))
+    card.form = ImageForm::of({"image_form", ImageForm::declared(), parse_entry(metadata, "image_form", path)});
+  if (metadata.contains("tuned_on")) card.tuned_on = metadata.at("tuned_on");
   return card;
+}
+
+std::optional<int64_t> ModelCard::contact_class() const {
+  return test_config["contact_class"].is_null() ? std::nullopt
+                                                : std::optional(test_config["contact_class"].as_integer());
 }
 
 std::shared_ptr<const Task> ModelCard::build_task(int64_t classes) const {
   const Value& named = test_config["task"];
   const bool overlaps = !test_config["use_multilabel"].is_null() && test_config["use_multilabel"].as_boolean();
-  if (named.is_null()) return overlaps ? overlapping_task(classes) : std::make_shared<Task>(classes);
-  if (overlaps) named.fail("use_multilabel chooses a task too. Leave one of them out.");
-  return build<Task>(named, Value::map({{"num_classes", std::to_string(classes)}}));
+  if (overlaps && !named.is_null()) named.fail("use_multilabel chooses a task too. Leave one of them out.");
+  const std::shared_ptr<Task> task = !named.is_null()
+                                         ? build<Task>(named, Value::map({{"num_classes", std::to_string(classes)}}))
+                                     : overlaps ? overlapping_task(classes)
+                                                : std::make_shared<Task>(classes);
+  const Value& tunes = test_config["tune_thresholds"];
+  if (!tunes.is_null() && tunes.as_boolean() && task->threshold_count() == 0)
+    tunes.fail("thresholds are for two classes, or for classes that overlap. Leave it out.");
+  if (const Value& given = test_config["thresholds"]; !given.is_null()) {
+    std::vector<double> thresholds;
+    for (const Value& number : given.kind() == Value::Kind::List ? given.as_list() : std::vector{given})
+      thresholds.push_back(number.as_number());
+    if (std::ssize(thresholds) != task->threshold_count() ||
+        std::ranges::any_of(thresholds, [](double p) { return !(p > 0 && p < 1); }))
+      given.fail("the model takes {} numbers between 0 and 1, found {}", task->threshold_count(), given.to_json());
+    task->set_thresholds(thresholds);
+  }
+  return task;
 }
 
 Metadata ModelCard::to_metadata() const {
   std::vector<std::string> names;
   names.reserve(class_names.size());
   for (const std::string& name : class_names) names.push_back(json_quoted(name));
+  const bool needs_newest = form != ImageForm() || test_config.contains("thresholds") ||
+                            test_config.contains("tune_thresholds") || contact_class();
   Metadata metadata{{"format", kFormat},
-                    {"format_version", std::to_string(range.empty() ? 1 : kFormatVersion)},
+                    {"format_version", std::to_string(needs_newest    ? kFormatVersion
+                                                      : range.empty() ? 1
+                                                                      : 2)},
                     {"model", model.to_json()},
                     {"transforms", transforms.to_json()},
                     {"test_config", test_config.to_json()},
                     {"class_names", "[" + join(names) + "]"}};
   if (label_map) metadata["label_map"] = *label_map;
   if (!range.empty()) metadata["value_range"] = range.to_json();
+  if (form != ImageForm()) metadata["image_form"] = form.to_json();
+  if (!tuned_on.empty()) metadata["tuned_on"] = tuned_on;
   return metadata;
 }
 

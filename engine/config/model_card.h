@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include <dyseg/data/images/value_range.h>
+#include <dyseg/data/images/bands/image_coding.h>
 #include <dyseg/engine/config/config.h>
 #include <dyseg/engine/task.h>
 #include <dyseg/framework/weights/weight_files.h>
@@ -13,13 +13,15 @@ namespace dyseg {
 
 /// All that running a model takes besides its weights. A model file carries it, so `infer` needs no config.
 struct ModelCard {
-  static constexpr int kFormatVersion = 2;  ///< A card without a range is written as 1, which older releases read.
+  static constexpr int kFormatVersion = 3;  ///< A card is written in the oldest version that can say it all.
 
   static ModelCard from_config(const Config& config);
   /// Whether dyseg wrote the file. Throws InputError if it did so in a format that this version cannot read.
   static bool is_in(const Metadata& metadata, const std::string& path);
   static ModelCard from_metadata(const Metadata& metadata, const std::string& path);
   Metadata to_metadata() const;
+  /// Of a mask whose objects are kept apart.
+  std::optional<int64_t> contact_class() const;
   /// The one that test_config asks for.
   std::shared_ptr<const Task> build_task(int64_t classes) const;
 
@@ -29,6 +31,8 @@ struct ModelCard {
   std::vector<std::string> class_names;  ///< One per class; their numbers, if the data set names none.
   ValueRange range = {};
   std::optional<std::string> label_map = {};  ///< Of the validation data. Older files do not say.
+  ImageForm form = {};
+  std::string tuned_on = {};  ///< Marks of the images on which test_config's thresholds were found.
 };
 
 /// Throws InputError unless `metadata` says that the file is of `format`, in a version up to `newest_version`.

@@ -9,17 +9,19 @@
 
 namespace dyseg {
 
-/// The few validation images with the largest share of wrong pixels.
+/// The few validation images that have the lowest IoU in a labelled class, and among equals the most wrong pixels.
 class WorstImages {
  public:
   struct Entry {
-    double wrong_share;
-    int64_t index;
+    double lowest_iou, wrong_share;
+    int64_t weakest_class, index;
     std::string name = {};
     Preview::Pictures pictures = {};
   };
 
-  void offer(const Dataset& dataset, int64_t index, double wrong_share, const Preview& preview);
+  /// `by_class` is as PixelCounts gives it.
+  void offer(const Dataset& dataset, int64_t index, const std::vector<int64_t>& by_class, double wrong_share,
+             const Preview& preview);
   /// Every rank must call it.
   void merge_ranks();
   /// The worst first.
@@ -35,6 +37,11 @@ class WorstImages {
 struct Evaluation {
   Metrics metrics;
   WorstImages worst;
+  std::vector<double> thresholds = {};  ///< If they were to be tuned.
 };
+
+/// For ModelCard::tuned_on: those of a sample of the files, which do not change when they are moved.
+std::string marks_of_images(const Dataset& dataset);
+bool has_marked_image(const Dataset& dataset, const std::string& marks);
 
 }  // namespace dyseg

@@ -30,6 +30,12 @@ void PixelCounts::add_on_host(int64_t id, std::array<int64_t, 3> pixels) {
   for (int row = 0; row < 3; ++row) more_totals.at(row * totals.size(1) + id) += pixels[row];
 }
 
+std::vector<int64_t> PixelCounts::by_class() const {
+  std::vector<int64_t> all = totals.to_vector<int64_t>();
+  std::ranges::transform(all, more_totals, all.begin(), std::plus());
+  return all;
+}
+
 ConfusionMatrix::ConfusionMatrix(std::vector<std::string> class_names, int64_t ignore_index)
     : names_(std::move(class_names)),
       ignore_index_(ignore_index),
@@ -43,8 +49,7 @@ MemoryNeed ConfusionMatrix::need(int64_t classes) {
 
 double ConfusionMatrix::add(const PixelCounts& image) {
   const int64_t classes = std::ssize(names_);
-  std::vector<int64_t> totals = image.totals.to_vector<int64_t>();
-  std::ranges::transform(totals, image.more_totals, totals.begin(), std::plus());
+  const std::vector<int64_t> totals = image.by_class();
   const std::vector<int64_t> pairs = image.pairs.to_vector<int64_t>();
   DYSEG_CHECK(totals.size() == totals_.size(), "{} counts for {} classes", totals.size(), classes);
   std::ranges::transform(totals_, totals, totals_.begin(), std::plus());

@@ -22,6 +22,15 @@ struct ClassMetrics {
   double iou, precision, recall, dice;
 };
 
+/// One class in one image or volume that has it, in its label or its prediction.
+struct CaseScores {
+  double iou() const { return both / (labelled + predicted - both); }
+  double dice() const { return 2 * both / (labelled + predicted); }
+
+  double case_index, class_id, labelled, predicted, both;  // All of one type, so that ranks can exchange them as bytes.
+  double hd95 = NAN, surface_dice = NAN, labelled_objects = NAN, predicted_objects = NAN, matched_objects = NAN;
+};
+
 struct Metrics {
   int64_t images = 0;
   double miou = 0, accuracy = 0, kappa = 0, dice = 0;
@@ -30,6 +39,14 @@ struct Metrics {
                                    ///< task counts no pairs.
   std::optional<double> auc_roc;
   std::map<std::string, double> of_task;
+  std::vector<CaseScores> cases;  ///< In order.
+  bool has_shape_scores = false;
+  bool is_tuned_on_these = false;  ///< The model's thresholds have seen some of the images.
+
+  /// The mean over the images and volumes of their own mean over their classes.
+  double mean_by_image(double (CaseScores::*score)() const) const;
+  /// For each class, over the cases that have it, by the keys of the JSON. NaN where there are none.
+  std::map<std::string, std::vector<double>> class_means_by_image() const;
 
   /// Unlike `miou`, it does not count a class that is only predicted.
   double miou_of_labelled() const;
@@ -45,6 +62,9 @@ struct PixelCounts {
   void add(const Tensor& labels, const Tensor& predictions) const;
   /// A class's labels, predictions, and pixels where both agree. It counts no pairs.
   void add_on_host(int64_t id, std::array<int64_t, 3> pixels);
+
+  /// Labels, predictions, and pixels where both agree: a row of the classes for each.
+  std::vector<int64_t> by_class() const;
 
   Tensor totals, pairs;
   int64_t ignore_index;

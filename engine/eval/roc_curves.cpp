@@ -46,6 +46,20 @@ void RocCurves::sum_over_ranks() {
   if (classes_ > 0) counts_ = dyseg::sum_over_ranks(std::move(counts_));
 }
 
+double RocCurves::threshold_for_true_area(int64_t id) const {
+  constexpr double kMostLogOdds = 6;
+  const auto pixels = [&](int64_t bin, int64_t has_class) { return counts_[(id * kBins + bin) * 2 + has_class]; };
+  std::array<int64_t, 2> totals{};
+  for (int64_t i = 0; i < 2 * kBins; ++i) totals[i % 2] += pixels(i / 2, i % 2);
+  if (totals[0] == 0 || totals[1] == 0) return 0.5;
+  int64_t bin = kBins - 1;
+  int64_t missing = totals[1];
+  for (; missing > pixels(bin, 0) + pixels(bin, 1); --bin) missing -= pixels(bin, 0) + pixels(bin, 1);
+  const double place = static_cast<double>(bin) + 0.5 -
+                       static_cast<double>(missing) / static_cast<double>(pixels(bin, 0) + pixels(bin, 1));
+  return 1 / (1 + std::exp(-std::clamp(std::sinh((place - kBins / 2.0) / 256), -kMostLogOdds, kMostLogOdds)));
+}
+
 // The area is the chance that a pixel of the class ranks above one that is not. A tie counts half.
 std::optional<double> RocCurves::mean_area() const {
   double total = 0;

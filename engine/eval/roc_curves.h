@@ -23,6 +23,9 @@ class RocCurves {
   /// The mean area under the curves of the classes that some pixels have and some have not.
   std::optional<double> mean_area() const;
 
+  /// The probability from which as many pixels get the class as have it. A half if none has it, or all.
+  double threshold_for_true_area(int64_t id) const;
+
  private:
   int64_t classes_, ignore_index_;
   std::vector<int64_t> counts_;  // [class, bin, no or yes]

@@ -119,7 +119,7 @@ Field thick_enough(const Field& view, const Model& model) {
 }
 
 ImageFacts::ImageFacts(const ImageReader& reader)
-    : size(reader.size()), type(reader.type()), decoder_bytes(reader.raster().working_bytes()) {
+    : size(reader.size()), type(reader.type()), decoder_bytes(reader.working_bytes()) {
   if (reader.may_lack_data()) decoder_bytes *= 2;  // A second reader finds those pixels.
 }
 

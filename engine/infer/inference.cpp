@@ -15,6 +15,16 @@ std::vector<Option> InferenceOptions::declared() {
           Option("auc_roc", Boolean, "also score the area under the ROC curve").by_default(false),
           Option("use_multilabel", Boolean, "classes may overlap: a pixel has each whose logit is positive")
               .by_default(false),
+          Option("tune_thresholds", Boolean,
+                 "each validation finds the thresholds at which two classes, or overlapping ones, get their true "
+                 "areas; the model stores them")
+              .by_default(false),
+          Option("thresholds", Numbers,
+                 "the probability from which a pixel has class 1, or each overlapping class; by default the model's")
+              .optional(),
+          Option("contact_class", Integer, "marks where objects of class 1 touch; label_objects sets it")
+              .optional()
+              .within(2, 4095),
           Option("task", Any, "a plugin's task, for a model with further outputs").optional()};
 }
 
@@ -27,6 +37,7 @@ InferenceOptions::InferenceOptions(const Value& test_config) {
   }
 
   auc_roc = options.boolean("auc_roc");
+  tune_thresholds = options.boolean("tune_thresholds");
   is_slide = options.boolean("is_slide");
   if (!is_slide) return;
   if (!options.has("crop_size"))

@@ -17,7 +17,7 @@ struct InferenceOptions {
   std::vector<double> scales{1.0};
   bool flip_horizontal = false;
   bool flip_vertical = false;
-  bool auc_roc = false;
+  bool auc_roc = false, tune_thresholds = false;
   std::string spill_dir;  ///< For temporary files; see find_spill_folder().
 };
 

@@ -127,7 +127,7 @@ Field Segmenter::logits_of(const Field& image, const std::vector<SizeChange>& ch
 
 void Segmenter::run(const ImageJob& image, const ImagePlan& plan, Receiver& receiver) {
   const NoGrad no_grad;
-  const ImageCoding coding{CV_MAT_CN(image.facts.type), model_.card.range};
+  const ImageCoding coding = model_.image_coding();
   Sample sample{image.pixels.empty() && plan.window_bytes == 0 ? read_image(image.path, coding) : image.pixels};
   PixelSource pixels = sample.image.empty() ? PixelSource(image.path, coding, plan.window_bytes, options_.spill_dir)
                                             : PixelSource(sample.image);

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include <dyseg/data/planes/spool.h>
+#include <dyseg/data/images/cache/decoded_cache.h>
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/jobs/selfcheck.h>
 #include <dyseg/engine/runs/run_folder.h>
@@ -50,6 +50,7 @@ Job::Job(const JobOptions& options, const std::vector<Override>& overrides) : op
 }
 
 Job::~Job() {
+  clear_decoded_cache();
   set_thread_count(threads_before_);
   if (device_before_) configure(device_before_->first, device_before_->second);
 }
@@ -87,6 +88,7 @@ Device Job::start_device() {
     configure(device, compute);
   }
   limit_memory(device, {options_.memory_limit, options_.host_memory_limit});
+  reset_decoded_cache({options_.spill_dir, options_.cache_size});
   device_description_ = description;
   return device;
 }
@@ -148,12 +150,19 @@ int Job::workers() const {
   return static_cast<int>(options_.num_workers.value_or(std::clamp(thread_count() / 2, 1, 8)));
 }
 
-Model Job::load(const std::string& file, Device device) const {
-  Model model = load_model(file, config_ ? &*config_ : nullptr, device);
-  suit(device, model.card.model, {});
-  log_info("There are {0}/{0} variables loaded into {1}, from {2}.", model.network->state().size(),
-           model.card.model["type"].as_text(), file);
-  return model;
+Model Job::load(const std::vector<std::string>& files, Device device) const {
+  std::vector<Model> members;
+  std::vector<Value> others;
+  for (const std::string& file : files) {
+    members.push_back(load_model(file, config_ ? &*config_ : nullptr, device));
+    others.push_back(members.back().card.model);
+  }
+  suit(device, members[0].card.model, Value::list(others));
+  for (size_t i = 0; i < files.size(); ++i) {
+    log_info("There are {0}/{0} variables loaded into {1}, from {2}.", members[i].network->state().size(),
+             members[i].card.model["type"].as_text(), files[i]);
+  }
+  return members.size() == 1 ? members[0] : Model(members, files);
 }
 
 InferenceOptions Job::inference_options(Value test_config, const ViewOptions& views) const {

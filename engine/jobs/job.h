@@ -33,8 +33,8 @@ class Job {
   void go_on_with(Device device, const ComputeOptions& compute);
   int workers() const;
 
-  /// load_model(), and a line in the log. It suits the device to the model.
-  Model load(const std::string& file, Device device) const;
+  /// load_model(), and a line in the log. Several files make an ensemble. It suits the device to the model.
+  Model load(const std::vector<std::string>& files, Device device) const;
   InferenceOptions inference_options(Value test_config, const ViewOptions& views) const;
 
  private:

@@ -72,9 +72,9 @@ void add_outputs(onnx::GraphProto& content, OnnxGraph& graph, const std::vector<
 void describe(onnx::ModelProto& file, const Model& model) {
   const int64_t channels = model.network->in_channels();
   const std::string preprocessing = fmt::format(
-      R"({{"in_graph": true, "layout": "NCHW", "channels": "{}", "value_range": {}, "transforms": {}}})",
+      R"({{"in_graph": true, "layout": "NCHW", "channels": "{}", "value_range": {}, "transforms": {}, "before_graph": {}}})",
       channels == 3 ? "RGB" : "as stored", model.card.range.empty() ? "[[0, 255]]" : model.card.range.to_json(),
-      model.card.transforms.to_json());
+      model.card.transforms.to_json(), model.card.form.to_json());
   for (const auto& [key, text] :
        {std::pair("class_names", model.card.to_metadata().at("class_names")), {"preprocessing", preprocessing}}) {
     onnx::StringStringEntryProto& entry = *file.add_metadata_props();

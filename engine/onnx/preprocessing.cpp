@@ -110,16 +110,19 @@ std::string Preprocessing::size_in_nodes(const std::string& type, const Options&
         "Concat", {sizes.with("Div", sizes.side(1), ratio), sizes.with("Mul", sizes.side(0), ratio)}, {{"axis", 0L}});
     return sizes.whole(graph_.node("Max", {sizes.both, wanted}));
   }
+  const auto raised = [&](const std::string& plane) {
+    const std::string divisor = graph_.integers({options.integer("size_divisor")});
+    const std::string more = graph_.node("Add", {plane, graph_.integers({options.integer("size_divisor") - 1})});
+    return graph_.node("Mul", {graph_.node("Div", {more, divisor}), divisor});
+  };
+  if (type == "PaddingToMultiple") return raised(before);
   if (type != "Resize")
     throw InputError("cannot export the transform {} for images of any size. Give --input_shape.", type);
   const auto [height, width] = options.size("target_size");
   const std::string fitted = graph_.node(
       "Min", {sizes.scaled(sizes.longer(), graph_.exact_number(static_cast<double>(std::max(height, width)))),
               sizes.scaled(sizes.shorter(), graph_.exact_number(static_cast<double>(std::min(height, width))))});
-  const std::string divisor = graph_.integers({options.integer("size_divisor")});
-  const std::string raised =
-      graph_.node("Add", {sizes.whole(fitted), graph_.integers({options.integer("size_divisor") - 1})});
-  return graph_.node("Mul", {graph_.node("Div", {raised, divisor}), divisor});
+  return raised(sizes.whole(fitted));
 }
 
 std::string Preprocessing::resized(const std::string& x, int64_t channels, const std::string& plane, const char* mode) {

@@ -4,26 +4,9 @@
 #include <fmt/core.h>
 
 #include <dyseg/engine/report/class_areas.h>
+#include <dyseg/engine/report/tables.h>
 
 namespace dyseg {
-namespace {
-
-/// Quoted as in RFC 4180. An apostrophe goes before a formula's sign wherever a cell could start, which is also after
-/// the separators of other regions' spreadsheets.
-std::string text_cell(const std::string& text) {
-  constexpr std::string_view kFormulaSigns = "=+-@";
-  constexpr std::string_view kCellBreaks = ";\t\r\n";
-  std::string cell = "\"";
-  bool at_start = true;
-  for (const char letter : text) {
-    if (at_start && kFormulaSigns.find(letter) != std::string_view::npos) cell += '\'';
-    cell.append(letter == '"' ? 2 : 1, letter);
-    at_start = kCellBreaks.find(letter) != std::string_view::npos || (at_start && (letter == ' ' || letter == '"'));
-  }
-  return cell + '"';
-}
-
-}  // namespace
 
 void AreaCounts::add(const cv::Mat& ids, const LabelLayout& layout, int64_t top,
                      const std::optional<MapFrame>& frame) const {

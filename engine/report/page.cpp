@@ -168,18 +168,18 @@ std::string section(const char* title, const char* note, const char* kind, const
                      content);
 }
 
-std::string figures_of(const WorstImages& worst) {
+std::string figures_of(const WorstImages& worst, const Metrics& metrics) {
   const auto panel = [](const char* title, const char* media_type, const std::string& bytes) {
     return fmt::format(R"(<div><img alt="{0}" src="{1}">{0}</div>)", title, data_url(media_type, bytes));
   };
   std::string html;
-  for (const auto& [wrong_share, index, name, pictures] : worst.entries()) {
+  for (const auto& [lowest_iou, wrong_share, weakest_class, index, name, pictures] : worst.entries()) {
     html += fmt::format(
-        R"(<figure class="case"><figcaption><b>{}</b> {:.1f}% of the pixels are wrong</figcaption>{}{}{}{}</figure>)"
+        R"(<figure class="case"><figcaption><b>{}</b> {} has an IoU of {:.1f}, and {:.1f}% of the pixels are wrong</figcaption>{}{}{}{}</figure>)"
         "\n",
-        html_escaped(name), 100 * wrong_share, panel("image", "image/jpeg", pictures.image),
-        panel("label", "image/png", pictures.label), panel("prediction", "image/png", pictures.prediction),
-        panel("error", "image/jpeg", pictures.errors));
+        html_escaped(name), html_escaped(metrics.classes[weakest_class].name), 100 * lowest_iou, 100 * wrong_share,
+        panel("image", "image/jpeg", pictures.image), panel("label", "image/png", pictures.label),
+        panel("prediction", "image/png", pictures.prediction), panel("error", "image/jpeg", pictures.errors));
   }
   return html;
 }
@@ -193,6 +193,8 @@ std::string title_of(const ModelCard& card) {
 
 void write_report(const Report& report, const std::string& path) {
   std::string body = report.evaluation ? headline(report.evaluation->metrics) : "";
+  if (report.evaluation && report.evaluation->metrics.is_tuned_on_these)
+    body += "<p>The model's thresholds were tuned on these images.</p>";
   body += section("Training", "By iteration.", "charts", charts(report.run_folder));
   if (report.evaluation) {
     const Metrics& metrics = report.evaluation->metrics;
@@ -200,8 +202,8 @@ void write_report(const Report& report, const std::string& path) {
         fmt::format(R"(<div class="pair">{}{}</div>)", section("By class", "In percent.", "card", class_table(metrics)),
                     section("Confusion", "What each row's labels were predicted as, in percent.", "card",
                             confusion_table(metrics)));
-    body += section("Worst images", "By their share of wrong pixels. White labels are ignored.", "cases",
-                    figures_of(report.evaluation->worst));
+    body += section("Worst images", "By the lowest IoU of a class that they have. White labels are ignored.", "cases",
+                    figures_of(report.evaluation->worst, metrics));
   }
   write_file(path, fmt::format(R"(<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width,initial-scale=1">

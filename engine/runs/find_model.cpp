@@ -62,6 +62,24 @@ std::string find_model_file(const std::string& given) {
   return *file;
 }
 
+std::string fold_folder(const std::string& save_dir, int64_t fold) {
+  return fs::path(save_dir) / fmt::format("fold_{}", fold);
+}
+
+std::vector<std::string> find_model_files(const std::string& given, const std::vector<std::string>& more) {
+  std::vector<std::string> files;
+  for (size_t i = 0; i <= more.size(); ++i) {
+    const std::string& path = i == 0 ? given : more[i - 1];
+    const size_t before = files.size();
+    const bool is_one_run = model_in(path) || fs::exists(fs::path(path) / kMetricsFileName);
+    for (int64_t fold = 1; !is_one_run && fold <= kMostFolds; ++fold) {
+      if (const auto file = model_of_run(fold_folder(path, fold))) files.push_back(*file);
+    }
+    if (files.size() == before) files.push_back(find_model_file(path));
+  }
+  return files;
+}
+
 std::string run_folder_of(const std::string& model_file) {
   const auto folder = (std::filesystem::path(model_file).parent_path() / "..").lexically_normal();
   return std::filesystem::exists(folder / kMetricsFileName) ? folder.string() : "";

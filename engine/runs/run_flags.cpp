@@ -13,6 +13,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr int64_t kUsualInterval = 1000;
+
 std::string key_of(const Override& change) { return change.assignment.substr(0, change.assignment.find('=')); }
 
 std::vector<Override> overrides_of(const TrainOptions& options, const std::vector<std::string>& opts) {
@@ -59,7 +61,8 @@ RunFlags RunFlags::of(const TrainOptions& options, const std::vector<std::string
   using Number = std::optional<int64_t>;
   const auto settled = [&](const char* name, Number given, Number usual) -> Number {
     if (given || !earlier.contains(name)) return given ? given : usual;
-    if (usual != earlier[name].get<int64_t>()) flags.kept.push_back(fmt::format("--{} {}", name, earlier[name].dump()));
+    if (usual != earlier[name].get<int64_t>() && (usual != 0 || earlier[name] != kUsualInterval))
+      flags.kept.push_back(fmt::format("--{} {}", name, earlier[name].dump()));
     return earlier[name].get<int64_t>();
   };
   const auto settle = [&](const char* name, int64_t& value, Number given) {
@@ -91,6 +94,16 @@ RunFlags RunFlags::of(const TrainOptions& options, const std::vector<std::string
   }
   flags.overrides.insert(flags.overrides.end(), given.begin(), given.end());
   return flags;
+}
+
+void RunFlags::complete(const Config& config) {
+  constexpr int64_t kLeastValidations = 4, kShortestInterval = 100;
+  do_eval = do_eval || (!config["do_eval"].is_null() && config["do_eval"].as_boolean());
+  if (save_interval > 0) return;
+  const int64_t share = (config.count("iters") + kLeastValidations - 1) / kLeastValidations;
+  save_interval = !config["save_interval"].is_null() ? config.count("save_interval")
+                  : do_eval                          ? std::clamp(share, kShortestInterval, kUsualInterval)
+                                                     : kUsualInterval;
 }
 
 std::string RunFlags::to_json() const {

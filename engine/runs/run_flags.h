@@ -9,9 +9,12 @@ namespace dyseg {
 struct RunFlags {
   /// Those that are given, over those of the checkpoint that `options` would resume.
   static RunFlags of(const TrainOptions& options, const std::vector<std::string>& opts);
+  /// Fills in what neither says, once there is a config.
+  void complete(const Config& config);
   std::string to_json() const;
 
-  int64_t save_interval = 1000, log_iters = 10, keep_checkpoint_max = 5;
+  int64_t save_interval = 0;  ///< Until it is complete, 0 if none was given.
+  int64_t log_iters = 10, keep_checkpoint_max = 5;
   std::optional<int64_t> early_stop_intervals;
   bool do_eval = false, use_tensorboard = false;
   std::vector<Override> overrides;  ///< Later ones win.

@@ -75,6 +75,9 @@ std::string run_folder_of(const std::string& model_file);
 /// validation, and else its latest. If the save_dir has neither, the save_dirs inside it are searched.
 std::string find_model_file(const std::string& given);
 
+/// The same for each of several. The save_dir of a run with folds stands for the models of all.
+std::vector<std::string> find_model_files(const std::string& given, const std::vector<std::string>& more = {});
+std::string fold_folder(const std::string& save_dir, int64_t fold);
 /// The same for a config's teacher, from the working directory or else the config's folder.
 std::string find_teacher_file(const Value& location);
 /// Reads only the file's head.

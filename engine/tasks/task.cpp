@@ -53,7 +53,16 @@ std::vector<Logits> Task::own_of(std::vector<Logits> given) const {
     throw InputError("the model gives {} outputs in evaluation mode, but its task takes {}", given.size(),
                      outputs_.size());
   given.resize(outputs_.size());
+  if (shifts_.empty()) return given;
+  Tensors by_class = split(to_float32(given[0].coarse), 1, std::vector<int64_t>(classes(), 1));
+  for (size_t c = 0; c < by_class.size(); ++c) by_class[c] = by_class[c] + shifts_[c];
+  given[0].coarse = concat(by_class);
   return given;
+}
+
+void Task::set_thresholds(const std::vector<double>& thresholds) {
+  shifts_.assign(classes() - thresholds.size(), 0);
+  for (const double chance : thresholds) shifts_.push_back(static_cast<float>(std::log((1 - chance) / chance)));
 }
 
 Logits Task::stacked(const std::vector<Logits>& given) const {

@@ -108,7 +108,8 @@ DataCheck::DataCheck(const Config& config, const std::vector<std::string>& keys,
     log_info("Checked {}: {} {}, {} of them unchanged since the last check.", key, dataset->size(),
              key == kUnlabeledSet ? "images" : "pairs", dataset->size() - survey.decoded);
     const int64_t batch = config.images_per_step() * rank_count();
-    if (key != kValSet && dataset->size() < batch && dataset->listing().faults.empty()) {
+    if (key != kValSet && dataset->size() < batch && !dataset->facts().samples_by_area &&
+        dataset->listing().faults.empty()) {
       survey.faults.emplace_back(fault::kTooFew,
                                  fmt::format("a batch takes {} images, but {} has {}", batch, key, dataset->size()));
     }

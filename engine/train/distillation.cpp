@@ -26,6 +26,9 @@ class Teacher {
       location.fail("it takes {} bands with the value_range {}, but the data has {} with {}", channels,
                     model_.card.range.to_json(), student.network->in_channels(), student.card.range.to_json());
     }
+    if (model_.card.form != student.card.form)
+      location.fail("it reads its images with {}, but the data has {}", model_.card.form.to_json(),
+                    student.card.form.to_json());
     if (!model_.task->needs_only_largest()) location.fail("it must give one class for each pixel");
     match_classes(location, student);
     match_normalization(location, fed);

@@ -211,6 +211,7 @@ TrainPlan plan_training(const Config& config, const ModelCard& card, const DataC
     return Source{set.dataset->facts(),
                   set.dataset->transforms(),
                   {.class_pixels = set.survey.class_pixels,
+                   .scale_use = set.survey.scale_use,
                    .sizes = set.survey.sizes,
                    .largest_read_bytes = set.survey.largest_read_bytes}};
   };
@@ -226,7 +227,8 @@ TrainPlan plan_training_without_data(const Config& config, const ModelCard& card
     const Value& train = config.require(kTrainSet);
     const Value given = key == kTrainSet ? train : unlabeled_dataset_config(config["semi_supervised"][key], train);
     const DatasetFacts facts = DatasetFacts::of(given);
-    const size_t bytes = kAssumed.area() * (facts.channels + 3 * facts.coding.layout->channels());
+    const size_t bytes = kAssumed.area() * (facts.channels * (facts.range.empty() ? 1 : 2 * sizeof(float)) +
+                                            3 * facts.coding.layout->channels());
     return Source{facts,
                   Transforms(given["transforms"], facts.ignore_index),
                   {.class_pixels = std::vector<int64_t>(facts.num_classes, 1),

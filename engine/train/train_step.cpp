@@ -208,7 +208,7 @@ std::vector<Batches> open_streams(const TrainStep& step, const DataCheck& data, 
   std::vector<Batches> opened;
   for (const Stream& stream : step.streams())
     opened.emplace_back(data[stream.dataset_key()].dataset, batch_size, key.derive(stream.name), stream.strong,
-                        stream.strong_view);
+                        stream.strong_view, data[stream.dataset_key()].survey.sampling);
   return opened;
 }
 

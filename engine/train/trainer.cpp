@@ -1,5 +1,7 @@
 #include <filesystem>
 
+#include <fmt/format.h>
+
 #include <dyseg/data/datasets/folders.h>
 #include <dyseg/engine/eval/evaluator.h>
 #include <dyseg/engine/report/page.h>
@@ -47,6 +49,7 @@ class Trainer {
     if (flags.do_eval) {
       InferenceOptions inference(config["test_config"]);
       inference.spill_dir = resources.spill_dir;
+      inference.tune_thresholds = inference.tune_thresholds && config["test_config"]["thresholds"].is_null();
       for (const Model* model : models_)
         evaluators_.emplace_back(*model, data_[kValSet].dataset, inference, resources.workers);
       evaluators_[kTrained].announce(plan_.between_steps);
@@ -283,7 +286,7 @@ class Trainer {
         log_line(LogLevel::OwnWarning, fmt::format("The evaluation failed, and training goes on: {}", error.what()));
     }
     if (on_any_rank(!share) || !share) return std::nullopt;
-    return std::move(*share).join_ranks();
+    return evaluator.join_ranks(std::move(*share));
   }
 
   void keep_the_best(const std::vector<Evaluation>& evaluations, const TrainLog& log) {
@@ -292,11 +295,23 @@ class Trainer {
       const Metrics& metrics = evaluations[kind].metrics;
       if (kind != kTrained) log_info("[EVAL] Of the {}:", kModelKinds[kind].title);
       log.report_evaluation(state_.iteration, metrics, kModelKinds[kind].key_prefix);
+      keep_thresholds(models_[kind]->card, evaluations[kind].thresholds);
       if (metrics.miou <= state_.best[kind].miou) continue;
       state_.best[kind].miou = metrics.miou;
       state_.best[kind].iteration = state_.iteration;
       state_.evaluations_since_best = 0;
     }
+  }
+
+  /// Only for the files. The run's own evaluations stay without them, so no score has seen its threshold.
+  void keep_thresholds(ModelCard& card, const std::vector<double>& thresholds) const {
+    if (thresholds.empty()) return;
+    card.test_config.set("thresholds", Value::numbers(thresholds));
+    card.tuned_on = marks_of_images(*data_[kValSet].dataset);
+    log_info(
+        "[EVAL] The model stores the thresholds that give the true areas here: [{:.3f}]. The scores above are without "
+        "them.",
+        fmt::join(thresholds, ", "));
   }
 
   void save() {
@@ -308,7 +323,7 @@ class Trainer {
       state.flags = flags_.to_json();
       state.job = {job_.settings, job_.train_data, state_.job.val_data};
     }
-    if (folder_) log_info("Saved {}.", folder_->save(models_, state));
+    if (folder_) log_info("Saved {}.", folder_->save({models_.begin(), models_.end()}, state));
     saved_iteration_ = state_.iteration;
   }
 
@@ -326,7 +341,7 @@ class Trainer {
   TrainStep step_;
   std::vector<Batches> streams_;
   int64_t batch_size_;
-  std::vector<const Model*> models_;  // By kind, as are the evaluators.
+  std::vector<Model*> models_;  // By kind, as are the evaluators.
   std::deque<Evaluator> evaluators_;
   JobIdentity job_;
   TrainState state_;

@@ -56,7 +56,12 @@ ModelCard card_for(const Config& config, const WeightFile& file, const std::stri
       normalize_as_published(card, path);
     return card;
   }
-  const Value trained_as = ModelCard::from_metadata(file.metadata, path).model;
+  const ModelCard stored = ModelCard::from_metadata(file.metadata, path);
+  if (!card.test_config.contains("thresholds") && stored.test_config.contains("thresholds")) {
+    card.test_config.set("thresholds", stored.test_config["thresholds"]);
+    card.tuned_on = stored.tuned_on;
+  }
+  const Value& trained_as = stored.model;
   if (trained_as.to_json() == card.model.to_json()) return card;
   require_fit(Model(card, Device::meta()).network->state(), file.tensors, path);
   log_info("{} keeps the options that it was trained with, in the place of the config's: {}", path,

@@ -16,6 +16,11 @@ constexpr const char* kBestModelFolder = "best_model";
 struct Model {
   /// The network has no values yet.
   Model(ModelCard description, Device where);
+  /// An ensemble, which gives the mean of its members' logits. Throws InputError unless they take the same images and
+  /// give the same classes. `paths` are for messages.
+  Model(const std::vector<Model>& members, const std::vector<std::string>& paths);
+
+  ImageCoding image_coding() const { return {network->in_channels(), card.range, card.form}; }
 
   ModelCard card;
   std::shared_ptr<SegmentationModel> network;

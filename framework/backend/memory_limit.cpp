@@ -80,6 +80,13 @@ void count_heap_growth() {
   leave_the_rest_to_tensors(*host_budget, host_budget->overhead + growth);
 }
 
+void count_library(size_t bytes) {
+  const std::lock_guard lock(host_budget_mutex);
+  if (!host_budget) return;
+  host_budget->overhead += bytes;
+  leave_the_rest_to_tensors(*host_budget, process_overhead + bytes);
+}
+
 void limit_memory(Device device, const MemoryLimits& limits) {
   const bool separate = device != Device::cpu();
   const size_t resident = resident_bytes();

@@ -21,6 +21,9 @@ void limit_memory(Device device, const MemoryLimits& limits);
 /// InputError if nothing is left. Call it while no reservation is held, or that would count twice.
 void count_heap_growth();
 
+/// The same for a library that was loaded on demand.
+void count_library(size_t bytes);
+
 /// What a piece of work will take, on top of what is held now.
 struct MemoryNeed {
   size_t tensors = 0;  ///< On the device.

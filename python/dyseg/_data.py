@@ -27,6 +27,8 @@ class Dataset:
     val: int
     test: int
     unlabeled: int
+    minutes: float
+    """That training will take on this machine."""
 
 
 def import_annotations(
@@ -60,6 +62,11 @@ def init(
     val_percent: int | None = None,
     seed: int | None = None,
     threshold: float | None = None,
+    minutes: float | None = None,
+    folds: int | None = None,
+    label_field: str | None = None,
+    device: str = "auto",
+    threads: int | None = None,
     encoding: str | None = None,
     on_log: OnLog | None = None,
 ) -> Dataset:
@@ -73,11 +80,16 @@ def init(
         val_percent=val_percent,
         seed=seed,
         threshold=threshold,
+        minutes=minutes,
+        folds=folds,
+        label_field=label_field,
+        device=device,
+        threads=threads,
         encoding=encoding,
     )
     with observing(on_log) as observer:
-        config, *counts = _core.init(observer, job_options(), options)
-    return Dataset(config.absolute(), *counts)
+        found = _core.init(observer, job_options(), options)
+    return Dataset(found[0].absolute(), *found[1:])
 
 
 def check(

@@ -24,6 +24,8 @@ class Scores:
     auc_roc: float | None
     of_task: dict[str, float]
     """Scores that a plugin's task has of its own."""
+    by_image: dict[str, list[float]]
+    """For each class, the means over the images or volumes, by the keys of `dyseg eval --json`."""
 
 
 class Model:
@@ -65,6 +67,51 @@ class Model:
         """As [classes, height, width]. `image` is as for predict()."""
         return self._run(image, probabilities=True)
 
+    def predict_stack(self, slices: ArrayLike) -> NDArray[np.uint16]:
+        """As predict(), for [slices, height, width] or [slices, height, width, channels]."""
+        volume = np.asanyarray(slices)
+        if volume.ndim not in (3, 4) or len(volume) == 0:
+            raise _core.InputError(f"expected [slices, height, width(, channels)], found {list(volume.shape)}")
+        with observing() as observer:
+            return np.stack(self._predictor.of_slices(observer, [_dense_pixels(one) for one in volume]))
+
+    def infer(
+        self,
+        *images: PathLike,
+        save_dir: PathLike = "output/result",
+        save_logits: bool = False,
+        save_probabilities: bool = False,
+        save_areas: bool = False,
+        save_objects: bool = False,
+        save_masks: bool = False,
+        format: Literal["labelme", "coco", "geojson"] | None = None,
+        tolerance: float | None = None,
+        min_area: int | None = None,
+        encoding: str | None = None,
+        spill_dir: PathLike | None = None,
+        on_log: OnLog | None = None,
+        progress: bool | None = None,
+    ) -> Path:
+        """Writes what `dyseg infer` does, for images, stacks, volumes, videos, folders and lists. Gives the folder."""
+        options = filled(
+            _core.InferOptions(),
+            images=[os.fspath(image) for image in images],
+            model_path=self._path,
+            save_dir=save_dir,
+            save_logits=save_logits,
+            save_probabilities=save_probabilities,
+            save_areas=save_areas,
+            save_objects=save_objects,
+            save_masks=save_masks,
+            format=format,
+            tolerance=tolerance,
+            min_area=min_area,
+            encoding=encoding,
+        )
+        with observing(on_log, progress) as observer:
+            _core.infer(observer, job_options(spill_dir=spill_dir, **self._settings), options)
+        return Path(save_dir).absolute()
+
     def evaluate(
         self,
         config: PathLike,
@@ -78,6 +125,9 @@ class Model:
         flip_horizontal: bool = False,
         flip_vertical: bool = False,
         auc_roc: bool = False,
+        csv: PathLike | None = None,
+        shape_scores: bool = False,
+        surface_tolerance: float | None = None,
         on_log: OnLog | None = None,
         progress: bool | None = None,
     ) -> Scores:
@@ -94,8 +144,16 @@ class Model:
             flip_vertical=flip_vertical,
             auc_roc=auc_roc,
         )
+        options = filled(
+            _core.EvaluateOptions(),
+            model_path=self._path,
+            views=views,
+            csv=csv,
+            shape_scores=shape_scores,
+            surface_tolerance=surface_tolerance,
+        )
         with observing(on_log, progress) as observer:
-            return Scores(*_core.evaluate(observer, job, self._path, views))
+            return Scores(*_core.evaluate(observer, job, options))
 
     def export(
         self,

@@ -38,6 +38,7 @@ def train(
     use_ema: bool = False,
     teacher: PathLike | None = None,
     unlabeled: PathLike | None = None,
+    fold: int | None = None,
     do_eval: bool = False,
     save_interval: int | None = None,
     log_iters: int | None = None,
@@ -53,6 +54,8 @@ def train(
     memory_limit: int | str | None = None,
     threads: int | None = None,
     num_workers: int | None = None,
+    spill_dir: PathLike | None = None,
+    cache_size: int | None = None,
     deterministic: bool = False,
     plugins: Sequence[PathLike] = (),
     on_log: OnLog | None = None,
@@ -71,6 +74,8 @@ def train(
         precision=precision,
         threads=threads,
         num_workers=num_workers,
+        spill_dir=spill_dir,
+        cache_size=cache_size,
         deterministic=deterministic,
     )
     options = filled(
@@ -83,6 +88,7 @@ def train(
         use_ema=use_ema,
         teacher=teacher,
         unlabeled=unlabeled,
+        fold=fold,
         do_eval=do_eval,
         save_interval=save_interval,
         log_iters=log_iters,

@@ -1,6 +1,3 @@
-#include <dyseg/engine/jobs/infer_job.h>
-#include <dyseg/engine/jobs/job.h>
-#include <dyseg/engine/runs/run_folder.h>
 
 #include "shared_flags.h"
 
@@ -16,43 +13,41 @@ class Infer : public Command {
 
   std::vector<Flag> flags() override {
     std::vector<Flag> flags{
-        {.name = "images,--image_path", .target = &sources_, .help = "Images, folders or list files", .required = true},
-        {"--save_dir", &outputs_.save_dir, "Where the results go"},
-        {"--save_logits", &outputs_.save_logits, "Also write logits/<name>.npy, float32 [classes, height, width]"},
-        {"--save_probabilities", &outputs_.save_probabilities,
+        {.name = "images,--image_path",
+         .target = &options_.images,
+         .help = "Images, stacks, volumes, videos, folders or list files",
+         .required = true},
+        {"--save_dir", &options_.save_dir, "Where the results go"},
+        {"--save_logits", &options_.save_logits, "Also write logits/<name>.npy, float32 [classes, height, width]"},
+        {"--save_probabilities", &options_.save_probabilities,
          "Also write probabilities/<name>.npy, of the same shape"},
-        {"--save_areas", &outputs_.save_areas, "Also write areas.csv, with each class's pixels in each image"},
-        {"--format", &outputs_.polygons.format, "Also write polygons: labelme, coco or geojson"},
+        {"--save_areas", &options_.save_areas, "Also write areas.csv, with each class's pixels in each image"},
+        {"--save_objects", &options_.save_objects,
+         "Also write objects/<name>.csv, with each object's class, size, place and confidence"},
+        {"--save_masks", &options_.save_masks, "Of a video, also write each frame's mask"},
+        {"--format", &options_.format, "Also write polygons: labelme, coco or geojson"},
         {"--tolerance", &tolerance_, "Pixels by which a polygon may stray, to have fewer points; by default 0"},
-        {"--min_area", &outputs_.polygons.min_area, "Leave out polygons, and fill holes, of fewer pixels", 0},
-        {"--custom_color", &outputs_.custom_color, "Red, green and blue of the first classes, such as 0 0 0 255 0 0"}};
-    flags.push_back(model_path_flag(model_path_));
-    flags.push_back(encoding_flag(encoding_));
-    declare_view_flags(flags, views_);
+        {"--min_area", &options_.min_area, "Leave out objects and polygons, and fill holes, of fewer pixels", 0},
+        {"--custom_color", &options_.custom_color, "Red, green and blue of the first classes, such as 0 0 0 255 0 0"}};
+    flags.push_back(models_.flag());
+    flags.push_back(encoding_flag(options_.encoding));
+    declare_view_flags(flags, options_.views);
     job_.declare(flags, false);
     job_.declare_paddleseg_flags(flags);
     return flags;
   }
 
   void run() override {
-    Job job(job_.start());
-    const auto inputs = find_infer_inputs(sources_, encoding_);
-    const std::string file = find_model_file(model_path_);
-    Model model = job.load(file, job.start_device());
-    job_.apply_to(model);
-    const InferenceOptions options = job.inference_options(model.card.test_config, views_);
-
-    outputs_.polygons.tolerance = tolerance_.value_or(0);
-    outputs_.other_inputs = sources_;
-    infer_files(model, inputs, options, outputs_);
+    options_.tolerance = tolerance_.value_or(0);
+    options_.use_multilabel = job_.uses_multilabel();
+    models_.give_to(options_);
+    infer(job_.start(), options_);
   }
 
  private:
   JobFlags job_;
-  std::string model_path_ = "output", encoding_;
-  ViewOptions views_;
-  std::vector<std::string> sources_;
-  InferOutputs outputs_;
+  ModelPaths models_;
+  InferOptions options_;
   std::optional<double> tolerance_;
 };
 

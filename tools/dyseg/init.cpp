@@ -17,12 +17,18 @@ class Init : public Command {
          .target = &options_.folder,
          .help = "Gets train.txt, val.txt and config.yml",
          .required = true},
-        {"--preset", &options_.preset, "fast for a light model, or accurate for DINOv2; by default PSPNet"},
+        {"--preset", &options_.preset, "fast for a light model, or accurate for DINOv2; by default the data decides"},
+        {"--minutes", &options_.minutes, "Fit training into this time, on this machine"},
+        {"--folds", &options_.folds, "Cross-validate in so many parts", 1},
+        {"--label_field", &options_.label_field, "Of a GIS's shapes, the attribute that holds the class; or none"},
+        {"--device", &options_.device, "That training will use: auto, cpu, cuda or cuda:N"},
+        {"--threads", &options_.threads, "That training will use", 1},
         {"--images", &options_.images, "The images' folder; by default images/"},
         {"--masks", &options_.masks, "The masks' folder; by default labels/ or masks/"},
         {"--val_percent", &options_.val_percent, "The share to validate on", 1},
         {"--seed", &options_.seed, "Of the split"},
-        {"--threshold", &options_.threshold, "For anti-aliased, JPEG or object masks: class 1 is from this value on"},
+        {"--threshold", &options_.threshold,
+         "For anti-aliased or JPEG masks, or to merge objects: class 1 is from this value on"},
         encoding_flag(options_.encoding)};
   }
 

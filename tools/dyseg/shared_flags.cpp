@@ -30,6 +30,15 @@ Flag model_path_flag(std::string& path) {
   return {"--model_path", &path, "A model file, its folder, or a save_dir (its best model, else its newest)"};
 }
 
+Flag ModelPaths::flag() {
+  return {.name = "--model_path",
+          .target = &paths_,
+          .help =
+              "A model file, its folder, or a save_dir (its best model, else its newest); by default output. Repeat it "
+              "for an ensemble",
+          .one_at_a_time = true};
+}
+
 Flag encoding_flag(std::string& name) {
   return {"--encoding", &name, "Of text files, such as windows-1252 or gbk; by default UTF-8"};
 }
@@ -63,6 +72,8 @@ void JobFlags::declare(std::vector<Flag>& flags, bool config_required) {
         "The most resident memory, or GPU memory, such as 2GiB; by default what is free"},
        {"--host_memory_limit", &host_memory_limit_, "The most resident memory beside a GPU"},
        {"--spill_dir", &options_.spill_dir, "A folder on a disk, for large images' temporary files"},
+       {"--cache_size", &cache_size_,
+        "The most that decoded scenes and volumes take there; by default half of the free disk, up to 64GiB"},
        {"--precision", &options_.precision, "fp32, tf32 or bf16 (fp16 stands for that); by default tf32 on a GPU"},
        {"--deterministic", &options_.deterministic, "On a GPU, use only convolutions that repeat bit for bit"},
        {"--autotune", &options_.autotune, "On a GPU, time cuDNN's engines even for work that does not repeat"},
@@ -83,12 +94,6 @@ void JobFlags::declare_paddleseg_flags(std::vector<Flag>& flags) {
                 {"--data_format", &data_format_, "Has no effect"}});
 }
 
-void JobFlags::apply_to(Model& model) const {
-  if (!use_multilabel_) return;
-  model.card.test_config.set("use_multilabel", Value::boolean(true));
-  model.task = model.card.build_task(model.task->classes());
-}
-
 const JobOptions& JobFlags::start() {
   if (use_multilabel_ && !options_.config.empty()) options_.opts.emplace_back("test_config.use_multilabel=true");
   // As in PaddleSeg, it means nothing beside the CPU.
@@ -100,6 +105,7 @@ const JobOptions& JobFlags::start() {
   }
   options_.memory_limit = parse_limit("--memory_limit", memory_limit_);
   options_.host_memory_limit = parse_limit("--host_memory_limit", host_memory_limit_);
+  options_.cache_size = parse_limit("--cache_size", cache_size_);
   options_.on_progress = [](const JobProgress& progress) {
     if (progress.task == "train") catch_stop_signals();  // Before that there is nothing to save.
     show_progress(progress);

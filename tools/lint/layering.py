@@ -11,7 +11,7 @@ FOLDERS = {
     "framework": ["support", "ranks", "memory", "backend", "replay", "graph", "weights", "cpu", "cuda"],
     "ops": ["support", "math", "shape", "nn", "labels", "losses", "optim"],
     "models": ["layers", "backbones", "segmenters"],
-    "data": ["images", "planes", "transforms", "datasets", "loading", "check", "annotations", "polygons"],
+    "data": ["images", "planes", "transforms", "datasets", "loading", "check", "annotations", "polygons", "objects"],
     "engine": ["support", "tasks", "config", "weights", "infer", "eval", "report", "runs", "train", "onnx", "jobs"],
     "tools": ["dyseg", "gpu_kit"],
 }
@@ -52,6 +52,7 @@ LIBRARY_USERS = {
     "png.h": ("data/images/codecs/",),
     "jpeglib.h": ("data/images/codecs/",),
     "tiffio.h": ("data/images/codecs/",),
+    "nifti": ("data/images/stacks/",),
     "webp/": ("data/images/codecs/",),
     "stb/": ("data/images/codecs/",),
     "libexif/": ("data/images/codecs/",),
@@ -60,7 +61,7 @@ LIBRARY_USERS = {
     "archive": ("engine/weights/fetch/",),
     "onnx/": ("engine/onnx/",),
     "yaml-cpp/": ("data/datasets/yaml.cpp",),
-    "pugixml": ("data/annotations/",),
+    "pugixml": ("data/annotations/", "data/images/stacks/"),
     "Eigen/": ("engine/",),
     "CLI/": ("tools/",),
 }

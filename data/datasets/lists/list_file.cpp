@@ -18,7 +18,7 @@ namespace {
 
 bool is_file(const std::string& path) {
   std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
+  return fs::is_regular_file(file_of(path), ignored);
 }
 
 /// A field as a path. Backslashes come from Windows.
@@ -105,7 +105,7 @@ FilePair read_image_only(std::string_view line, const std::string& root, const s
 bool names_a_file(const std::string& line) {
   for (size_t dot = line.find('.'); dot != std::string::npos; dot = line.find('.', dot + 1)) {
     if (has_image_extension(
-            fmt::format("a{}", line.substr(dot, std::min<size_t>(line.find_first_of(" \t,;|\"", dot) - dot, 6)))))
+            fmt::format("a{}", line.substr(dot, std::min<size_t>(line.find_first_of(" \t,;|\"#", dot) - dot, 7)))))
       return true;
   }
   return line.find_first_of("/\\") != std::string::npos;
@@ -113,7 +113,7 @@ bool names_a_file(const std::string& line) {
 
 /// What an image and its label have in common if they are named alike: their digits, or else the name's start.
 size_t name_key(const std::string& path) {
-  const std::string stem = without_mask_suffix(fs::path(path).stem());
+  const std::string stem = without_mask_suffix(fs::path(file_of(path)).stem());
   std::string digits;
   std::ranges::copy_if(stem, std::back_inserter(digits),
                        [](unsigned char letter) { return std::isdigit(letter) != 0; });
@@ -122,7 +122,7 @@ size_t name_key(const std::string& path) {
 
 std::vector<std::string> numbers_in(const std::string& path) {
   std::vector<std::string> numbers{""};
-  for (const unsigned char letter : fs::path(path).stem().string()) {
+  for (const unsigned char letter : fs::path(file_of(path)).stem().string()) {
     if (std::isdigit(letter) != 0) numbers.back() += static_cast<char>(letter);
     if (std::isdigit(letter) == 0 && !numbers.back().empty()) numbers.emplace_back();
   }

@@ -34,14 +34,16 @@ class Decoder {
   virtual ~Decoder() = default;
   /// Fills `rows` with the next ones. Opening a decoder allocates nothing that grows with the image.
   virtual void read(cv::Mat& rows) = 0;
+  /// Before the first row, and only if it `seeks`: read() then gives the rows of that window.
+  virtual void narrow_to(const cv::Rect& /*window*/) {}
 
   RasterHeader header;
   Alpha alpha = Alpha::None;  ///< Of the last band.
   int orientation = 1;        ///< EXIF's number.
   bool in_bands = true;       ///< If not, read() must be given all rows at once.
+  bool seeks = false;         ///< A window costs about what it covers.
   bool lossy = false;
   size_t working_bytes = 0;          ///< What it holds while it reads.
-  int like_pages = 1;                ///< How many pages of one band could be read as the bands of one image.
   std::vector<std::string> remarks;  ///< What the file holds besides, and how to use it.
 };
 
@@ -63,8 +65,12 @@ std::unique_ptr<Decoder> open_png(const std::string& path);
 std::unique_ptr<Decoder> open_jpeg(const std::string& path);
 std::unique_ptr<Decoder> open_bmp(const std::string& path);
 std::unique_ptr<Decoder> open_webp(const std::string& path);
-/// Its pages become bands if that makes `wanted_bands`.
-std::unique_ptr<Decoder> open_tiff(const std::string& path, int64_t wanted_bands);
+/// Its first page.
+std::unique_ptr<Decoder> open_tiff(const std::string& path);
+
+/// From a mask that numbers its objects: 0 for the background, 1 for an object, and 2 where it is near another.
+std::unique_ptr<Decoder> marking_contacts(std::unique_ptr<Decoder> numbers);
+constexpr int kContactClass = 2, kContactReach = 2;
 
 // All take 8-bit RGB. PNG and TIFF also take one channel: indexed, or grey of 8 or 16 bits,
 // and then a value for no data.

@@ -1,4 +1,5 @@
 // Which of a TIFF's pages are read.
+#include <algorithm>
 #include <optional>
 
 #include <opencv2/core.hpp>
@@ -8,30 +9,8 @@
 namespace dyseg {
 namespace {
 
-constexpr size_t kMostPages = 64;  // Each holds the file open.
-
 // Not mapped: a file that shrinks meanwhile would raise SIGBUS, and its pages would count as resident.
 std::unique_ptr<TiffFile> open_file(const std::string& path) { return std::make_unique<TiffFile>(path, "rm"); }
-
-/// What follows the first page, but for smaller copies of it.
-struct FurtherPages {
-  explicit FurtherPages(const TiffFile& file) {
-    const TiffLayout first(file);
-    for (size_t seen = 0; seen < 2 * kMostPages && TIFFReadDirectory(file.get()) == 1; ++seen) {
-      const auto kind = file.field<uint32_t>(TIFFTAG_SUBFILETYPE);
-      if (kind == FILETYPE_MASK && !mask_offset) mask_offset = TIFFCurrentDirOffset(file.get());
-      if ((kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) != 0) continue;
-      const TiffLayout page(file);
-      are_bands = are_bands && first.bands == 1 && page.bands == 1 && page.width == first.width &&
-                  page.height == first.height && page.depth() == first.depth() && offsets.size() + 1 < kMostPages;
-      offsets.push_back(TIFFCurrentDirOffset(file.get()));
-    }
-  }
-
-  std::vector<uint64_t> offsets;
-  std::optional<uint64_t> mask_offset;
-  bool are_bands = true;
-};
 
 class PagesAsBands : public Decoder {
  public:
@@ -44,6 +23,11 @@ class PagesAsBands : public Decoder {
       if (page->header.type != CV_MAT_DEPTH(header.type)) throw Error("its pages differ in their colour model");
       working_bytes += page->working_bytes;
     }
+    seeks = std::ranges::all_of(pages_, &Decoder::seeks);
+  }
+
+  void narrow_to(const cv::Rect& window) override {
+    for (const auto& page : pages_) page->narrow_to(window);
   }
 
   void read(cv::Mat& rows) override {
@@ -71,7 +55,13 @@ class WithMask : public Decoder {
     // As in GDAL, the page takes the place of any alpha.
     header.type = CV_MAKETYPE(CV_MAT_DEPTH(header.type), CV_MAT_CN(header.type) + (alpha == Alpha::None ? 1 : 0));
     alpha = Alpha::Mask;
+    seeks = seeks && mask_->seeks;
     working_bytes += mask_->working_bytes + size_t{2} * header.size.width * CV_ELEM_SIZE(header.type);
+  }
+
+  void narrow_to(const cv::Rect& window) override {
+    image_->narrow_to(window);
+    mask_->narrow_to(window);
   }
 
   void read(cv::Mat& rows) override {
@@ -91,41 +81,52 @@ class WithMask : public Decoder {
   std::unique_ptr<Decoder> image_, mask_;
 };
 
-std::unique_ptr<Decoder> open_page_at(const std::string& path, uint64_t offset) {
+}  // namespace
+
+TiffPages TiffPages::of(const TiffFile& file) {
+  constexpr size_t kMostPages = 1'000'000;
+  const TiffLayout first(file);
+  TiffPages pages{{TIFFCurrentDirOffset(file.get())}, {}};
+  for (size_t seen = 1; TIFFLastDirectory(file.get()) == 0; ++seen) {
+    if (seen == kMostPages) throw Error("it has more than {} pages, which is the limit", kMostPages);
+    file.check(TIFFReadDirectory(file.get()) == 1);
+    const auto kind = file.field<uint32_t>(TIFFTAG_SUBFILETYPE);
+    if (kind == FILETYPE_MASK && !pages.mask_offset) pages.mask_offset = TIFFCurrentDirOffset(file.get());
+    if ((kind & (FILETYPE_REDUCEDIMAGE | FILETYPE_MASK)) != 0) continue;
+    const TiffLayout page(file);
+    pages.are_alike = pages.are_alike && page.bands == first.bands && page.width == first.width &&
+                      page.height == first.height && page.depth() == first.depth();
+    pages.offsets.push_back(TIFFCurrentDirOffset(file.get()));
+  }
+  return pages;
+}
+
+std::unique_ptr<Decoder> open_tiff_page_at(const std::string& path, uint64_t offset) {
   auto page = open_file(path);
-  page->check(TIFFSetSubDirectory(page->get(), offset) == 1);
+  if (TIFFCurrentDirOffset(page->get()) != offset) page->check(TIFFSetSubDirectory(page->get(), offset) == 1);
   return open_tiff_page(std::move(page), InputFile(path).size());
 }
 
-std::unique_ptr<Decoder> with_further_pages(std::unique_ptr<Decoder> first, const FurtherPages& further,
-                                            const std::string& path, int64_t wanted_bands) {
-  if (further.offsets.empty()) return first;
-  if (further.are_bands) first->like_pages += static_cast<int>(further.offsets.size());
-  if (!further.are_bands || first->like_pages != wanted_bands) {
-    first->remarks.push_back(fmt::format(
-        "Only the first page of a TIFF is read. Save each slice of a stack as a file of its own.{}",
-        further.are_bands ? fmt::format(" If its pages are channels, set img_channels to {}.", first->like_pages)
-                          : ""));
-    return first;
-  }
-  std::vector<std::unique_ptr<Decoder>> pages;
-  pages.reserve(wanted_bands);
-  pages.push_back(std::move(first));
-  for (const uint64_t offset : further.offsets) pages.push_back(open_page_at(path, offset));
-  return std::make_unique<PagesAsBands>(std::move(pages));
+std::unique_ptr<Decoder> pages_as_bands(std::vector<std::unique_ptr<Decoder>> pages) {
+  return pages.size() == 1 ? std::move(pages[0]) : std::make_unique<PagesAsBands>(std::move(pages));
 }
 
-}  // namespace
+std::unique_ptr<Decoder> with_mask_page(std::unique_ptr<Decoder> image, const std::string& path,
+                                        const TiffPages& pages) {
+  if (!pages.mask_offset) return image;
+  return std::make_unique<WithMask>(std::move(image), open_tiff_page_at(path, *pages.mask_offset));
+}
 
-std::unique_ptr<Decoder> open_tiff(const std::string& path, int64_t wanted_bands) {
+std::unique_ptr<Decoder> open_tiff(const std::string& path) {
   auto file = open_file(path);
   const bool is_alone = TIFFLastDirectory(file->get()) != 0;
   auto first = open_tiff_page(std::move(file), InputFile(path).size());
   if (is_alone) return first;
-  const FurtherPages further(*open_file(path));
-  auto image = with_further_pages(std::move(first), further, path, wanted_bands);
-  if (!further.mask_offset) return image;
-  return std::make_unique<WithMask>(std::move(image), open_page_at(path, *further.mask_offset));
+  const TiffPages pages = TiffPages::of(*open_file(path));
+  if (pages.offsets.size() > 1)
+    first->remarks.emplace_back(
+        "Only the first page of a TIFF is read, as the others are other pictures. Save each as a file of its own.");
+  return with_mask_page(std::move(first), path, pages);
 }
 
 }  // namespace dyseg

@@ -3,21 +3,42 @@
 namespace dyseg {
 namespace {
 
-bool needs_big_tiff(const RasterHeader& header) {
-  return int64_t{header.size.width} * header.size.height * CV_ELEM_SIZE(header.type) > int64_t{3} << 30;
+bool needs_big_tiff(const RasterHeader& header, int64_t pages) {
+  return pages * header.size.width * header.size.height * CV_ELEM_SIZE(header.type) > int64_t{3} << 30;
 }
 
 class TiffEncoder : public Encoder {
  public:
-  TiffEncoder(const OutputFile& file, const RasterHeader& header)
-      : file_(file.temporary_path(), needs_big_tiff(header) ? "w8" : "w") {
+  TiffEncoder(const OutputFile& file, RasterHeader header, TiffStackTags tags)
+      : file_(file.temporary_path(), needs_big_tiff(header, tags.pages) ? "w8" : "w"),
+        header_(std::move(header)),
+        tags_(std::move(tags)) {
+    start_page(header_);
+    if (!tags_.description.empty()) TIFFSetField(file_.get(), TIFFTAG_IMAGEDESCRIPTION, tags_.description.c_str());
+  }
+
+  void write(const cv::Mat& rows) override {
+    for (int y = 0; y < rows.rows; ++y) {
+      if (next_row_ == header_.size.height) {
+        file_.check(TIFFWriteDirectory(file_.get()) == 1);
+        start_page(header_);
+      }
+      file_.check(TIFFWriteScanline(file_.get(), const_cast<uint8_t*>(rows.ptr(y)), next_row_++) == 1);
+    }
+  }
+
+  void finish() override { file_.check(TIFFFlush(file_.get()) == 1); }
+
+ private:
+  void start_page(const RasterHeader& header) {
+    next_row_ = 0;
     TIFF* tiff = file_.get();
     const int channels = CV_MAT_CN(header.type);
     const int plain = channels == 3 ? PHOTOMETRIC_RGB : PHOTOMETRIC_MINISBLACK;
     TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, header.size.width);
     TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, header.size.height);
     TIFFSetField(tiff, TIFFTAG_SAMPLESPERPIXEL, channels);
-    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, CV_MAT_DEPTH(header.type) == CV_16U ? 16 : 8);
+    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, static_cast<int>(8 * CV_ELEM_SIZE1(header.type)));
     TIFFSetField(tiff, TIFFTAG_PHOTOMETRIC, header.palette.empty() ? plain : PHOTOMETRIC_PALETTE);
     const std::vector<uint16_t> extra(channels == 3 ? 0 : channels - 1, EXTRASAMPLE_UNSPECIFIED);
     if (!extra.empty()) TIFFSetField(tiff, TIFFTAG_EXTRASAMPLES, static_cast<int>(extra.size()), extra.data());
@@ -28,16 +49,12 @@ class TiffEncoder : public Encoder {
     if (!header.palette.empty()) set_palette(header.palette);
     for (const GeoTag& tag : header.georeference) set_geo_tag(tag);
     if (!header.no_data.empty()) set_no_data(header.no_data[0]);
+    if (!(tags_.x_resolution > 0 && tags_.y_resolution > 0)) return;
+    TIFFSetField(tiff, TIFFTAG_XRESOLUTION, double{tags_.x_resolution});
+    TIFFSetField(tiff, TIFFTAG_YRESOLUTION, double{tags_.y_resolution});
+    TIFFSetField(tiff, TIFFTAG_RESOLUTIONUNIT, tags_.resolution_unit);
   }
 
-  void write(const cv::Mat& rows) override {
-    for (int y = 0; y < rows.rows; ++y)
-      file_.check(TIFFWriteScanline(file_.get(), const_cast<uint8_t*>(rows.ptr(y)), next_row_++) == 1);
-  }
-
-  void finish() override { file_.check(TIFFFlush(file_.get()) == 1); }
-
- private:
   void set_palette(const Palette& palette) const {
     std::array<std::array<uint16_t, 256>, 3> tables{};
     for (size_t i = 0; i < palette.size(); ++i) {
@@ -64,13 +81,19 @@ class TiffEncoder : public Encoder {
   }
 
   TiffFile file_;
-  uint32_t next_row_ = 0;
+  RasterHeader header_;
+  TiffStackTags tags_;
+  int next_row_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Encoder> start_tiff(OutputFile& file, const RasterHeader& header) {
-  return std::make_unique<TiffEncoder>(file, header);
+  return start_tiff_stack(file, header, {});
+}
+
+std::unique_ptr<Encoder> start_tiff_stack(OutputFile& file, const RasterHeader& header, const TiffStackTags& tags) {
+  return std::make_unique<TiffEncoder>(file, header, tags);
 }
 
 }  // namespace dyseg

@@ -76,6 +76,30 @@ TiffUnpacker unpacker_for(const TiffLayout& layout);
 /// The file's current page.
 std::unique_ptr<Decoder> open_tiff_page(std::unique_ptr<TiffFile> file, uint64_t file_bytes);
 
+std::unique_ptr<Decoder> open_tiff_page_at(const std::string& path, uint64_t offset);
+
+/// Where a file's pages are described, but for smaller copies of them.
+struct TiffPages {
+  /// Goes on from the file's current page to its last.
+  static TiffPages of(const TiffFile& file);
+
+  std::vector<uint64_t> offsets;
+  std::optional<uint64_t> mask_offset;
+  bool are_alike = true;
+};
+
+std::unique_ptr<Decoder> pages_as_bands(std::vector<std::unique_ptr<Decoder>> pages);
+std::unique_ptr<Decoder> with_mask_page(std::unique_ptr<Decoder> image, const std::string& path,
+                                        const TiffPages& pages);
+
+struct TiffStackTags {
+  int64_t pages = 1;
+  std::string description = {};
+  float x_resolution = 0, y_resolution = 0;
+  uint16_t resolution_unit = RESUNIT_NONE;
+};
+std::unique_ptr<Encoder> start_tiff_stack(OutputFile& file, const RasterHeader& header, const TiffStackTags& tags);
+
 /// GDAL's, in text.
 constexpr uint32_t kNoDataTag = 42113;
 /// GeoTIFF's tags: pixel scale, tie points, transformation, and the three of its keys.

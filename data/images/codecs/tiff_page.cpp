@@ -183,37 +183,53 @@ class PlainPage : public TiffPage {
     TIFFGetFieldDefaulted(file_->get(), TIFFTAG_EXTRASAMPLES, &extra_count, &extras);
     if (extra_count > 0 && layout_.bands > 1 && extras[extra_count - 1] != EXTRASAMPLE_UNSPECIFIED)
       alpha = Alpha::Claimed;
+    constexpr uint32_t kMostBlockRows = 1024;
+    seeks = layout_.block_height <= kMostBlockRows && (layout_.tiled || layout_.block_height < layout_.height);
     const size_t held_pixels =
-        by_line() ? layout_.width : size_t{layout_.block_height} * (layout_.width + layout_.block_width);
+        by_line() && !seeks ? layout_.width : size_t{layout_.block_height} * (layout_.width + layout_.block_width);
     working_bytes += held_pixels * CV_ELEM_SIZE(header.type) * (layout_.bits > 32 ? 2 : 1);
+    window_ = {{0, 0}, header.size};
+  }
+
+  void narrow_to(const cv::Rect& window) override {
+    window_ = window;
+    next_row_ = window.y;
   }
 
   void read(cv::Mat& rows) override {
     for (int y = 0; y < rows.rows; ++y, ++next_row_) {
-      if (by_line()) {
+      if (by_line() && window_.size() == header.size) {
         packed_.resize(TIFFScanlineSize(file_->get()));
         file_->check(TIFFReadScanline(file_->get(), packed_.data(), next_row_) == 1);
         unpack_(packed_.data(), layout_.bits, size_t{layout_.width} * layout_.bands, rows.ptr(y), 1);
         continue;
       }
-      if (next_row_ % layout_.block_height == 0) read_row_of_blocks();
-      blocks_.row(static_cast<int>(next_row_ % layout_.block_height)).copyTo(rows.row(y));
+      const auto in_block = static_cast<int>(next_row_ % layout_.block_height);
+      if (in_block == 0 || blocks_.empty()) read_row_of_blocks();
+      blocks_(cv::Rect(window_.x - first_column(), in_block, window_.width, 1)).copyTo(rows.row(y));
     }
   }
 
  private:
   bool by_line() const { return !layout_.tiled && layout_.planes == 1 && !is_sparse_; }
+  /// Samples of fewer bits than a byte can only be unpacked from the start of their block.
+  int first_column() const {
+    return window_.x - (layout_.bits % 8 == 0 ? 0 : window_.x % static_cast<int>(layout_.block_width));
+  }
 
   void read_row_of_blocks() {
-    blocks_.create(rows_in_block(), header.size.width, header.type);
+    const uint32_t top = next_row_ - next_row_ % layout_.block_height;
+    blocks_.create(static_cast<int>(std::min<uint32_t>(layout_.block_height, window_.br().y - top)),
+                   window_.br().x - first_column(), header.type);
     if (is_sparse_) blocks_.reshape(1) = blank_;
+    const auto step = static_cast<int>(layout_.block_width);
     for (int plane = 0; plane < layout_.planes; ++plane) {
-      for (uint32_t left = 0; left < layout_.width; left += layout_.block_width)
+      for (int left = window_.x / step * step; left < window_.br().x; left += step)
         read_block(left, static_cast<uint16_t>(plane));
     }
   }
 
-  void read_block(uint32_t left, uint16_t plane) {
+  void read_block(int left, uint16_t plane) {
     TIFF* tiff = file_->get();
     const uint32_t block =
         layout_.tiled ? TIFFComputeTile(tiff, left, next_row_, 0, plane) : TIFFComputeStrip(tiff, next_row_, plane);
@@ -223,13 +239,17 @@ class PlainPage : public TiffPage {
     const tmsize_t decoded =
         (layout_.tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(tiff, block, packed_.data(), std::ssize(packed_));
     file_->check(row_bytes > 0 && decoded >= row_bytes * blocks_.rows);
-    const size_t samples = size_t{std::min(layout_.block_width, layout_.width - left)} * layout_.bands / layout_.planes;
+    const int first = std::max(left, first_column());
+    const size_t in_pixel = layout_.bands / layout_.planes;
+    const size_t samples = (std::min(left + static_cast<int>(layout_.block_width), window_.br().x) - first) * in_pixel;
+    const uint8_t* packed = packed_.data() + (first - left) * in_pixel * layout_.bits / 8;
     for (int y = 0; y < blocks_.rows; ++y) {
-      uint8_t* out = blocks_.ptr(y, static_cast<int>(left)) + plane * blocks_.elemSize1();
-      unpack_(packed_.data() + y * row_bytes, layout_.bits, samples, out, layout_.planes);
+      uint8_t* out = blocks_.ptr(y, first - first_column()) + plane * blocks_.elemSize1();
+      unpack_(packed + y * row_bytes, layout_.bits, samples, out, layout_.planes);
     }
   }
 
+  cv::Rect window_;
   TiffUnpacker unpack_;
   std::vector<uint8_t> packed_;
 };

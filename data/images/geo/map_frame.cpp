@@ -46,6 +46,21 @@ double ground_area_at(double latitude) {
 
 }  // namespace
 
+Georeference moved_to(Georeference tags, cv::Point corner) {
+  for (GeoTag& tag : tags) {
+    if (tag.tag != kTiePoints && tag.tag != kTransformation) continue;
+    std::vector<double> numbers = numbers_of<double>(tags, tag.tag);
+    for (size_t i = 0; tag.tag == kTiePoints && i + 5 < numbers.size(); i += 6) {
+      numbers[i] -= corner.x;
+      numbers[i + 1] -= corner.y;
+    }
+    for (size_t row = 0; tag.tag == kTransformation && row + 4 < numbers.size(); row += 4)
+      numbers[row + 3] += numbers[row] * corner.x + numbers[row + 1] * corner.y;
+    tag.bytes.assign(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(double));
+  }
+  return tags;
+}
+
 std::optional<MapFrame> MapFrame::of(const Georeference& tags) {
   const auto to_map = transformation_of(tags);
   if (!to_map || !std::ranges::all_of(to_map->val, [](double value) { return std::abs(value) < 1e15; }))
@@ -100,6 +115,15 @@ std::optional<double> MapFrame::square_metres(cv::Point2d position) const {
   }
   if (!metres_per_unit) return std::nullopt;
   return on_map * *metres_per_unit * *metres_per_unit;
+}
+
+std::optional<cv::Size2d> MapFrame::metres_of_pixel(cv::Point2d position) const {
+  const auto area = square_metres(position);
+  if (!area || *area == 0) return std::nullopt;
+  const double eastwards = in_degrees ? std::cos(place(position).y * std::numbers::pi / 180) : 1;
+  const double aspect =
+      std::hypot(eastwards * to_map(0, 0), to_map(1, 0)) / std::hypot(eastwards * to_map(0, 1), to_map(1, 1));
+  return cv::Size2d(std::sqrt(*area * aspect), std::sqrt(*area / aspect));
 }
 
 }  // namespace dyseg

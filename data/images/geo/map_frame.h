@@ -18,6 +18,9 @@ struct GeoTag {
 
 using Georeference = std::vector<GeoTag>;
 
+/// For the window of an image that starts at `corner`.
+Georeference moved_to(Georeference tags, cv::Point corner);
+
 /// Where a GeoTIFF's pixels lie.
 struct MapFrame {
   /// Empty unless the tags place the whole image.
@@ -30,6 +33,9 @@ struct MapFrame {
   bool mirrors() const { return determinant() < 0; }
   /// Of the pixel there. It is on the ellipsoid for degrees and for Web Mercator, and otherwise on the map.
   std::optional<double> square_metres(cv::Point2d position) const;
+
+  /// Its sides, likewise.
+  std::optional<cv::Size2d> metres_of_pixel(cv::Point2d position) const;
 
   cv::Matx23d to_map;
   int epsg = 0;  ///< 0 if the system has no code.

@@ -6,7 +6,7 @@
 #include <dyseg/data/datasets/demo_scenes.h>
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/sample.h>
-#include <dyseg/engine/jobs/infer_job.h>
+#include <dyseg/engine/jobs/infer/infer_job.h>
 #include <dyseg/engine/jobs/job.h>
 #include <dyseg/engine/predictor.h>
 #include <dyseg/engine/runs/run_folder.h>
@@ -77,7 +77,7 @@ TEST(Task, WithTwoOutputsTrainsScoresWritesAndExports) {
   Job running({.device = "cpu"});
   const Model model = running.load(find_model_file(dir / "run"), running.start_device());
   const std::string image = dir / "data/images/val_000.png";
-  infer_files(model, find_infer_inputs({image}, ""), {}, {.save_dir = dir / "result"});
+  infer_files(model, {}, {.images = {image}, .save_dir = dir / "result"});
   const Size2 size = plane_of(read_image(image));
   const std::string written = read_file(dir / "result/first/val_000.npy");
   const Tensor pixels = cast(stack_images({read_image(image)}), DType::Float32) / 127.5F - 1;
