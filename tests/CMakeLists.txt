@@ -5,7 +5,7 @@ add_library(dyseg_test_support STATIC support/image_writers.cpp support/support.
 target_include_directories(dyseg_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_definitions(dyseg_test_support PRIVATE DYSEG_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(dyseg_test_support PUBLIC dyseg GTest::gmock GTest::gtest_main third_party::opencv_core
-  third_party::opencv_imgproc nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG TIFF::TIFF third_party::webp)
+  third_party::opencv_imgproc nlohmann_json::nlohmann_json PNG::PNG JPEG::JPEG TIFF::TIFF third_party::webp third_party::nifti2 ZLIB::ZLIB)
 
 # dyseg_add_test(<name> <label> <source>...): one program, with one ctest entry per test in it.
 include(GoogleTest)
@@ -26,7 +26,8 @@ dyseg_add_test(ops core
 dyseg_add_test(data core
   data/annotations/parsers_test.cpp data/datasets/dataset_test.cpp data/datasets/text_test.cpp data/images/formats_test.cpp
   data/images/image_file_test.cpp data/images/value_range_test.cpp data/polygons/polygons_test.cpp
-  data/transforms/transform_test.cpp)
+  data/images/parts_test.cpp data/images/nifti_test.cpp data/images/tiff_stack_test.cpp data/loading/sampler_test.cpp
+  data/objects/objects_test.cpp data/transforms/transform_test.cpp)
 dyseg_add_test(models job models/segmenters/pspnet_test.cpp models/segmenters/zoo_test.cpp)
 dyseg_add_test(engine core
   engine/config/config_test.cpp engine/weights/download_test.cpp engine/eval/evaluation_test.cpp engine/train/optimizer_groups_test.cpp
@@ -45,7 +46,7 @@ dyseg_add_test(program job
   tools/budget_test.cpp tools/data_tools_test.cpp tools/distillation_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_files_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
   tools/memory_property_test.cpp tools/memory_test.cpp tools/plugin_test.cpp tools/promises_test.cpp
   tools/models_test.cpp tools/multilabel_test.cpp tools/rasters_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp
-  tools/wrong_result_test.cpp)
+  tools/objects_test.cpp tools/scenes_test.cpp tools/splits_test.cpp tools/video_test.cpp tools/volumes_test.cpp tools/wrong_result_test.cpp)
 target_link_libraries(program_test PRIVATE dyseg_program_support)
 # tests/package/run.sh builds the examples as a user would. Here they meet the project's warnings and linters.
 set(examples ${PROJECT_SOURCE_DIR}/examples)

@@ -4,7 +4,7 @@
 data=$(realpath "${1:?give the folder of CamVid}")
 source "$(dirname "$0")/common.sh"
 
-tools/setup.sh build
+tools/setup.sh build test
 targets=dyseg_program build default
 python=$(python_env tools/acceptance/requirements.txt)/bin/python
 "$python" tools/acceptance/run.py build/bin/dyseg "$data" "${@:2}"

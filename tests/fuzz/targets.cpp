@@ -9,6 +9,7 @@
 #include <dyseg/data/annotations/painting.h>
 #include <dyseg/data/datasets/class_table.h>
 #include <dyseg/data/datasets/lists/list_file.h>
+#include <dyseg/data/images/stacks/tiff_axes.h>
 #include <dyseg/framework/weights/weight_files.h>
 
 namespace dyseg {
@@ -31,13 +32,39 @@ void draw(AnnotationFile file) {
 
 void class_tables(std::string_view bytes) {
   ClassTable::parse(lines_of(std::string(bytes)),
-                    std::array{"labelmap.txt", "_classes.csv", "labels.txt"}[bytes.size() % 3]);
+                    std::array{"labelmap.txt", "_classes.csv", "labels.txt", "dataset.json"}[bytes.size() % 4]);
 }
 
 void bmp(std::string_view bytes) {
   if (!bytes.starts_with("BM")) return;
   RasterReader reader(as_file(bytes));
   if (reader.size().area() < 1 << 20) reader.next(reader.size().height);
+}
+
+void nifti(std::string_view bytes) {
+  const std::string file = as_file(bytes);
+  clear_decoded_cache();
+  reading(file, [&] {
+    const auto volume = open_nifti(file, static_cast<SlicePlane>(bytes.size() % 3), 2);
+    const auto slice = volume->open_slice(volume->count() - 1);
+    if (slice->working_bytes > 1 << 22) return;
+    cv::Mat rows(slice->header.size, slice->header.type);
+    slice->read(rows);
+  });
+}
+
+void tiff_axes(std::string_view bytes) {
+  reading("input", [&] {
+    const TiffAxes axes = TiffAxes::parse(std::string(bytes), bytes.size() % 2 == 0 ? 1 : 3);
+    axes.page_of(axes.depth * axes.frames - 1, axes.channels - 1);
+    axes.spacing(2, 0);
+    if (axes.planes() < 1000) axes.describe_result({{2, 3}});
+  });
+}
+
+void file_parts(std::string_view bytes) {
+  const FilePart part = FilePart::parse(std::string(bytes));
+  if (!bytes.starts_with(part.file) || part.window_in(1).empty()) std::abort();
 }
 
 void lists(std::string_view bytes) {
@@ -56,6 +83,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {  // NOLIN
       {"lists", dyseg::lists},
       {"classes", dyseg::class_tables},
       {"bmp", dyseg::bmp},
+      {"nifti", dyseg::nifti},
+      {"axes", dyseg::tiff_axes},
+      {"parts", dyseg::file_parts},
       {"cvat", [](std::string_view bytes) { dyseg::draw(dyseg::parse_cvat(std::string(bytes), "input")); }},
       {"yolo",
        [](std::string_view bytes) {

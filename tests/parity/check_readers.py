@@ -71,7 +71,7 @@ TRANSFORMS = [
     "{type: Resize, target_size: [70, 50], interp: CUBIC}",
     "{type: Resize, target_size: [70, 99], interp: NEAREST}",
     "{type: ResizeByLong, long_size: 150}, {type: Padding, target_size: [160, 152], im_padding_value: [1, 99, 250]}",
-    "{type: ResizeByShort, short_size: 80, max_size: 150}",
+    "{type: ResizeByShort, short_size: 80, max_size: 150}, {type: PaddingToMultiple, size_divisor: 24}",
     "{type: LimitLong, min_long: 60, max_long: 250}, {type: PaddingByAspectRatio, aspect_ratio: 1.3}",
 ]
 # All that a static file of a built-in model may hold. None of them computes a shape.

@@ -1,11 +1,15 @@
 #include "support/image_writers.h"
 
 #include <cstdio>
+#include <cstring>
+#include <filesystem>
 
 #include <jpeglib.h>
+#include <nifti2_io.h>
 #include <png.h>
 #include <tiffio.h>
 #include <webp/encode.h>
+#include <zlib.h>
 
 #include <dyseg/framework/support/files.h>
 
@@ -32,6 +36,34 @@ void write_blocks(TIFF* tiff, const cv::Mat& pixels, const TiffForm& form) {
         TIFFWriteTile(tiff, plane(cv::Rect(x, y, form.tile, form.tile)).clone().data, x, y, 0, band);
     }
   }
+}
+
+template <class Header>
+std::string nifti_start(const std::vector<cv::Mat>& planes, const NiftiForm& form, void (*swap)(Header*)) {
+  constexpr int16_t kTypes[] = {DT_UINT8, DT_INT8, DT_UINT16, DT_INT16, DT_INT32, DT_FLOAT32, DT_FLOAT64};
+  const auto set = []<class Field>(Field& field, auto value) { field = static_cast<Field>(value); };
+  Header h{};
+  h.sizeof_hdr = sizeof h;
+  std::memcpy(h.magic, sizeof h.magic == 4 ? "n+1\0...." : "n+2\0\r\n\032\n", sizeof h.magic);
+  const int depth = static_cast<int>(planes.size()) / form.frames;
+  const std::array sizes{form.frames > 1 ? 4 : 3, planes[0].cols, planes[0].rows, depth, form.frames, 1, 1, 1};
+  for (size_t i = 0; i < sizes.size(); ++i) set(h.dim[i], sizes[i]);
+  for (int i = 0; i < 4; ++i) {
+    set(h.srow_x[i], form.affine(0, i));
+    set(h.srow_y[i], form.affine(1, i));
+    set(h.srow_z[i], form.affine(2, i));
+    set(h.pixdim[i], i == 0 ? 1 : cv::norm(form.affine.col(i - 1)));
+  }
+  h.sform_code = NIFTI_XFORM_SCANNER_ANAT;
+  h.xyzt_units = NIFTI_UNITS_MM;
+  h.datatype = kTypes[planes[0].depth()];
+  set(h.bitpix, 8 * planes[0].elemSize());
+  set(h.vox_offset, sizeof h + 4);
+  set(h.scl_slope, form.slope);
+  set(h.scl_inter, form.intercept);
+  std::ranges::copy(std::string_view("a patient's name"), h.descrip);
+  if (form.swapped) swap(&h);
+  return std::string(reinterpret_cast<const char*>(&h), sizeof h) + std::string(4, '\0');
 }
 
 }  // namespace
@@ -108,6 +140,11 @@ void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffFor
       {TIFFTAG_PHOTOMETRIC, form.photometric == 0 ? usual_photometric : form.photometric}};
   for (const auto& [tag, value] : fields) TIFFSetField(tiff, tag, value);
   if (form.photometric == PHOTOMETRIC_YCBCR) TIFFSetField(tiff, TIFFTAG_YCBCRSUBSAMPLING, 1, 1);
+  if (!form.description.empty()) TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, form.description.c_str());
+  for (const uint32_t tag : {TIFFTAG_XRESOLUTION, TIFFTAG_YRESOLUTION}) {
+    if (form.resolution > 0) TIFFSetField(tiff, tag, static_cast<double>(form.resolution));
+  }
+  if (form.deflates) TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
   if (!form.no_data.empty()) mark_no_data(tiff, form.no_data);
   const std::vector<uint16_t> extras(pixels.channels() - colors,
                                      form.alpha ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_UNSPECIFIED);
@@ -116,6 +153,31 @@ void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffFor
   if (form.tile > 0) TIFFSetField(tiff, TIFFTAG_TILELENGTH, form.tile);
   write_blocks(tiff, pixels, form);
   TIFFClose(tiff);
+}
+
+void write_tiff_pages(const std::string& path, const std::vector<cv::Mat>& pages, TiffForm form) {
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path());
+  for (const cv::Mat& page : pages) {
+    write_tiff_as(path, page, form);
+    form.appends = true;
+    form.description.clear();
+  }
+}
+
+void write_nifti_as(const std::string& path, const std::vector<cv::Mat>& planes, const NiftiForm& form) {
+  std::string bytes = form.second_version ? nifti_start(planes, form, nifti_swap_as_nifti2)
+                                          : nifti_start(planes, form, nifti_swap_as_nifti1);
+  for (const cv::Mat& plane : planes) {
+    const cv::Mat dense = plane.clone();
+    if (form.swapped && dense.elemSize() > 1)
+      nifti_swap_Nbytes(dense.size().area(), static_cast<int>(dense.elemSize()), dense.data);
+    bytes.append(dense.ptr<char>(), dense.total() * dense.elemSize());
+  }
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path());
+  std::filesystem::remove(path);
+  gzFile file = gzopen(path.c_str(), path.ends_with(".gz") ? "wb1" : "wbT");
+  gzfwrite(bytes.data(), 1, bytes.size(), file);
+  gzclose(file);
 }
 
 void write_webp_as(const std::string& path, const cv::Mat& pixels, bool lossless) {

@@ -31,9 +31,24 @@ struct TiffForm {
   std::string no_data = {};  ///< GDAL's tag.
   int photometric = 0;       ///< By default grey or RGB.
   bool appends = false;      ///< As a further page.
+  std::string description = {};
+  float resolution = 0;  ///< Pixels for each unit.
+  bool deflates = false;
 };
 /// Samples are unsigned, signed or float, as the pixels are.
 void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffForm& form);
+
+/// Only the first page gets the description.
+void write_tiff_pages(const std::string& path, const std::vector<cv::Mat>& pages, TiffForm form = {});
+
+struct NiftiForm {
+  cv::Matx34d affine = cv::Matx34d::eye();
+  int frames = 1;
+  bool second_version = false, swapped = false;
+  double slope = 1, intercept = 0;
+};
+/// A plane's columns are the file's first axis. It is compressed if the name ends in .gz.
+void write_nifti_as(const std::string& path, const std::vector<cv::Mat>& planes, const NiftiForm& form = {});
 
 /// RGB or RGBA.
 void write_webp_as(const std::string& path, const cv::Mat& pixels, bool lossless);

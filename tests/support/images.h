@@ -22,4 +22,14 @@ inline std::vector<double> samples_of(const cv::Mat& pixels) {
   return samples;
 }
 
+/// With a few bytes changed, or cut short.
+inline std::string damaged(std::string bytes, RandomStream& random, std::string_view letters = {}) {
+  for (int64_t i = random.integer(1, 4); i > 0; --i) {
+    bytes[random.integer(0, std::ssize(bytes) - 1)] = letters.empty()
+                                                          ? static_cast<char>(random.integer(0, 255))
+                                                          : letters[random.integer(0, std::ssize(letters) - 1)];
+  }
+  return random.chance(0.1) ? bytes.substr(0, random.integer(0, std::ssize(bytes))) : bytes;
+}
+
 }  // namespace dyseg::test

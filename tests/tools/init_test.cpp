@@ -29,19 +29,30 @@ class Init : public ProgramTest {
   std::string config() const { return read_file(dir / "set/config.yml"); }
 };
 
-TEST_F(Init, StartsFromImageNetIfTheWeightsCanBeHad) {
-  write_set(64, 4);
-  EXPECT_THAT(succeed("init set"), AllOf(HasSubstr("resnet18.a1_in1k/resolve/main/model.safetensors"),
-                                         HasSubstr("starts from random"), HasSubstr("--preset accurate")));
-  EXPECT_THAT(config(), AllOf(HasSubstr("ResNet18_vd"), Not(HasSubstr("pretrained"))));
-  const std::string cached = cache_folder() + "/pretrained/timm/resnet18.a1_in1k/";
+TEST_F(Init, PhotographsGetPretrainedWeightsIfThoseCanBeHad) {
+  write_set(128, 16);
+  EXPECT_THAT(succeed("init set"),
+              AllOf(HasSubstr("dinov2-small/resolve/main/model.safetensors"), HasSubstr("starts from random")));
+  EXPECT_THAT(config(), AllOf(HasSubstr("type: UNet"), Not(HasSubstr("pretrained:"))));
+  const std::string cached = cache_folder() + "/pretrained/facebook/dinov2-small/";
   write_safetensors(cached + "model.safetensors", {{{"conv1.weight", zeros({1}, Device::cpu())}}, {}});
   write_file(cached + "config.json", "{}");
-  write_set(64, 4);
-  EXPECT_THAT(succeed("init set"), Not(HasSubstr("WARN")));
-  EXPECT_THAT(config(), AllOf(HasSubstr("type: PSPNet"), HasSubstr("hf://timm/resnet18.a1_in1k")));
-  EXPECT_THAT(succeed("train --config set/config.yml --iters 2 --log_iters 1 --opts model.backbone.pretrained=null"),
-              HasSubstr("Expected time"));
+  EXPECT_THAT(succeed("init set"), Not(HasSubstr("could not be fetched")));
+  EXPECT_THAT(config(), AllOf(HasSubstr("type: DINOv2"), HasSubstr("hf://facebook/dinov2-small")));
+}
+
+TEST_F(Init, ThinClassesGetALogitForEachPixel) {
+  write_set(130, 2);
+  EXPECT_THAT(succeed("init set"), AllOf(HasSubstr("about 2 pixels wide"), HasSubstr("It will take about")));
+  EXPECT_THAT(config(), AllOf(HasSubstr("type: UNet"), HasSubstr("DiceLoss"), HasSubstr("size_divisor: 16")));
+  EXPECT_THAT(train_on_set("--iters 2"), HasSubstr("mIoU"));
+}
+
+TEST_F(Init, MinutesSetTheLength) {
+  write_set(16, 2);
+  EXPECT_THAT(expect_exit(2, "init set --minutes 0.001"), HasSubstr("too short"));
+  EXPECT_THAT(succeed("init set --minutes 1.6"), HasSubstr("about 2 minutes"));
+  EXPECT_THAT(config(), HasSubstr("As many as fitted into 1.6 minutes"));
 }
 
 TEST_F(Init, PresetsFollowTheSizeOfImagesAndObjects) {

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <dyseg/data/datasets/demo_scenes.h>
+#include <dyseg/data/datasets/text_file.h>
 #include <dyseg/framework/support/files.h>
 #include <dyseg/framework/support/text.h>
 
@@ -99,6 +100,21 @@ std::string ProgramTest::expect_exit(int expected, const std::string& arguments)
   const Outcome outcome = run(arguments);
   EXPECT_EQ(outcome.status, expected) << "dyseg " << arguments << "\n" << outcome.output;
   return outcome.output;
+}
+
+std::string ProgramTest::train_on_set(const std::string& flags) const {
+  return succeed("train --config set/config.yml --device cpu --opts model.base_channels=4 " + flags);
+}
+
+std::vector<std::map<std::string, std::string>> ProgramTest::read_table(const std::string& name) const {
+  const std::vector<TextLine> lines = read_lines(dir / name);
+  const std::vector<std::string> titles = cells_of(lines.at(0).text, ',');
+  std::vector<std::map<std::string, std::string>> rows(lines.size() - 1);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    const std::vector<std::string> cells = cells_of(lines[row + 1].text, ',');
+    for (size_t i = 0; i < cells.size(); ++i) rows[row][titles.at(i)] = cells[i];
+  }
+  return rows;
 }
 
 bool ProgramTest::exists(const std::string& name) const { return std::filesystem::exists(dir / name); }

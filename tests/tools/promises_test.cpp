@@ -34,6 +34,13 @@ TEST_F(Promises, AModelOfFormat2ScalesEachBand) {
   EXPECT_LT(relative_error(read_npy(dir / "output/result/logits/image.npy"), read_npy(dir / "old/logits.npy")), 1e-5);
 }
 
+TEST_F(Promises, AModelOfFormat3ReadsVolumesAsItDidAndKeepsItsThreshold) {
+  const std::string fixture = source_path("tests/fixtures/format_3");
+  succeed(fmt::format("infer {0}/scan_0000.nii --save_logits --device cpu --model_path {0}", fixture));
+  EXPECT_LT(relative_error(read_npy(dir / "output/result/logits/scan/000001.npy"), read_npy(fixture + "/logits.npy")),
+            1e-5);
+}
+
 TEST_F(Promises, ACheckpointOfFormat1OpensWhole) {
   EXPECT_THAT(succeed("train --config old/job.yml --resume_model old/checkpoint --iters 301 --learning_rate 0"),
               HasSubstr("after iteration 300 of 301"));

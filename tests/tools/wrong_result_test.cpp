@@ -225,8 +225,10 @@ TEST_F(WrongResult, AThinImageIsPaddedAndOtherFilesAreCalledWhatTheyAre) {
   dir.write("clip.mp4", std::string("\0\0\0\x18", 4) + "ftypmp42");
   dir.write("scan.nii", std::string(344, '\0') + std::string("n+1\0", 4));
   dir.write("scene.jp2", std::string("\0\0\0\x0c", 4) + "jP  \r\n\x87\n");
-  EXPECT_THAT(expect_exit(2, "infer clip.mp4 scan.nii scene.jp2"),
-              AllOf(HasSubstr("a video"), HasSubstr("NIfTI"), HasSubstr("JPEG 2000")));
+  dir.write("slice.dcm", std::string(128, '\0') + "DICM");
+  EXPECT_THAT(expect_exit(2, "infer clip.mp4 scan.nii scene.jp2 slice.dcm"),
+              AllOf(HasSubstr("clip.mp4: FFmpeg cannot read it"), HasSubstr("scan.nii: it does not start with a NIfTI"),
+                    HasSubstr("scene.jp2: GDAL cannot use it"), HasSubstr("dcm2niix")));
 }
 
 TEST_F(WrongResult, TwoLossesOnTwoOutputsAreExplained) {

@@ -2,10 +2,12 @@
 
 import json
 import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import nibabel
 import numpy as np
 import tifffile
 from PIL import Image
@@ -30,13 +32,26 @@ def resized(pair: tuple[Any, Any], size: tuple[int, int]) -> tuple[Any, Any]:
     return pair[0].resize(size), pair[1].resize(size, Image.Resampling.NEAREST)
 
 
-def write_tiled_tiff(path: Path, camvid: Path, side: int) -> None:
-    tiles = [np.asarray(image)[:256, :256] for image, _ in pairs(camvid, "eval.txt")]
+def write_tiled_tiff(path: Path, camvid: Path, side: int, of_labels: bool = False) -> None:
+    tiles = [np.asarray(pair[of_labels])[:256, :256] for pair in pairs(camvid, "eval.txt")]
     count = ((side + 255) // 256) ** 2
     content = (tiles[i % len(tiles)] for i in range(count))
-    tifffile.imwrite(
-        path, content, shape=(side, side, 3), dtype="uint8", tile=(256, 256), photometric="rgb", bigtiff=True
-    )
+    shape = (side, side, *tiles[0].shape[2:])
+    tifffile.imwrite(path, content, shape=shape, dtype="uint8", tile=(256, 256), bigtiff=True)
+
+
+def write_sequence(path: Path, camvid: Path, count: int) -> None:
+    """A stack, a volume or a video, by its name."""
+    frames = np.stack([np.asarray(image.convert("L")) for image, _ in pairs(camvid, "eval.txt")])
+    frames = frames[np.arange(count) % len(frames)]
+    if path.suffix == ".tif":
+        tifffile.imwrite(path, frames, imagej=True, metadata={"axes": "ZYX"})
+    elif path.suffix == ".gz":
+        nibabel.save(nibabel.Nifti1Image(frames.T, np.eye(4)), path)
+    else:
+        size = f"{frames.shape[2]}x{frames.shape[1]}"
+        reading = ["-f", "rawvideo", "-pixel_format", "gray", "-video_size", size, "-i", "-"]
+        subprocess.run(["ffmpeg", "-v", "error", *reading, "-preset", "superfast", "-y", path], input=frames.tobytes(), check=True)
 
 
 def link_many(folder: Path, camvid: Path, count: int) -> Path:

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import inputs
-from harness import REFERENCE, SMALL, Harness
+from harness import REFERENCE, SMALL, Harness, Run
 
 THIN = "model.backbone.base_channels={} model.pp_out_channels=16"
 PYTORCH_STEP_MIB = 4100
@@ -148,6 +148,41 @@ def many_files(h: Harness) -> None:
     h.expect(f"its peak MiB, less 1,000's {few.peak_mib}", many.peak_mib - few.peak_mib, -16, 16)
 
 
+def scene(h: Harness) -> None:
+    """A step on crops of one huge TIFF, and on a list of a million lines, beside one on a few files of 512 x 512."""
+    some = [inputs.resized(pair, (512, 512)) for pair in itertools.islice(inputs.pairs(h.camvid), 8)]
+    data = inputs.write_set(h.scratch / "steps", "train", some)
+    (data / "million.txt").write_text((data / "train.txt").read_text() * 125_000)
+    inputs.write_tiled_tiff(data / "scene.tif", h.camvid, 20000)
+    inputs.write_tiled_tiff(data / "scene_label.tif", h.camvid, 20000, of_labels=True)
+    (data / "scene.txt").write_text("scene.tif scene_label.tif")
+
+    def step(name: str, more: str = "") -> tuple[float, Run]:
+        flags = ("--iters", 60, "--log_iters", 1, "--num_workers", 0, "--save_dir", name)
+        opts = f"{THIN.format(16)} val_dataset=null train_dataset.train_path={name}.txt {more}"
+        run = h.run("train", "--config", SMALL, *flags, data=data, opts=opts)
+        return statistics.fmean(record["batch_cost"] for record in h.records(name, "train")[5:]), run
+
+    small = step("train")[0]
+    seconds, run = step("scene", "train_dataset.sampling=by_area")
+    h.expect(f"a step on the scene, over {small:.3f} s", seconds / small, most=1.5)
+    h.expect("its peak MiB, against the plan", run.peak_mib, most=run.planned_mib)
+    h.expect("a step on a million lines, over the same", step("million")[0] / small, most=1.1)
+
+
+def many_slices(h: Harness) -> None:
+    """Ten times the slices or frames."""
+    h.run("train", "--config", SMALL, "--iters", 1, "--save_dir", "slices", opts=THIN.format(8))
+    for ending in ("tif", "nii.gz", "mp4"):
+        runs = []
+        for count in (100, 1000):
+            inputs.write_sequence(h.scratch / f"sequence.{ending}", h.camvid, count)
+            runs.append(h.run("infer", f"sequence.{ending}", "--model_path", "slices", "--save_areas"))
+        few, many = runs
+        h.expect(f"{ending}: {many.seconds:.1f} s, over {few.seconds:.1f} s", many.seconds / few.seconds, most=12)
+        h.expect(f"its peak MiB, less {few.peak_mib}", many.peak_mib - few.peak_mib, -8, 8)
+
+
 def many_annotations(h: Harness) -> None:
     exports = [inputs.write_coco(h.scratch / f"coco{count}", h.camvid, count) for count in (300, 3000)]
     few, many = (h.run("import", export, export.with_name("set")) for export in exports)
@@ -180,7 +215,7 @@ def ranks(h: Harness) -> None:
 
 
 def main(program: str, data: str, *chosen: str) -> int:
-    every = (reference, adversarial, overfit, camvid, large_image, huge_image, long_run, many_files, ranks)
+    every = (reference, adversarial, overfit, camvid, large_image, huge_image, long_run, many_files, ranks, scene, many_slices)
     checks = {check.__name__: check for check in (*every, many_annotations, large_image_by_model, demo_by_model)}
     if unknown := set(chosen) - set(checks):
         sys.exit(f"there is no check {', '.join(unknown)}; choose from {', '.join(checks)}")

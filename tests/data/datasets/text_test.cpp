@@ -8,6 +8,7 @@
 #include <dyseg/data/datasets/folders.h>
 #include <dyseg/framework/support/text.h>
 
+#include "support/images.h"
 #include "support/support.h"
 
 namespace dyseg::test {
@@ -146,6 +147,27 @@ TEST_F(Texts, EachToolsClassTable) {
   EXPECT_THAT(table("_classes.csv", "0.0,\"a, b\"").names, ElementsAre("a, b"));
   EXPECT_THAT(input_error([&] { table("classes.txt", fmt::format("{}", fmt::join(std::vector(4097, 'a'), "\n"))); }),
               HasSubstr("limit"));
+}
+
+TEST_F(Texts, NnUNetsAndTheDecathlonsLabelsInAnyOrder) {
+  RandomStream random(RandomKey(8));
+  for (int i = 0; i < 300; ++i) {
+    std::vector<std::string> names(random.integer(1, 12));
+    std::vector<std::string> entries;
+    for (size_t id = 0; id < names.size(); ++id) {
+      names[id] = fmt::format("organ {}", random.integer(0, 9) * 100 + id);
+      entries.push_back(i % 2 == 0 ? fmt::format(R"("{}": {})", names[id], id)
+                                   : fmt::format(R"("{}": "{}")", id, names[id]));
+    }
+    random.shuffle(entries);
+    const std::string text = fmt::format("{{\"name\": \"a\",\r\n\"labels\": {{{}}}}}", join(entries));
+    ASSERT_EQ(table("dataset.json", text).names, names);
+    ASSERT_THAT(input_error([&] { table("dataset.json", damaged(text, random, "[]{}\":,-9")); }),
+                testing::AnyOf(HasSubstr("dataset.json"), "(nothing was thrown)"));
+  }
+  EXPECT_EQ(table("dataset.json", R"({"labels": {"background": 0, "a": 1, "ignore": 2}})").ignored, 2);
+  EXPECT_THAT(input_error([&] { table("dataset.json", R"({"labels": {"whole": [1, 2]}})"); }), HasSubstr("not one id"));
+  EXPECT_THAT(input_error([&] { table("dataset.json", std::string(99, '[')); }), HasSubstr("32 levels"));
 }
 
 TEST_F(Texts, AnySpreadsheetsClassTableGivesItsNames) {

@@ -115,13 +115,13 @@ TEST_F(Formats, SignedFloatAndWideTiffsKeepTheirValues) {
   }
 }
 
-TEST_F(Formats, PagesAreBandsOrAreNamed) {
+TEST_F(Formats, PagesAreBandsOrSlices) {
   for (int page = 0; page < 4; ++page)
     write_tiff_as(path, cv::Mat(1, 2, CV_8U, cv::Scalar(page + 1)), {.appends = page > 0});
   EXPECT_THAT(image(4), ElementsAre(1, 2, 3, 4, 1, 2, 3, 4));
   EXPECT_THAT(ImageReader(path, {4}).remarks(), testing::IsEmpty());
-  EXPECT_THAT(image(1), ElementsAre(1, 1));
-  EXPECT_THAT(ImageReader(path, {1}).remarks(), ElementsAre(HasSubstr("img_channels")));
+  EXPECT_THAT(input_error([&] { image(1); }), AllOf(HasSubstr("4 slices"), HasSubstr("#slice=0")));
+  EXPECT_THAT(samples_of(read_image(path + "#slice=2", {1})), ElementsAre(3, 3));
 }
 
 TEST_F(Formats, APngsFourthBandIsUsedOrNamed) {

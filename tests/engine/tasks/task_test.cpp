@@ -75,7 +75,7 @@ TEST(Task, WithTwoOutputsTrainsScoresWritesAndExports) {
   EXPECT_GT(scores.of_task.at("first_is_right"), 0.9);
 
   Job running({.device = "cpu"});
-  const Model model = running.load(find_model_file(dir / "run"), running.start_device());
+  const Model model = running.load(find_model_files(dir / "run"), running.start_device());
   const std::string image = dir / "data/images/val_000.png";
   infer_files(model, {}, {.images = {image}, .save_dir = dir / "result"});
   const Size2 size = plane_of(read_image(image));
