@@ -132,7 +132,7 @@ TEST_F(DataTools, InitPairsSplitsAndWritesAConfigThatTrainsOnAllBands) {
   append_to_file(dir / "my data/config.yml", "# Mine.\n");
   EXPECT_THAT(expect_exit(2, "init 'my data'"), HasSubstr("config.yml exists"));
   succeed("train --config 'my data/config.yml' --iters 2 --do_eval");
-  EXPECT_THAT(read_file(dir / "output/best_model/model.safetensors").substr(0, 1 << 16), HasSubstr("[32,5,3,3]"));
+  EXPECT_THAT(read_file(dir / "output/best_model/model.safetensors").substr(0, 1 << 16), HasSubstr("[16,5,3,3]"));
   succeed("infer 'my data/Images/tile 0.tif'");
 }
 
@@ -208,9 +208,10 @@ TEST_F(DataTools, MasksThatNumberObjectsAreNoClasses) {
     }
   };
   write_cells([](int /*image*/) { return 30; }, 2);
-  EXPECT_THAT(expect_exit(2, "init cells"), HasSubstr("each is one small lump"));
+  EXPECT_THAT(succeed("init cells"), HasSubstr("each is one small lump"));
   write_cells([](int image) { return 5 + image; }, 1);
-  EXPECT_THAT(expect_exit(2, "init cells"), AllOf(HasSubstr("between 5 and 8"), HasSubstr("--threshold 1")));
+  EXPECT_THAT(succeed("init cells"), HasSubstr("between 5 and 8"));
+  EXPECT_THAT(read_file(dir / "cells/config.yml"), HasSubstr("label_objects: true"));
   succeed("init cells --threshold 1");
   EXPECT_THAT(read_file(dir / "cells/config.yml"), HasSubstr("num_classes: 2\n"));
 

@@ -28,7 +28,7 @@ class Measuring : public ProgramTest {
       const double angle = random.uniform(0, 6.3);
       const cv::Point2d apart = cv::Point2d(std::cos(angle), std::sin(angle)) * 6;
       cv::circle(numbers, middle - apart, 7, ++count, cv::FILLED);
-      if (cell % 4 == seed % 4) cv::circle(numbers, middle + apart, 7, ++count, cv::FILLED);
+      if (cell < 1 + seed % 3) cv::circle(numbers, middle + apart, 7, ++count, cv::FILLED);
     }
     const cv::Mat grey = (numbers > 0) / 2 + random_pixels(96, 96, CV_8U, 60, seed);
     write_tiff_pages(dir / fmt::format("{}/images/{}.tif", folder, seed), {grey},
@@ -41,7 +41,7 @@ class Measuring : public ProgramTest {
 TEST_F(Measuring, NumberedMasksTrainAModelThatCountsDiscsThatTouch) {
   for (int seed = 0; seed < 16; ++seed) write_discs("set", seed);
   EXPECT_THAT(succeed("init set"), HasSubstr("The masks number objects"));
-  train_on_set("model.base_channels=8 train_dataset.transforms.1.crop_size=48 --iters 300 --batch_size 4");
+  train_on_set("--opts model.base_channels=8 train_dataset.transforms.1.crop_size=48 --iters 300 --batch_size 4");
   int drawn = 0;
   for (int seed = 20; seed < 26; ++seed) drawn += write_discs("new", seed);
   succeed("infer new/images --save_objects --min_area 20");
@@ -64,7 +64,7 @@ TEST_F(Measuring, NumberedMasksTrainAModelThatCountsDiscsThatTouch) {
 TEST_F(Measuring, ATunedThresholdGivesTheTrueAreaEverywhereAndSaysSo) {
   for (int seed = 0; seed < 8; ++seed) write_discs("set", seed);
   succeed("init set --threshold 1");
-  train_on_set("'loss.types=[{type: CrossEntropyLoss, weight: [1, 30]}]' --iters 12");
+  train_on_set("--opts 'loss.types=[{type: CrossEntropyLoss, weight: [1, 30]}]' --iters 12");
   const auto area_ratio = [&](const std::string& opts) {
     succeed("eval --config set/config.yml --csv scores.csv --json scores.json " + opts);
     const auto row = read_table("scores.csv").at(1);

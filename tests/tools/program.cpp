@@ -103,7 +103,10 @@ std::string ProgramTest::expect_exit(int expected, const std::string& arguments)
 }
 
 std::string ProgramTest::train_on_set(const std::string& flags) const {
-  return succeed("train --config set/config.yml --device cpu --opts model.base_channels=4 " + flags);
+  std::string config = read_file(dir / "set/config.yml");
+  const std::string key = "base_channels: ";
+  dir.write("set/config.yml", config.replace(config.find(key) + key.size(), 2, "4"));
+  return succeed("train --config set/config.yml --device cpu " + flags);
 }
 
 std::vector<std::map<std::string, std::string>> ProgramTest::read_table(const std::string& name) const {

@@ -30,7 +30,7 @@ class ProgramTest : public testing::Test {
   std::string succeed(const std::string& arguments) const { return expect_exit(0, arguments); }
   /// What distilled.yml needs, in teacher/. `flags` may start with further overrides.
   void train_teacher(const std::string& flags = "--iters 1") const;
-  /// Trains a very thin form of the U-Net that init has chosen for set/. `flags` may start with further overrides.
+  /// Makes the U-Net that init has chosen for set/ very thin, and trains it.
   std::string train_on_set(const std::string& flags) const;
   /// A CSV file, as rows of cells by their columns' names.
   std::vector<std::map<std::string, std::string>> read_table(const std::string& name) const;

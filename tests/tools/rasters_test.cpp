@@ -88,7 +88,7 @@ TEST_F(RasterJobs, PixelsWithoutDataCountNowhere) {
   EXPECT_THAT(expect_exit(2, "check --config job.yml"), HasSubstr("value_range"));
   for (const char* list : {"scenes/train.txt", "scenes/val.txt"}) std::filesystem::remove(dir / list);
   succeed("init scenes");
-  const std::string job = "--config scenes/config.yml --opts model.backbone.base_channels=4 model.pp_out_channels=8 ";
+  const std::string job = "--config scenes/config.yml --opts model.base_channels=4 ";
   succeed("train " + job + "--iters 2");
   succeed("check " + job + "--json check.json");
   succeed("eval " + job + "--json scores.json");

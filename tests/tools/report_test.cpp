@@ -38,7 +38,8 @@ TEST_F(Reports, ThePageShowsTheRunAndKeepsNamesAsText) {
   succeed("eval --config job.yml");
   EXPECT_THAT(
       read_file(dir / "output/report.html"),
-      AllOf(HasSubstr("<b>Loss</b>"), testing::ContainsRegex("val_001.png</b>.*&#60;i&#62;.png</b> 0.0% of the")));
+      AllOf(HasSubstr("<b>Loss</b>"),
+            testing::ContainsRegex("val_001.png</b>.*&#60;i&#62;.png</b> [^<]* IoU of 100.0, and 0.0% of the")));
 }
 
 TEST_F(Reports, ABrokenHistoryOrAnUnwritablePageCostsNoScores) {

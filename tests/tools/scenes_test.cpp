@@ -25,8 +25,9 @@ class Scenes : public ProgramTest {
     shell("gdal_translate -q -a_srs EPSG:32633 -a_ullr 500000 4000200 500400 4000000 plain.tif " + name);
   }
   static std::string feature(const std::string& kind, const char* type, const std::string& coordinates) {
-    return fmt::format(R"({{"type": "Feature", "properties": {{"Class": "{}"}}, "geometry": {{"type": "{}", "coordinates": {}}}}})",
-                       kind, type, coordinates);
+    return fmt::format(
+        R"({{"type": "Feature", "properties": {{"Class": "{}"}}, "geometry": {{"type": "{}", "coordinates": {}}}}})",
+        kind, type, coordinates);
   }
   void write_features(const std::vector<std::string>& features) const {
     dir.write("utm.geojson", fmt::format(R"({{"type": "FeatureCollection", "features": [{}], )"
@@ -36,13 +37,13 @@ class Scenes : public ProgramTest {
 };
 
 TEST_F(Scenes, OneIsCutIntoBlocksAndTrainsInLessMemoryThanItHas) {
-  constexpr int kSide = 6144;
-  cv::Mat label = cv::Mat::zeros(kSide, kSide, CV_8U);
-  for (int x = 0; x < kSide; x += 16) label.colRange(x, x + 4) = 1;
-  write_tiff_as(dir / "set/images/scene.tif", cv::repeat(random_pixels(256, 256, CV_16UC3, 4000), 24, 24),
-                {.tile = 256});
-  std::filesystem::create_directory(dir / "set/masks");
-  write_png_as(dir / "set/masks/scene.png", label, {});
+  constexpr int kSide = 4608;
+  // Another process enlarges them, as this one's peak would count as the program's.
+  write_tiff_as(dir / "image.tif", random_pixels(64, 1024, CV_16UC3, 4000), {});
+  write_tiff_as(dir / "mask.tif", random_pixels(64, 1024, CV_8U, 2), {});
+  const std::string enlarge = fmt::format("gdal_translate -q -outsize {0} {0} -co TILED=YES ", kSide);
+  shell("mkdir set/masks && " + enlarge + "image.tif set/images/scene.tif && " + enlarge +
+        "mask.tif set/masks/scene.tif");
   succeed("init set");
   const auto windows = [&](const char* list) {
     std::vector<Box> boxes;
@@ -58,7 +59,7 @@ TEST_F(Scenes, OneIsCutIntoBlocksAndTrainsInLessMemoryThanItHas) {
   }
   EXPECT_NEAR(held, 0.18, 0.03);
   const Outcome training =
-      run("train --config set/config.yml --device cpu --iters 4 --memory_limit 200MiB --opts do_eval=false "
+      run("train --config set/config.yml --device cpu --iters 4 --memory_limit 120MiB --opts do_eval=false "
           "model.base_channels=4");
   EXPECT_EQ(training.status, 0) << training.output;
   EXPECT_LE(training.peak_mib, number_after("Planned peak memory of training: ", training.output));
@@ -67,8 +68,9 @@ TEST_F(Scenes, OneIsCutIntoBlocksAndTrainsInLessMemoryThanItHas) {
 TEST_F(Scenes, ShapesInAnotherProjectionAreItsLabels) {
   write_placed("set/images/scene.tif");
   const auto strip = [](const char* kind, int south, int north) {
-    return feature(kind, "Polygon",
-                   fmt::format("[[[499990, {0}], [500410, {0}], [500410, {1}], [499990, {1}], [499990, {0}]]]", south, north));
+    return feature(
+        kind, "Polygon",
+        fmt::format("[[[499990, {0}], [500410, {0}], [500410, {1}], [499990, {1}], [499990, {0}]]]", south, north));
   };
   write_features({strip("water", 4'000'020, 4'000'080), strip("road", 4'000'060, 4'000'100)});
   for (const char* name : {"a.gpkg", "a.shp", "set/shapes.geojson"}) {
@@ -90,7 +92,8 @@ TEST_F(Scenes, ShapesInAnotherProjectionAreItsLabels) {
 
 TEST_F(Scenes, BurntLabelsAreThoseOfGdalRasterize) {
   // It is burnt in two bands of rows.
-  shell("gdal_create -q -outsize 2000 1500 -ot UInt16 -a_srs EPSG:32633 -a_ullr 500000 4003000 504000 4000000 blank.tif");
+  shell(
+      "gdal_create -q -outsize 2000 1500 -ot UInt16 -a_srs EPSG:32633 -a_ullr 500000 4003000 504000 4000000 blank.tif");
   RandomStream random(RandomKey(9));
   std::vector<std::string> features;
   for (int i = 0; i < 400; ++i) {
@@ -98,14 +101,19 @@ TEST_F(Scenes, BurntLabelsAreThoseOfGdalRasterize) {
     const double reach = std::pow(10, random.uniform(0, 2.7));
     std::vector<std::string> corners(6);
     for (std::string& corner : corners)
-      corner = fmt::format("[{}, {}]", middle.x + random.uniform(-reach, reach), middle.y + random.uniform(-reach, reach));
+      corner =
+          fmt::format("[{}, {}]", middle.x + random.uniform(-reach, reach), middle.y + random.uniform(-reach, reach));
     const std::string line = fmt::format("[{}, {}]", join(corners), corners[0]);
-    features.push_back(feature(std::to_string(1 + i % 7), i % 10 == 0 ? "LineString" : "Polygon", i % 10 == 0 ? line : "[" + line + "]"));
+    features.push_back(feature(std::to_string(1 + i % 7), i % 10 == 0 ? "LineString" : "Polygon",
+                               i % 10 == 0 ? line : "[" + line + "]"));
   }
   write_features(features);
-  for (const auto& [name, system] : {std::pair("a.shp", 32633), {"a.geojson", 4326}, {"a.gpkg", 3857}, {"b.shp", 32634}}) {
-    shell(fmt::format("ogr2ogr -t_srs EPSG:{0} {2} {1} utm.geojson && cp blank.tif burnt.tif && gdal_rasterize -q -a Class {1} burnt.tif 2> log",
-                      system, name, std::string_view(name).ends_with("shp") ? "-where \"OGR_GEOMETRY='POLYGON'\"" : ""));
+  for (const auto& [name, system] :
+       {std::pair("a.shp", 32633), {"a.geojson", 4326}, {"a.gpkg", 3857}, {"b.shp", 32634}}) {
+    shell(
+        fmt::format("ogr2ogr -t_srs EPSG:{0} {2} {1} utm.geojson && cp blank.tif burnt.tif && gdal_rasterize -q -a "
+                    "Class {1} burnt.tif 2> log",
+                    system, name, std::string_view(name).ends_with("shp") ? "-where \"OGR_GEOMETRY='POLYGON'\"" : ""));
     const LabelCoding coding{.shapes = {"class"}};
     const cv::Mat ids = LabelReader(dir / name, coding, dir / "blank.tif").next(1500);
     EXPECT_GT(cv::countNonZero(ids), 300'000);
@@ -119,7 +127,7 @@ TEST_F(Scenes, Jpeg2000AndVrtGiveTheTiffsResultInItsPlace) {
   const std::string infer = "infer --model_path " + source_path("tests/fixtures/format_1/checkpoint");
   succeed(infer + " a.tif b.jp2 c.vrt --save_logits");
   const std::string masks = dir / "output/result/pseudo_color_prediction/";
-  for (const std::string name : {"b", "c"}) {
+  for (const std::string name : {"a", "b", "c"}) {
     EXPECT_TRUE(same_bytes("output/result/logits/a.npy", "output/result/logits/" + name + ".npy"));
     EXPECT_EQ(MapFrame::of(RasterReader(masks + name + ".tif").georeference()).value().place({10, 100}),
               cv::Point2d(500020, 4000000));

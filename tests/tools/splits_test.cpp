@@ -43,6 +43,8 @@ TEST_F(Splits, APatientAClipOrASceneStaysOnOneSide) {
     succeed("init set");
     EXPECT_EQ(numbers_in("train.txt").size() + numbers_in("val.txt").size(), 6) << pattern;
   }
+  write_groups("tile_{}_{}");
+  EXPECT_THAT(succeed("init set"), HasSubstr("with 4 as a gap"));
 }
 
 TEST_F(Splits, TheFramesOfOneClipAreCutWithAGap) {

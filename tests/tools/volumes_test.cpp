@@ -65,7 +65,7 @@ class Volumes : public ProgramTest {
 TEST_F(Volumes, NnUNetsLayoutGoesFromInitToResultsThatFollowTheAnatomy) {
   write_scans();
   EXPECT_THAT(succeed("init set"), HasSubstr("4 pairs to train on and 1 to validate"));
-  train_on_set("--iters 60 --batch_size 8");
+  train_on_set("--iters 150 --batch_size 8");
   succeed("eval --config set/config.yml --shape_scores --csv scores.csv --json scores.json");
   const auto rows = read_table("scores.csv");
   ASSERT_EQ(rows.size(), 2);

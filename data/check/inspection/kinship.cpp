@@ -27,6 +27,13 @@ std::string before_number(const std::string& path) {
   return has_digit(path) ? path.substr(0, path.find_last_not_of(kDigits, path.find_last_of(kDigits)) + 1) : path;
 }
 
+/// As tile_3_ or r3_c do, and clip3_frame does not.
+bool may_precede_a_column(const std::string& start) {
+  std::string word = lower_case(start.substr(start.find_last_of(kDigits) + 1));
+  std::erase_if(word, [](char letter) { return letter < 'a' || letter > 'z'; });
+  return word.size() <= 1 || word.starts_with("col");
+}
+
 /// Roboflow names its variants of one image name.rf.hash.jpg.
 std::string stem_of(const InspectedPair& pair) {
   const std::string file = file_of(pair.files.image);
@@ -151,8 +158,8 @@ Kinship Kinship::of(InspectedPairs& pairs) {
   if (const auto scenes = families.by(scene); families.are_real(scenes, scene))
     return announced({scenes}, "Images whose names differ only in their last two numbers stay on one side");
   if (const auto clips = families.by(start); families.are_real(clips, start)) {
-    const bool are_rows_of_tiles =
-        clips.size() >= kLeastInARow && !resemble_each_other(clips, all) && grouped(all, {scene}).size() == 1;
+    const bool are_rows_of_tiles = clips.size() >= kLeastInARow && !resemble_each_other(clips, all) &&
+                                   grouped(all, {scene}).size() == 1 && may_precede_a_column(start(*all[0]));
     return announced({clips, are_rows_of_tiles},
                      "Images whose names differ only in their last number stay on one side");
   }

@@ -76,7 +76,10 @@ class TiffEncoder : public Encoder {
       if (tag != given.tag) continue;
       const TIFFFieldInfo field{tag, TIFF_VARIABLE2, TIFF_VARIABLE2, type, FIELD_CUSTOM, 1, 1, name};
       TIFFMergeFieldInfo(file_.get(), &field, 1);
-      file_.check(TIFFSetField(file_.get(), tag, given.count, given.bytes.data()) == 1);
+      // GDAL's own field comes first if that is loaded, and takes text without a count.
+      const bool counts = TIFFFieldPassCount(TIFFFindField(file_.get(), tag, TIFF_ANY)) != 0;
+      file_.check((counts ? TIFFSetField(file_.get(), tag, given.count, given.bytes.c_str())
+                          : TIFFSetField(file_.get(), tag, given.bytes.c_str())) == 1);
     }
   }
 

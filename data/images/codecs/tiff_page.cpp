@@ -1,4 +1,5 @@
 #include <charconv>
+#include <cstring>
 #include <optional>
 
 #include <opencv2/core.hpp>
@@ -43,32 +44,37 @@ struct StoredBlocks {
   bool are_sparse = false;
 };
 
-/// libtiff makes up a field of this form for each tag that it does not know.
-std::optional<GeoTag> unknown_tag(const TiffFile& file, uint32_t tag, TIFFDataType type) {
+/// libtiff makes up a field with a long count for each tag that it does not know. Once GDAL is in the process, it knows
+/// these: numbers have a short count, and text has none.
+std::optional<GeoTag> foreign_tag(const TiffFile& file, uint32_t tag, TIFFDataType type) {
   const TIFFField* field = TIFFFindField(file.get(), tag, type);
-  if (field == nullptr || TIFFFieldReadCount(field) != TIFF_VARIABLE2 || TIFFFieldPassCount(field) == 0) return {};
+  if (field == nullptr) return {};
   uint32_t count = 0;
   const char* values = nullptr;
-  if (TIFFGetField(file.get(), tag, &count, &values) != 1 || values == nullptr) return {};
+  if (TIFFFieldPassCount(field) == 0) {
+    if (type == TIFF_ASCII && TIFFGetField(file.get(), tag, &values) == 1) count = std::strlen(values) + 1;
+  } else if (uint16_t short_count = 0; TIFFFieldReadCount(field) != TIFF_VARIABLE2) {
+    TIFFGetField(file.get(), tag, &short_count, &values);
+    count = short_count;
+  } else {
+    TIFFGetField(file.get(), tag, &count, &values);
+  }
+  if (values == nullptr) return {};
   return GeoTag{tag, count, std::string(values, size_t{count} * TIFFDataWidth(type))};
 }
 
 Georeference georeference_of(const TiffFile& file) {
   Georeference tags;
   for (const auto& [tag, type] : kGeoTags) {
-    if (const auto found = unknown_tag(file, tag, type)) tags.push_back(*found);
+    if (const auto found = foreign_tag(file, tag, type)) tags.push_back(*found);
   }
   return tags;
 }
 
 /// It may be NaN or infinite.
 std::optional<double> no_data_of(const TiffFile& file) {
-  const TIFFField* field = TIFFFindField(file.get(), kNoDataTag, TIFF_ASCII);
-  const auto counted = unknown_tag(file, kNoDataTag, TIFF_ASCII);
-  const char* text = counted ? counted->bytes.c_str() : nullptr;
-  if (field != nullptr && TIFFFieldPassCount(field) == 0)
-    TIFFGetField(file.get(), kNoDataTag, &text);  // Later versions know it.
-  std::string number(trim(text == nullptr ? "" : text));
+  const auto text = foreign_tag(file, kNoDataTag, TIFF_ASCII);
+  std::string number(trim(text ? text->bytes.c_str() : ""));
   std::ranges::replace(number, ',', '.');  // As GDAL reads it.
   double value = 0;
   const char* end = number.data() + number.size();

@@ -18,7 +18,7 @@ struct StoredBody {
   explicit StoredBody(RandomStream& random) {
     std::vector<int> direction{0, 1, 2};
     random.shuffle(direction);
-    cv::Matx33i to_body;
+    cv::Matx<int, 3, 3> to_body;
     cv::Vec3i origin;
     for (int axis = 0; axis < 3; ++axis) {
       const bool is_flipped = random.chance(0.5);

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include <dyseg/data/images/image_file.h>
+#include <dyseg/data/images/sample.h>
 
 #include "support/image_writers.h"
 #include "support/images.h"

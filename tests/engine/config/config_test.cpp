@@ -156,8 +156,8 @@ TEST(ModelCard, Refusals) {
                 HasSubstr("2 here, but"));
   }
   Metadata metadata = ModelCard::from_config(Config(demo)).to_metadata();
-  metadata["format_version"] = "3";
-  EXPECT_THAT(input_error([&] { ModelCard::from_metadata(metadata, "file"); }), HasSubstr("format version is 3"));
+  metadata["format_version"] = "4";
+  EXPECT_THAT(input_error([&] { ModelCard::from_metadata(metadata, "file"); }), HasSubstr("format version is 4"));
   EXPECT_THAT(input_error([&] { ModelCard::from_metadata({}, "file"); }), HasSubstr("Give --config"));
 }
 
