@@ -181,6 +181,8 @@ class Backend {
                         const Tensor& y, const Epilogue& epilogue) = 0;
   /// True if, but for the weight gradient, w may have more input channels than the convolution, which reads the first.
   virtual bool skips_extra_channels(const Convolution& /*convolution*/) const { return false; }
+  /// True if the forward pass takes an epilogue with a curve.
+  virtual bool applies_curves(const Convolution& /*convolution*/) const { return false; }
   /// About what convolve() takes from the allocator besides, for dry runs.
   virtual size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const = 0;
 

@@ -49,6 +49,9 @@ class MetaBackend : public Backend {
   bool skips_extra_channels(const Convolution& convolution) const override {
     return imitated != nullptr && imitated->skips_extra_channels(convolution);
   }
+  bool applies_curves(const Convolution& convolution) const override {
+    return imitated != nullptr && imitated->applies_curves(convolution);
+  }
   bool attend(const Attention& attention) override {
     if (fuses_attention()) return attention.y.dtype() == DType::Float32;
     if (!attention.suits_cudnn(options())) return false;

@@ -30,6 +30,7 @@ class CpuBackend : public Backend {
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,
                 const Tensor& y, const Epilogue& epilogue) override;
   bool skips_extra_channels(const Convolution& convolution) const override;
+  bool applies_curves(const Convolution& convolution) const override;
   size_t workspace_bytes(const Convolution& convolution, Convolution::Pass pass) const override;
   void batch_norm_forward(const BatchNormTraining& norm, const Tensor& bias, const RunningStatistics& running,
                           const Tensor& y) override;

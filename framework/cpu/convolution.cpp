@@ -106,6 +106,10 @@ bool CpuBackend::skips_extra_channels(const Convolution& convolution) const {
   return !PlainOps::active() && suits_winograd(convolution);
 }
 
+bool CpuBackend::applies_curves(const Convolution& convolution) const {
+  return !PlainOps::active() && !suits_winograd(convolution) && (convolution.groups == 1 || is_depthwise(convolution));
+}
+
 size_t CpuBackend::workspace_bytes(const Convolution& convolution, Pass pass) const {
   if (suits_winograd(convolution)) return winograd_workspace_bytes(convolution, pass);
   // Packed operands and partial sums. oneDNN also repacks the weights, and each thread sums their gradient apart.

@@ -1,7 +1,6 @@
 // With channels last, each tap of a depthwise filter is a product of two vectors of channels. oneDNN has fast kernels
 // for only some dilations and passes. Away from the border, neighbouring pixels share each vector that is read, and in
 // the weights' gradient, neighbouring rows of taps share each vector of dy.
-#include <array>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -17,34 +16,19 @@ namespace {
 using Pass = Convolution::Pass;
 using Vector = EightLanes::Vector;
 
-constexpr int64_t kLongestSide = 31;
-
-/// A tap, and the position of the other map that it reads.
-struct Link {
-  int64_t tap, position;
-};
-
-/// Every own_step-th pixel of a row. They use the same taps, and pixel i reads the other map at each link's position
-/// plus i other_steps.
-struct Line {
-  struct Column : Link {
-    int64_t first, end;  ///< The pixels for which that lies inside.
-  };
-
-  int64_t start, count;
-  int64_t first_inner, end_inner;  ///< The pixels for which all do.
-  std::vector<Column> columns;
-};
+using depthwise::Column, depthwise::Line, depthwise::Link, depthwise::Row;
 
 /// Goes through the result, or for the data's gradient the input.
 class Walk {
  public:
   Walk(const Convolution& c, Pass pass)
-      : slides(c.stride.width == 1 && pass != Pass::WeightGradient),
-        own_step(slides                       ? c.dilation.width
+      : direction(c.stride.width != 1 || pass == Pass::WeightGradient ? 0
+                  : pass == Pass::Forward                             ? 1
+                                                                      : -1),
+        own_step(direction != 0               ? c.dilation.width
                  : pass == Pass::DataGradient ? c.stride.width
                                               : 1),
-        other_step(slides                       ? c.dilation.width
+        other_step(direction != 0               ? c.dilation.width
                    : pass == Pass::DataGradient ? 1
                                                 : c.stride.width),
         c_(c),
@@ -57,13 +41,6 @@ class Walk {
     std::ranges::stable_sort(order_, {}, [&](int64_t row) { return row % c.dilation.height; });
     for (int64_t start = 0; start < std::min(own_step, own_[3]); ++start) lines.push_back(line_from(start));
   }
-
-  /// Its first pixel, and for each row of taps that lies inside, the first tap and the other map's first pixel.
-  struct Row {
-    int64_t pixel;
-    int64_t count = 0;
-    std::array<Link, kLongestSide> links = {};
-  };
 
   int64_t rows() const { return own_[0] * own_[2]; }
   Row row(int64_t index) const {
@@ -78,7 +55,7 @@ class Walk {
     return found;
   }
 
-  bool slides;  ///< A pixel's next tap reads what its neighbour's did.
+  int direction;  ///< Unless it is 0, the walk slides: a pixel's next tap reads what its neighbour's did.
   int64_t own_step, other_step;
   std::vector<Line> lines;
 
@@ -90,16 +67,16 @@ class Walk {
 
   Line line_from(int64_t start) const {
     const int64_t count = (own_[3] - start + own_step - 1) / own_step;
-    Line line{start, count, 0, count, {}};
+    Line line{start, count, 0, count};
     for (int64_t tap = 0; tap < c_.w[3]; ++tap) {
       const auto other = joined(start, tap * c_.dilation.width - c_.padding.width, c_.stride.width);
       if (!other) continue;
       const auto first_at = [&](int64_t edge) {
         return std::min((std::max<int64_t>(edge - *other, 0) + other_step - 1) / other_step, count);
       };
-      line.columns.push_back({{tap, *other}, first_at(0), first_at(other_[3])});
-      line.first_inner = std::max(line.first_inner, line.columns.back().first);
-      line.end_inner = std::min(line.end_inner, line.columns.back().end);
+      const Column& column = line.columns[line.column_count++] = {{tap, *other}, first_at(0), first_at(other_[3])};
+      line.first_inner = std::max(line.first_inner, column.first);
+      line.end_inner = std::min(line.end_inner, column.end);
     }
     return line;
   }
@@ -118,7 +95,9 @@ void transpose(const float* from, int64_t rows, int64_t columns, float* to, int6
 
 template <class Value>
 DYSEG_INLINE Value read(const float* from) {
-  return EpilogueKernel::read<Value>(from);
+  Value value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
 }
 template <class Value>
 DYSEG_INLINE void write(float* to, Value value) {
@@ -137,107 +116,19 @@ DYSEG_INLINE void by_channels(int64_t c, int64_t channels, const Body& body) {
   }
 }
 
-/// `Direction` is 1 if later taps read further right, -1 if further left, and 0 if the walk does not slide.
-template <int Direction>
-struct Filter {
-  using Columns = std::span<const Line::Column>;
-
-  /// Each value is read once, for all the pixels that it reaches.
-  template <int Taps, int Pixels, class Value, int Count>
-  DYSEG_INLINE void add_taps(Value (&sums)[Pixels][Count], const float* values, const float* weights) const {
-    const int64_t pitch = other_step * finish.channels;
-    DYSEG_UNROLL
-    for (int k = 0; k < Pixels + Taps - 1; ++k) {
-      const int place = Direction < 0 ? Pixels - 1 - k : k;
-      DYSEG_UNROLL
-      for (int v = 0; v < Count; ++v) {
-        const auto value = read<Value>(values + place * pitch + v * EightLanes::kCount);
-        DYSEG_UNROLL
-        for (int t = 0; t < Taps; ++t) {
-          const int p = place - Direction * t;
-          if (p >= 0 && p < Pixels) sums[p][v] += value * read<Value>(weights + t * tap_pitch + v * EightLanes::kCount);
-        }
-      }
-    }
-  }
-
-  /// `Pixels` of a line from its i-th on, and `Count` values of each from channel c on.
-  template <int Pixels, class Value, int Count>
-  DYSEG_INLINE void apply(const Walk::Row& row, const Line& line, Columns columns, int64_t i, int64_t c) const {
-    const int64_t channels = finish.channels;
-    Value sums[Pixels][Count] = {};
-    // Only the last row is new to the cache, and among many channels the processor does not see that it is a stream.
-    for (int p = Pixels; p < 2 * Pixels && Pixels > 1 && channels >= 128 && row.count > 0; ++p) {
-      const int64_t newest = row.links[Direction < 0 ? 0 : row.count - 1].position;
-      __builtin_prefetch(in + (newest + (i + p + 1) * other_step) * channels + c);
-      __builtin_prefetch(out + (row.pixel + line.start + (i + p) * own_step) * channels + c, 1);
-    }
-    for (int64_t r = 0; r < row.count; ++r) {
-      size_t done = 0;
-      const auto by_runs_of = [&]<int Taps>() __attribute__((always_inline)) {
-        for (; done + Taps <= columns.size(); done += Taps) {
-          add_taps<Taps>(sums, in + (row.links[r].position + columns[done].position + i * other_step) * channels + c,
-                         taps + (row.links[r].tap + columns[done].tap) * tap_pitch + c);
-        }
-      };
-      if constexpr (Direction != 0 && Pixels > 1) {
-        by_runs_of.template operator()<5>();
-        by_runs_of.template operator()<3>();
-      }
-      by_runs_of.template operator()<1>();
-    }
-    DYSEG_UNROLL
-    for (int p = 0; p < Pixels; ++p) {
-      const int64_t pixel = row.pixel + line.start + (i + p) * own_step;
-      DYSEG_UNROLL
-      for (int v = 0; v < Count; ++v) {
-        const int64_t channel = c + v * EightLanes::kCount;
-        write(out + pixel * channels + channel, finish(sums[p][v], pixel, channel));
-      }
-    }
-  }
-
-  template <int Pixels, int MostVectors>
-  [[gnu::noinline, gnu::flatten]] void on_pixels(const Walk::Row& row, const Line& line, Columns columns,
-                                                 int64_t i) const {
-    const Filter own = *this;  // A private copy cannot alias the output.
-    by_channels<MostVectors>(0, finish.channels, [&]<class Value, int Count>(int64_t c) {
-      own.apply<Pixels, Value, Count>(row, line, columns, i, c);
-    });
-  }
-
-  void operator()(const Walk::Row& row, const Line& line) const {
-    constexpr int kAtOnce = 4;
-    for (int64_t i = 0; i < line.count;) {
-      if (i >= line.first_inner && i + kAtOnce <= line.end_inner) {
-        on_pixels<kAtOnce, 2>(row, line, line.columns, i);
-        i += kAtOnce;
-        continue;
-      }
-      const auto is_inside = [i](const Line::Column& column) { return i >= column.first && i < column.end; };
-      const auto first = std::ranges::find_if(line.columns, is_inside);
-      on_pixels<1, 8>(row, line, {first, std::find_if_not(first, line.columns.end(), is_inside)}, i++);
-    }
-  }
-
-  const float *in, *taps;
-  float* out;
-  EpilogueKernel finish;
-  int64_t own_step, other_step, tap_pitch;
-};
-
-template <int Direction>
-void filter_towards(const Walk& walk, const Tensor& in, const Tensor& w, const Tensor& out, const Epilogue& epilogue) {
+void filter(const Walk& walk, const Tensor& in, const Tensor& w, const Tensor& out, const Epilogue& epilogue) {
   const int64_t channels = w.size(0);
   const int64_t pitch = (channels + 15) / 32 * 32 + 16;  // An odd number of cache lines, so that taps do not collide.
   const Tensor taps = empty({w.plane().area(), pitch}, w.device());
   transpose(w.data(), channels, w.plane().area(), taps.mutable_data(), pitch);
-  const Filter<Direction> kernel{in.data(),       taps.data(), out.mutable_data(), {epilogue, channels}, walk.own_step,
-                                 walk.other_step, pitch};
+  const depthwise::Maps maps{
+      in.data(),       taps.data(), out.mutable_data(), finish_of(epilogue, channels), walk.own_step,
+      walk.other_step, pitch,       walk.direction};
+  const auto filter_line = vector_kernels().filter_line;
   parallel_for(walk.rows(), out.size(3) * w.count(), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
-      const Walk::Row row = walk.row(index);
-      for (const Line& line : walk.lines) kernel(row, line);
+      const Row row = walk.row(index);
+      for (const Line& line : walk.lines) filter_line(maps, row, line);
     }
   });
 }
@@ -275,14 +166,14 @@ struct Correlate {
     });
   }
 
-  void operator()(const Walk::Row& row, const Line& line) const {
+  void operator()(const Row& row, const Line& line) const {
     const int64_t at_once = std::max<int64_t>(2048 / channels, 8);  // Pixels that stay in the cache for all taps.
     for (int64_t first = 0; first < line.count; first += at_once) {
       for (int64_t r = 0; r < row.count; r += 3) {
         const auto add_rows = r + 1 == row.count   ? &Correlate::add<1>
                               : r + 2 == row.count ? &Correlate::add<2>
                                                    : &Correlate::add<3>;
-        for (const Line::Column& column : line.columns) {
+        for (const Column& column : std::span(line.columns, line.column_count)) {
           const Range pixels{std::max(first, column.first), std::min(first + at_once, column.end)};
           if (pixels.begin < pixels.end) (this->*add_rows)(&row.links[r], column, dy + row.pixel * channels, pixels);
         }
@@ -334,7 +225,7 @@ void sum_repeats(const Tensor& wide, const Tensor& x) {
 }  // namespace
 
 bool is_depthwise(const Convolution& c) {
-  return c.groups > 1 && c.w[1] == 1 && std::max(c.w[2], c.w[3]) <= kLongestSide;
+  return c.groups > 1 && c.w[1] == 1 && std::max(c.w[2], c.w[3]) <= depthwise::kLongestSide;
 }
 
 size_t depthwise_workspace_bytes(const Convolution& c) {
@@ -346,7 +237,6 @@ void convolve_depthwise(const Convolution& convolution, Pass pass, const Tensor&
   const Walk walk(convolution, pass);
   const int64_t times = w.size(0) / convolution.groups;
   if (pass == Pass::WeightGradient) return find_weight_gradient(walk, repeated(x, times), y, w);
-  const auto filter = !walk.slides ? filter_towards<0> : pass == Pass::Forward ? filter_towards<1> : filter_towards<-1>;
   if (pass == Pass::Forward) return filter(walk, repeated(x, times), w, y, epilogue);
   if (times == 1) return filter(walk, y, w, x, epilogue);
   const Tensor wide = empty(x.shape().with(1, w.size(0)), x.device());

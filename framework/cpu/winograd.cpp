@@ -76,7 +76,7 @@ class MapPass {
         weights_(w),
         turned_(turned),
         out_(out.mutable_data()),
-        finish_(epilogue, out.size(1)) {}
+        finish_(finish_of(epilogue, out.size(1))) {}
 
   void prepare_left(Span rows, Span depth, const Stack& to) const { transform_maps<6>(in_, tiles_, rows, depth, to); }
 
@@ -89,13 +89,10 @@ class MapPass {
   }
 
   void finish(const Task& task, const Stack from) const {
-    const auto from_first = [&](auto* values) { return values == nullptr ? nullptr : values + task.columns.first; };
     const auto transform = vector_kernels().output;
     for (int64_t t = 0; t < task.rows.count; ++t) {
       const auto pixels = tiles_.pixels<4>(task.rows.first + t);
-      transform(from.cells(t), task.columns.count,
-                {pixels.data(), finish_.channels, from_first(out_), from_first(finish_.scale),
-                 from_first(finish_.shift), from_first(finish_.addend), finish_.relu});
+      transform(from.cells(t), task.columns.count, {pixels.data(), out_, task.columns.first, finish_});
     }
   }
 
@@ -143,7 +140,7 @@ class MapPass {
   Maps in_, weights_;
   bool turned_;
   float* out_;
-  EpilogueKernel finish_;
+  Finish finish_;
 };
 
 class WeightPass {

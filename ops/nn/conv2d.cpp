@@ -2,6 +2,7 @@
 #include <dyseg/framework/graph/bf16_weights.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/op_description.h>
+#include <dyseg/ops/math.h>
 #include <dyseg/ops/nn/batch_norm/folded_norm.h>
 #include <dyseg/ops/support/checks.h>
 #include <dyseg/ops/support/describing.h>
@@ -59,12 +60,29 @@ ConvOptions resolve_padding(ConvOptions options, const Tensor& x, const Tensor& 
 
 Tensor padded_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options);
 Tensor padded_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-                              const BatchNormTensors& tensors, float epsilon, const NormTail& tail);
+                              const BatchNormTensors& tensors, float epsilon, const NormTail& tail,
+                              Curve curve = Curve::None);
+Tensor conv2d_and_gelu(const Tensors& in, const Attributes& attributes);
 
-Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& weight, const Epilogue& epilogue) {
-  Tensor y = empty(convolution.y, x.device(), x.dtype());
-  backend(x.device()).convolve(convolution, Pass::Forward, x, weight, y, epilogue);
-  return y;
+Tensor bent(const Tensor& y, Curve curve) {
+  if (curve == Curve::Relu6) return clamp(y, 0, 6);
+  if (curve == Curve::HardSwish) return hard_swish(y);
+  return curve == Curve::Gelu ? gelu(y) : y;
+}
+
+Curve curve_of(const OpCall& call) {
+  const std::string_view name = call.op->name;
+  if (name == "clamp" && call.attributes.real("least") == 0 && call.attributes.real("most") == 6) return Curve::Relu6;
+  return name == "hard_swish" ? Curve::HardSwish : name == "gelu" ? Curve::Gelu : Curve::None;
+}
+
+Tensor convolved(const Convolution& convolution, const Tensor& x, const Tensor& weight, Epilogue epilogue) {
+  Backend& device = backend(x.device());
+  const Curve afterwards =
+      device.applies_curves(convolution) ? Curve::None : std::exchange(epilogue.curve, Curve::None);
+  const Tensor y = empty(convolution.y, x.device(), x.dtype());
+  device.convolve(convolution, Pass::Forward, x, weight, y, epilogue);
+  return bent(y, afterwards);
 }
 
 /// With what the input's other users have left, which on the tuned path it adds to in place.
@@ -160,7 +178,8 @@ const DescribedOp kConv2dAndNorm({
         [](const Tensors& in, const Attributes& a) {
           const NoGrad no_grad;
           return padded_conv2d_and_norm(in[0], in[1], in[2], conv_options(a), {in[3], in[4], in[5], in[6]},
-                                        a.real("epsilon"), {in.back(), a.flag("relu")});
+                                        a.real("epsilon"), {in.back(), a.flag("relu")},
+                                        static_cast<Curve>(a.integer("curve")));
         },
     .reach = conv2d_reach,
     .absorb = absorb,
@@ -168,23 +187,73 @@ const DescribedOp kConv2dAndNorm({
         [] {
           const Shape x{2, 16, 7, 9};
           const OpCase::Input each{{16}, Drawn::Fixed};
-          Attributes attributes = conv_attributes({.padding = 1});
-          attributes.insert(attributes.end(), {{"epsilon", 1e-5F}, {"relu", true}});
-          return OpCases{{{{x}, {{16, 16, 3, 3}, Drawn::Weight}, each, each, each, each, each, {x}}, attributes}};
+          OpCases cases;
+          for (const auto& [w, curve] : {std::pair(Shape{16, 16, 3, 3}, Curve::None),
+                                         {{16, 16, 3, 3}, Curve::Relu6},
+                                         {{16, 16, 1, 1}, Curve::HardSwish},
+                                         {{16, 1, 3, 3}, Curve::Gelu}}) {
+            Attributes attributes = conv_attributes({.padding = w[2] / 2, .groups = 16 / w[1]});
+            attributes.insert(attributes.end(), {{"epsilon", 1e-5F}, {"relu", curve == Curve::None}, {"curve", curve}});
+            cases.push_back({{{x}, {w, Drawn::Weight}, each, each, each, each, each, {x}}, attributes});
+          }
+          return cases;
         },
-    .reference = [](const Arrays& in, const Attributes& a) { return exact_norm_of(exact_conv2d(in, a), in, 3, a); },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          Array y = exact_norm_of(exact_conv2d(in, a), in, 3, a);
+          const auto curve = static_cast<Curve>(a.integer("curve"));
+          if (curve == Curve::Relu6) return exactly("clamp", {y}, {{"least", 0}, {"most", 6}});
+          return curve == Curve::None ? y : exactly(curve == Curve::Gelu ? "gelu" : "hard_swish", {y});
+        },
     .has_gradient = false,
 });
 
-/// In the order of the epilogue: batch norm, a shortcut, ReLU.
+/// Its inputs are conv2d's, without a bias, and then bias_and_gelu's.
+const DescribedOp kConv2dAndGelu({
+    .name = "conv2d_and_gelu",
+    .run = conv2d_and_gelu,
+    .reach = conv2d_reach,
+    .cases =
+        [] {
+          return OpCases{
+              {{{{2, 16, 7, 9}}, {{24, 16, 1, 1}, Drawn::Weight}, {{24}, Drawn::Absent}, {{24}, Drawn::Weight}},
+               conv_attributes({})}};
+        },
+    .reference =
+        [](const Arrays& in, const Attributes& a) {
+          return exactly("bias_and_gelu", {exact_conv2d(in, a), in[3]});
+        },
+    .has_gradient = false,
+});
+
+Tensor conv2d_and_gelu(const Tensors& in, const Attributes& attributes) {
+  const NoGrad no_grad;
+  const ConvOptions options = conv_options(attributes);
+  const Convolution convolution = describe(in[0], in[1], in[3], options);
+  if (!backend(in[0].device()).applies_curves(convolution))
+    return bias_and_gelu(padded_conv2d(in[0], in[1], {}, options), in[3]);
+  const Op op(kConv2dAndGelu, in, attributes);
+  return op.record(
+      convolved(convolution, for_convolution(in[0]), for_convolution(in[1]), {.shift = in[3], .curve = Curve::Gelu}));
+}
+
+/// In the order of the epilogue: batch norm, a shortcut, an activation.
 std::optional<Fold> absorb(const OpCall& call, const OpCall& next, size_t position) {
   Attributes attributes = call.attributes;
   if (call.op == &kConv2d) {
+    if (next.op == &described_op("bias_and_gelu") && position == 0 && !call.has(2))
+      return Fold{&kConv2dAndGelu, attributes};
     if (next.op != &described_op("batch_norm") || position != 0 || next.attributes.flag("use_batch_statistics"))
       return std::nullopt;
-    attributes.insert(attributes.end(),
-                      {{"epsilon", next.attributes.number("epsilon")}, {"relu", next.attributes.flag("relu")}});
+    attributes.insert(attributes.end(), {{"epsilon", next.attributes.number("epsilon")},
+                                         {"relu", next.attributes.flag("relu")},
+                                         {"curve", Curve::None}});
     return Fold{&kConv2dAndNorm, attributes};
+  }
+  if (attributes.flag("curve")) return std::nullopt;
+  if (const Curve curve = curve_of(next); curve != Curve::None) {
+    *std::ranges::find(attributes, std::string_view("curve"), &Attribute::name) = {"curve", curve};
+    return Fold{call.op, attributes};
   }
   const bool adds =
       next.op == &described_op("add") && next.inputs[0] == next.inputs[1] && !call.has(call.inputs.size() - 1);
@@ -218,13 +287,14 @@ Tensor padded_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, 
 }
 
 Tensor padded_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
-                              const BatchNormTensors& tensors, float epsilon, const NormTail& tail) {
+                              const BatchNormTensors& tensors, float epsilon, const NormTail& tail, Curve curve) {
   if (PlainOps::active() || !NoGrad::active()) {
-    return batch_norm(padded_conv2d(x, weight, bias, options), tensors,
-                      {.use_batch_statistics = false, .epsilon = epsilon}, tail);
+    return bent(batch_norm(padded_conv2d(x, weight, bias, options), tensors,
+                           {.use_batch_statistics = false, .epsilon = epsilon}, tail),
+                curve);
   }
   Attributes attributes = conv_attributes(options);
-  attributes.insert(attributes.end(), {{"epsilon", epsilon}, {"relu", tail.relu}});
+  attributes.insert(attributes.end(), {{"epsilon", epsilon}, {"relu", tail.relu}, {"curve", curve}});
   const Op op(kConv2dAndNorm,
               {x, weight, bias, tensors.scale, tensors.bias, tensors.mean, tensors.variance, tail.shortcut},
               attributes);
@@ -234,11 +304,11 @@ Tensor padded_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tenso
   const Tensor shortcut = for_convolution(tail.shortcut);
   if (on_tuned_path(x)) {  // cuDNN fuses no scale.
     const FoldedNorm norm = fold_into_weight(weight, weight.size(1), bias, tensors, epsilon, input.dtype());
-    return op.record(convolved(convolution, input, norm.weight, {{}, norm.shift, shortcut, tail.relu}));
+    return op.record(convolved(convolution, input, norm.weight, {{}, norm.shift, shortcut, tail.relu, curve}));
   }
   const FoldedNorm norm = fold_norm(bias, tensors, epsilon);
   return op.record(
-      convolved(convolution, input, for_convolution(weight), {norm.gain, norm.shift, shortcut, tail.relu}));
+      convolved(convolution, input, for_convolution(weight), {norm.gain, norm.shift, shortcut, tail.relu, curve}));
 }
 
 }  // namespace

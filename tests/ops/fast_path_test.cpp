@@ -4,6 +4,7 @@
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/ops/fused.h>
 #include <dyseg/ops/logits.h>
+#include <dyseg/ops/support/describing.h>
 #include <dyseg/ops/support/internal_ops.h>
 
 #include "support/support.h"
@@ -206,6 +207,28 @@ TEST(FastPath, NormFoldedIntoTheConvolution) {
     const Tensor fast = run();
     const PlainOps plain;
     EXPECT_LT(relative_error(fast, run()), 5e-6) << kernel;
+  }
+}
+
+TEST(FastPath, CurvesInTheConvolutionAtBothWidths) {
+  const NoGrad no_grad;
+  const Tensor x = random_tensor({2, 43, 9, 11}, 1) * 2;
+  const Tensor vector = sigmoid(random_tensor({43}, 2));
+  for (int i = 0; i < 12; ++i) {
+    const int64_t groups = i % 2 == 0 ? 1 : 43;
+    const Attributes attributes = [&] {
+      Attributes all = conv_attributes({.padding = 2, .groups = groups});
+      all.insert(all.end(), {{"epsilon", 1e-5F}, {"curve", 1 + i % 3}});
+      return all;
+    }();
+    const Tensors inputs{
+        x, random_tensor({43, 43 / groups, 5, 5}, 3) * (groups == 1 ? 0.03F : 0.2F), {}, vector, vector, vector, vector,
+        x};
+    cpu::use_narrow_vectors(i >= 6);
+    const Tensor fast = described_op("conv2d_and_norm").run(inputs, attributes);
+    cpu::use_narrow_vectors(false);
+    const PlainOps plain;
+    EXPECT_LT(relative_error(fast, described_op("conv2d_and_norm").run(inputs, attributes)), 2e-6) << i;
   }
 }
 

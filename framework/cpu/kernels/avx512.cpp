@@ -1,5 +1,5 @@
 // The only file that is compiled for AVX-512's float32 instructions.
-#include <dyseg/framework/cpu/kernels/winograd_kernels.h>
+#include <dyseg/framework/cpu/kernels/all_kernels.h>
 
 #ifdef __AVX512F__
 namespace dyseg::cpu {

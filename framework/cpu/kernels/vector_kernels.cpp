@@ -1,6 +1,6 @@
 #include <atomic>
 
-#include <dyseg/framework/cpu/kernels/winograd_kernels.h>
+#include <dyseg/framework/cpu/kernels/all_kernels.h>
 
 namespace dyseg::cpu {
 namespace {

@@ -2,6 +2,7 @@
 // code has internal linkage and calls no inline function from elsewhere.
 #pragma once
 
+#include <dyseg/framework/cpu/kernels/operands.h>
 #include <dyseg/framework/cpu/kernels/strip.h>
 
 namespace dyseg::cpu {
@@ -12,20 +13,20 @@ struct Cells {
   int64_t panel_pitch, cell_pitch;
 };
 
-/// Where a tile's 16 pixels go, and their epilogue. All pointers are to the first channel, and the last three may be
-/// null.
+/// Where a tile's 16 pixels go, and their epilogue, which has no curve.
 struct TileOutput {
   const int64_t* pixels;  ///< Negative outside the image.
-  int64_t pitch;
   float* values;
-  const float *scale, *shift, *addend;
-  bool relu;
+  int64_t first_channel;
+  Finish finish;
 };
 
 using Multiply = void (*)(const Strip& strip);
 
 struct VectorKernels {
   Multiply multiply;
+  void (*finish)(const Finish& finish, const Block& block);
+  void (*filter_line)(const depthwise::Maps& maps, const depthwise::Row& row, const depthwise::Line& line);
 
   // Winograd's transforms of one tile.
   void (*input)(const float* const* pixels, int64_t channels, Cells to);

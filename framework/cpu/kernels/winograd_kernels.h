@@ -1,7 +1,7 @@
 // Winograd's transforms between memory and a tile's cells, for any vector width. See vector_kernels.h.
 #pragma once
 
-#include <dyseg/framework/cpu/kernels/strip_kernel.h>
+#include <dyseg/framework/cpu/kernels/finish_kernel.h>
 #include <dyseg/framework/cpu/kernels/vector_kernels.h>
 #include <dyseg/framework/cpu/kernels/winograd_transforms.h>
 
@@ -23,15 +23,10 @@ class WinogradKernels {
   [[gnu::flatten]] static void output(Cells from, int64_t channels, const TileOutput& where) {
     const TileOutput to = where;
     by_vectors<Lanes>(channels, [&](int64_t c, auto lanes) {
-      const Vector scale = to.scale == nullptr ? Vector{} + 1 : lanes.load(to.scale + c);
-      const Vector shift = to.shift == nullptr ? Vector{} : lanes.load(to.shift + c);
-      const Vector floor = Vector{} - (to.relu ? 0 : __builtin_inff());
+      const ChannelFinish finish(to.finish, to.first_channel + c, lanes);
+      float* const values = to.values + to.first_channel + c;
       winograd::transform_tile<winograd::Output>(reader(from, c), [&](int i, Vector value) {
-        if (to.pixels[i] < 0) return;
-        const int64_t at = to.pixels[i] * to.pitch + c;
-        value = value * scale + shift;
-        if (to.addend != nullptr) value += lanes.load(to.addend + at);
-        lanes.store(to.values + at, value < floor ? floor : value);
+        if (to.pixels[i] >= 0) lanes.store(values + to.pixels[i] * to.finish.channels, finish(value, to.pixels[i]));
       });
     });
   }
@@ -70,17 +65,6 @@ class WinogradKernels {
       Whole<Lanes>::store(first_cell(to, written) + i * to.cell_pitch, Vector{});
   }
 };
-
-template <class Lanes>
-constexpr VectorKernels kernels_for() {
-  using Tile = WinogradKernels<Lanes>;
-  return {StripKernel<typename Lanes::Vector>::run,
-          Tile::template from_pixels<winograd::Input>,
-          Tile::template from_pixels<winograd::OutputGradient>,
-          Tile::weights,
-          Tile::output,
-          Tile::weight_gradient};
-}
 
 }  // namespace
 }  // namespace dyseg::cpu

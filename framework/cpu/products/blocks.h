@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <functional>
 
+#include <dyseg/framework/backend/epilogue.h>
 #include <dyseg/framework/cpu/kernels/vector_kernels.h>
 #include <dyseg/framework/tensor.h>
 
@@ -11,6 +12,16 @@ namespace dyseg::cpu {
 
 constexpr int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t whole_panels(int64_t count) { return divide_up(count, kPanel) * kPanel; }
+
+inline Finish finish_of(const Epilogue& epilogue, int64_t channels) {
+  const auto values_of = [](const Tensor& tensor) { return tensor.defined() ? tensor.data() : nullptr; };
+  return {values_of(epilogue.scale),
+          values_of(epilogue.shift),
+          values_of(epilogue.addend),
+          channels,
+          epilogue.relu,
+          epilogue.curve};
+}
 
 struct Span {
   int64_t first, count;

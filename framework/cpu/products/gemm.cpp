@@ -1,7 +1,6 @@
 // A block of b is packed to stay in the L2 cache while the rows of a stream past it.
 #include <dyseg/framework/cpu/products/gemm.h>
 #include <dyseg/framework/cpu/products/packing.h>
-#include <dyseg/framework/cpu/simd.h>
 
 namespace dyseg::cpu {
 namespace {
@@ -27,7 +26,7 @@ class Product {
         partial_(partial.mutable_data()),
         chunk_floats_(partial.size(1)),
         finishes_(!epilogue.empty()),
-        finish_(epilogue, c.columns) {}
+        finish_(finish_of(epilogue, c.columns)) {}
 
   void run(const Task& task, float* packed_a, float* packed_b) const {
     const Pieces depths(task.depth, kBlockDepth);
@@ -83,7 +82,8 @@ class Product {
       strip.c = c + row * pitch_ + columns.first;
       strip.c_pitch = pitch_;
       if (strip.depth > 0 || !strip.accumulate) multiply_ragged(strip, columns.count, multiply_);
-      if (finishes) finish(rows, columns);
+      if (finishes)
+        vector_kernels().finish(finish_, {c_, pitch_, rows.first, rows.count, columns.first, columns.count});
     }
   }
 
@@ -92,16 +92,6 @@ class Product {
       for (int64_t j = columns.first; j < columns.end(); j += kPanel) {
         __builtin_prefetch(finish_.addend + i * finish_.channels + j, 0, 2);
       }
-    }
-  }
-
-  void finish(Span rows, Span columns) const {
-    const EpilogueKernel kernel = finish_;
-    for (int64_t i = rows.first; i < rows.end(); ++i) {
-      float* row = c_ + i * pitch_;
-      int64_t j = columns.first;
-      for (; j + kLanes <= columns.end(); j += kLanes) store(row + j, kernel(load(row + j), i, j));
-      for (; j < columns.end(); ++j) row[j] = kernel(row[j], i, j);
     }
   }
 
@@ -115,7 +105,7 @@ class Product {
   float* partial_;
   int64_t chunk_floats_;
   bool finishes_;
-  EpilogueKernel finish_;
+  Finish finish_;
 };
 
 void run_product(const Matrix& a, const Patches* patches, const Matrix& b, const Matrix& product,

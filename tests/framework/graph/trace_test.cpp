@@ -1,6 +1,7 @@
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/graph/trace.h>
 #include <dyseg/ops/math.h>
+#include <dyseg/ops/support/internal_ops.h>
 
 #include "support/support.h"
 
@@ -39,6 +40,20 @@ Tensor convolved(const Tensor& x) {
 Tensor normalized(const Tensor& x) {
   const Tensor numbers = from_vector({4}, {1, 2, 3, 4}, x.device());
   return batch_norm(x, {numbers, numbers, numbers.clone(), full({4}, 2, x.device())}, {.use_batch_statistics = false});
+}
+
+TEST(Trace, FoldsOneActivationIntoItsConvolution) {
+  const auto pointwise = [](const Tensor& x) { return conv2d(x, random_tensor({4, 4, 1, 1}, 2).to(x.device()), {}); };
+  EXPECT_THAT(folded_steps([&](const Tensor& x) { return hard_swish(normalized(pointwise(x)) + x); }),
+              ElementsAre("conv2d_and_norm"));
+  EXPECT_THAT(folded_steps([](const Tensor& x) { return clamp(normalized(convolved(x)), 0, 6) + x; }),
+              ElementsAre("conv2d_and_norm", "add"));
+  EXPECT_THAT(folded_steps([](const Tensor& x) { return clamp(normalized(convolved(x)), 0, 1); }),
+              ElementsAre("conv2d_and_norm", "clamp"));
+  EXPECT_THAT(folded_steps([&](const Tensor& x) { return gelu(gelu(normalized(pointwise(x)))); }),
+              ElementsAre("conv2d_and_norm", "gelu"));
+  EXPECT_THAT(folded_steps([&](const Tensor& x) { return bias_and_gelu(pointwise(x), full({4}, 1, x.device())); }),
+              ElementsAre("conv2d_and_gelu"));
 }
 
 TEST(Trace, FoldsANormAShortcutAndReluIntoTheirConvolution) {
