@@ -1,4 +1,4 @@
-# The most accurate recipe for CamVid: DINOv2-small under a DPT head, as `dyseg init --preset accurate` sets it up.
+# An accurate recipe for CamVid: DINOv2-small under a DPT head.
 _base_: pspnet_resnet50_vd.yml
 batch_size: 4
 iters: 2100

@@ -243,6 +243,16 @@ void Dataset::match_classes(const std::vector<std::string>& names) {
   log_info("The data has the model's classes in another order. They are matched by name.");
 }
 
+std::shared_ptr<const Dataset> Dataset::thinned_to(int64_t count) const {
+  Dataset few(facts_, transforms_);
+  few.case_starts_ = {0};
+  for (int64_t i = 0; i < count; ++i) {
+    few.listing_.pairs.push_back(files(i * size() / count));
+    few.case_starts_.push_back(i + 1);
+  }
+  return std::make_shared<Dataset>(few);
+}
+
 std::vector<std::string> Dataset::warnings() const {
   std::vector<std::string> all = facts_.warnings;
   all.insert(all.end(), listing_.warnings.begin(), listing_.warnings.end());

@@ -52,6 +52,8 @@ class Dataset {
   const DatasetFacts& facts() const { return facts_; }
   const Transforms& transforms() const { return transforms_; }
 
+  /// So many of its files, at even steps. Each is a case of its own.
+  std::shared_ptr<const Dataset> thinned_to(int64_t count) const;
   /// Of its config and its lists.
   std::vector<std::string> warnings() const;
 
@@ -75,6 +77,7 @@ class Dataset {
   Dataset(const Options& options, Listing listing);
 
  private:
+  Dataset(DatasetFacts facts, Transforms transforms) : facts_(std::move(facts)), transforms_(std::move(transforms)) {}
   LabelReader open_label(const FilePair& pair, Size2 image) const;
   Sample read(const FilePair& pair, ImageReader image) const;
 

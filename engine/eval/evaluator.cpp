@@ -205,7 +205,7 @@ EvaluationShare Evaluator::count_own_share() {
   return seen;
 }
 
-Evaluation Evaluator::join_ranks(EvaluationShare share) const {
+Evaluation Evaluator::join_ranks(EvaluationShare share, std::optional<RocCurves> further) const {
   auto& [confusion, curves, worst, own_scores, cases] = share;
   confusion.sum_over_ranks();
   worst.merge_ranks();
@@ -215,6 +215,10 @@ Evaluation Evaluator::join_ranks(EvaluationShare share) const {
   metrics.images = std::ssize(dataset_->case_starts()) - 1;
   metrics.cases = cases_of_all_ranks(cases);
   metrics.has_shape_scores = shapes_.has_value();
+  if (further) {
+    further->sum_over_ranks();
+    curves.add(*further);
+  }
   std::vector<double> thresholds;
   for (int64_t id = ranked_classes_ - model_.task->threshold_count(); tunes_thresholds_ && id < ranked_classes_; ++id)
     thresholds.push_back(curves.threshold_for_true_area(id));

@@ -28,8 +28,8 @@ class Evaluator {
   void announce(MemoryNeed held = {});
   /// This rank's share of the images. It waits for no other rank.
   EvaluationShare count_own_share();
-  /// Every rank must call it.
-  Evaluation join_ranks(EvaluationShare share) const;
+  /// Every rank must call it. `further` counts for the thresholds alone.
+  Evaluation join_ranks(EvaluationShare share, std::optional<RocCurves> further = {}) const;
   Evaluation run() { return join_ranks(count_own_share()); }
 
  private:

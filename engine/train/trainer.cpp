@@ -7,6 +7,7 @@
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/engine/support/progress.h>
+#include <dyseg/engine/train/threshold_sample.h>
 #include <dyseg/engine/train/train_log.h>
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/trainer.h>
@@ -50,8 +51,12 @@ class Trainer {
       InferenceOptions inference(config["test_config"]);
       inference.spill_dir = resources.spill_dir;
       inference.tune_thresholds = inference.tune_thresholds && config["test_config"]["thresholds"].is_null();
-      for (const Model* model : models_)
+      if (inference.tune_thresholds) threshold_sample_ = threshold_sample(train_, data_[kValSet]);
+      for (const Model* model : models_) {
         evaluators_.emplace_back(*model, data_[kValSet].dataset, inference, resources.workers);
+        if (threshold_sample_)
+          on_threshold_sample_.emplace_back(*model, threshold_sample_, inference, resources.workers);
+      }
       evaluators_[kTrained].announce(plan_.between_steps);
     }
     job_ = JobIdentity::of(config, train_.survey.marks,
@@ -256,8 +261,8 @@ class Trainer {
       require_same_weights_on_all_ranks(*network);
     }
     std::vector<Evaluation> evaluations;
-    for (Evaluator& evaluator : evaluators_) {
-      auto evaluation = try_to_evaluate(evaluator);
+    for (size_t kind = 0; kind < evaluators_.size(); ++kind) {
+      auto evaluation = try_to_evaluate(kind);
       if (!evaluation) break;
       evaluations.push_back(std::move(*evaluation));
     }
@@ -277,16 +282,22 @@ class Trainer {
     }
   }
 
-  static std::optional<Evaluation> try_to_evaluate(Evaluator& evaluator) {
+  std::optional<Evaluation> try_to_evaluate(size_t kind) {
     std::optional<EvaluationShare> share;
+    std::optional<RocCurves> further;
     try {
-      share = evaluator.count_own_share();
+      if (threshold_sample_) {
+        log_info("The validation images are few, so {} for training help to tune the thresholds.",
+                 threshold_sample_->size());
+        further = on_threshold_sample_[kind].count_own_share().curves;
+      }
+      share = evaluators_[kind].count_own_share();
     } catch (const std::exception& error) {
       if (!is_cancelled())
         log_line(LogLevel::OwnWarning, fmt::format("The evaluation failed, and training goes on: {}", error.what()));
     }
     if (on_any_rank(!share) || !share) return std::nullopt;
-    return evaluator.join_ranks(std::move(*share));
+    return evaluators_[kind].join_ranks(std::move(*share), std::move(further));
   }
 
   void keep_the_best(const std::vector<Evaluation>& evaluations, const TrainLog& log) {
@@ -307,9 +318,10 @@ class Trainer {
   void keep_thresholds(ModelCard& card, const std::vector<double>& thresholds) const {
     if (thresholds.empty()) return;
     card.test_config.set("thresholds", Value::numbers(thresholds));
-    card.tuned_on = marks_of_images(*data_[kValSet].dataset);
+    card.tuned_on =
+        marks_of_images(*data_[kValSet].dataset) + (threshold_sample_ ? " " + marks_of_images(*threshold_sample_) : "");
     log_info(
-        "[EVAL] The model stores the thresholds that give the true areas here: [{:.3f}]. The scores above are without "
+        "[EVAL] The model stores the thresholds that give the true areas: [{:.3f}]. The scores above are without "
         "them.",
         fmt::join(thresholds, ", "));
   }
@@ -342,7 +354,8 @@ class Trainer {
   std::vector<Batches> streams_;
   int64_t batch_size_;
   std::vector<Model*> models_;  // By kind, as are the evaluators.
-  std::deque<Evaluator> evaluators_;
+  std::shared_ptr<const Dataset> threshold_sample_;
+  std::deque<Evaluator> evaluators_, on_threshold_sample_;
   JobIdentity job_;
   TrainState state_;
   int64_t saved_iteration_ = 0;

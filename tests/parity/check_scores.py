@@ -35,7 +35,10 @@ DATASET = {
     "standardize": True,
     "slice_plane": "coronal",
     "neighbor_slices": 2,
-    "transforms": [{"type": "PaddingToMultiple", "size_divisor": 16}, {"type": "Normalize", "mean": [0.5], "std": [0.125]}],
+    "transforms": [
+        {"type": "PaddingToMultiple", "size_divisor": 16},
+        {"type": "Normalize", "mean": [0.5], "std": [0.125]},
+    ],
 }
 
 
@@ -81,7 +84,9 @@ class Case:
         both = [torch.from_numpy(mask[None, None]) for mask in (self.prediction(), self.label)]
         options = {"include_background": True, "spacing": self.spacing}
         found, true = measure.label(self.prediction()), measure.label(self.label)
-        pairs, shared = np.unique([found[(found > 0) & (true > 0)], true[(found > 0) & (true > 0)]], axis=1, return_counts=True)
+        pairs, shared = np.unique(
+            [found[(found > 0) & (true > 0)], true[(found > 0) & (true > 0)]], axis=1, return_counts=True
+        )
         sizes = np.bincount(found.ravel())[pairs[0]] + np.bincount(true.ravel())[pairs[1]]
         return {
             "dice": metrics.compute_dice(*both),

@@ -48,7 +48,11 @@ def check_nifti(report):
         results.append(nibabel.as_closest_canonical(mask).get_fdata())
     report.at_most("NIfTI in 12 orientations: error of the affine", max(errors), 0)
     report.at_most("voxels of the anatomy that differ", sum((own != results[0]).sum() for own in results), 0)
-    report.above("their Dice with the organ", 2 * results[0][voxels[0] > 499].sum() / (results[0].sum() + (voxels[0] > 499).sum()), 0.6)
+    report.above(
+        "their Dice with the organ",
+        2 * results[0][voxels[0] > 499].sum() / (results[0].sum() + (voxels[0] > 499).sum()),
+        0.6,
+    )
 
 
 def check_tiff(report):
@@ -65,7 +69,9 @@ def check_tiff(report):
             tifffile.imwrite(f"{name}_000{k}.tif", stored, metadata={"axes": axes, **scales}, **options)
         dyseg("infer", f"{name}_0000.tif")
         with tifffile.TiffFile(f"{name}_0000.tif") as given, tifffile.TiffFile(MASKS / f"{name}.tif") as mask:
-            stated = tifffile.xml2dict(mask.ome_metadata)["OME"]["Image"]["Pixels"] if mask.is_ome else mask.imagej_metadata
+            stated = (
+                tifffile.xml2dict(mask.ome_metadata)["OME"]["Image"]["Pixels"] if mask.is_ome else mask.imagej_metadata
+            )
             same = [stated[key] == value for key, value in scales.items()]
             same += [mask.series[0].axes == axes, mask.pages[0].resolution == given.pages[0].resolution]
             report.at_most(f"{name}: axes and scales that differ", same.count(False), 0)
@@ -80,7 +86,10 @@ def check_export(report):
     bands = [((scan - scan.mean()) / scan.std()).transpose(1, 2, 0)[:, ::-1] for scan in scans]
     image = np.stack([band[z] for z in (0, 0, 1, 2, 3) for band in bands]).astype("float32")
     dyseg("export", "--output", "model.onnx")
-    found, expected = onnxruntime.InferenceSession("model.onnx").run(["logits"], {"image": image[None]})[0], np.load(MODEL / "logits.npy")
+    found, expected = (
+        onnxruntime.InferenceSession("model.onnx").run(["logits"], {"image": image[None]})[0],
+        np.load(MODEL / "logits.npy"),
+    )
     report.at_most("a volume's slice in ONNX Runtime: relative L2", norm(found[0] - expected) / norm(expected), 1e-4)
 
 

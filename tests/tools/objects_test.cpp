@@ -62,15 +62,20 @@ TEST_F(Measuring, NumberedMasksTrainAModelThatCountsDiscsThatTouch) {
 }
 
 TEST_F(Measuring, ATunedThresholdGivesTheTrueAreaEverywhereAndSaysSo) {
-  for (int seed = 0; seed < 8; ++seed) write_discs("set", seed);
+  for (int seed = 0; seed < 10; ++seed) write_discs("set", seed);
   succeed("init set --threshold 1");
   train_on_set("--opts 'loss.types=[{type: CrossEntropyLoss, weight: [1, 30]}]' --iters 12");
   const auto area_ratio = [&](const std::string& opts) {
     succeed("eval --config set/config.yml --csv scores.csv --json scores.json " + opts);
-    const auto row = read_table("scores.csv").at(1);
-    return std::stod(row.at("predicted_pixels")) / std::stod(row.at("labelled_pixels"));
+    cv::Vec2d pixels;
+    for (const auto& row : read_table("scores.csv")) {
+      if (row.at("class_id") == "1")
+        pixels += cv::Vec2d(std::stod(row.at("predicted_pixels")), std::stod(row.at("labelled_pixels")));
+    }
+    return pixels[0] / pixels[1];
   };
-  EXPECT_NEAR(area_ratio(""), 1, 0.02);
+  dir.write("set/both.txt", read_file(dir / "set/val.txt") + read_file(dir / "set/train.txt"));
+  EXPECT_NEAR(area_ratio("--opts val_dataset.val_path=both.txt"), 1, 0.005);
   EXPECT_TRUE(nlohmann::json::parse(read_file(dir / "scores.json")).contains("thresholds_tuned_on_these"));
   const auto scored = read_table("scores.csv").at(1);
   succeed("infer --save_areas " + scored.at("image"));
@@ -78,7 +83,9 @@ TEST_F(Measuring, ATunedThresholdGivesTheTrueAreaEverywhereAndSaysSo) {
   const std::string image = std::filesystem::path(dir.path()) / scored.at("image");
   EXPECT_EQ(cv::countNonZero(Predictor(dir / "output").segment_file(image)), std::stoi(scored.at("predicted_pixels")));
 
-  area_ratio("--opts val_dataset.val_path=train.txt");
+  write_discs("set", 99);
+  dir.write("set/new.txt", "images/99.tif masks/99.tif");
+  area_ratio("--opts val_dataset.val_path=new.txt");
   EXPECT_FALSE(nlohmann::json::parse(read_file(dir / "scores.json")).contains("thresholds_tuned_on_these"));
 }
 

@@ -51,7 +51,9 @@ def write_sequence(path: Path, camvid: Path, count: int) -> None:
     else:
         size = f"{frames.shape[2]}x{frames.shape[1]}"
         reading = ["-f", "rawvideo", "-pixel_format", "gray", "-video_size", size, "-i", "-"]
-        subprocess.run(["ffmpeg", "-v", "error", *reading, "-preset", "superfast", "-y", path], input=frames.tobytes(), check=True)
+        subprocess.run(
+            ["ffmpeg", "-v", "error", *reading, "-preset", "superfast", "-y", path], input=frames.tobytes(), check=True
+        )
 
 
 def link_many(folder: Path, camvid: Path, count: int) -> Path:

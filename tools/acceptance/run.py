@@ -215,7 +215,19 @@ def ranks(h: Harness) -> None:
 
 
 def main(program: str, data: str, *chosen: str) -> int:
-    every = (reference, adversarial, overfit, camvid, large_image, huge_image, long_run, many_files, ranks, scene, many_slices)
+    every = (
+        reference,
+        adversarial,
+        overfit,
+        camvid,
+        large_image,
+        huge_image,
+        long_run,
+        many_files,
+        ranks,
+        scene,
+        many_slices,
+    )
     checks = {check.__name__: check for check in (*every, many_annotations, large_image_by_model, demo_by_model)}
     if unknown := set(chosen) - set(checks):
         sys.exit(f"there is no check {', '.join(unknown)}; choose from {', '.join(checks)}")

@@ -119,6 +119,7 @@ InitResult init_dataset(const InitOptions& options) {
   const double minutes = length.minutes * static_cast<double>(options.folds);
   log_info("The model is {}. It trains for {} steps{}.{}", recipe.summary, length.iterations,
            options.folds == 1 ? "" : fmt::format(" in each of {} folds", options.folds), duration_text(minutes));
+  if (images.are_volumes) log_info("Training has {} slices.", facts.pictures);
   log_info("{} pairs to train on and {} to validate{}{}. Next: dyseg train --config {}", count_on(Split::Train),
            count_on(Split::Val),
            count_on(Split::None) == 0 ? "" : fmt::format(", with {} as a gap between them", count_on(Split::None)),

@@ -1,6 +1,7 @@
 #include <dyseg/engine/infer/segmenter.h>
 #include <dyseg/engine/jobs/init/schedule.h>
 #include <dyseg/engine/jobs/job.h>
+#include <dyseg/engine/train/threshold_sample.h>
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/train_step.h>
 
@@ -69,6 +70,7 @@ Pace Pace::of(const JobOptions& job, Size2 val_size, double val_area, double sec
     pace.step =
         mean_seconds(model.device, seconds, [&] { step.run(loader.next(), index++ % config.count("iters"), key); });
   }
+  if (InferenceOptions(model.card.test_config).tune_thresholds) val_area += pixels_joining(val_area);
   pace.validation = val_area * seconds_for_a_pixel(model, val_size, seconds / 8);
   return pace;
 }
