@@ -161,6 +161,15 @@ Names join_band_files(Files& images, const Files& masks) {
   return {endings.begin(), endings.end()};
 }
 
+void share_lone_shapes(const Files& images, Files& masks) {
+  if (masks.size() != 1 || !has_vector_extension(masks.begin()->second) ||
+      images.contains(without_mask_suffix(masks.begin()->first)))
+    return;
+  const std::string shapes = masks.extract(masks.begin()).mapped();
+  log_info("{} is taken to hold all shapes of all {} images.", shapes, images.size());
+  for (const auto& [name, image] : images) masks[name] = shapes;
+}
+
 std::map<std::string, Split> listed_splits(const MaskFolders& folders) {
   std::map<std::string, Split> splits = read_splits(folders.root);
   const fs::path lists = fs::path(folders.root) / "ImageSets/Segmentation";
@@ -208,12 +217,7 @@ class Pairing {
       std::erase_if(masks, std::not_fn(has_suffix));
     }
     note_band_files(part, join_band_files(images, masks));
-    if (masks.size() == 1 && has_vector_extension(masks.begin()->second) &&
-        !images.contains(without_mask_suffix(masks.begin()->first))) {
-      const std::string shapes = masks.extract(masks.begin()).mapped();
-      log_info("{} is taken to hold all shapes of all {} images.", shapes, images.size());
-      for (const auto& [name, image] : images) masks[name] = shapes;
-    }
+    share_lone_shapes(images, masks);
     for (const auto& [name, image] : images) {
       auto mask = masks.extract(name);
       for (const std::string& suffix : kMaskSuffixes) {

@@ -33,7 +33,7 @@ class LowerEnvelope {
     parabolas_.clear();
     for (int64_t i = 0; i < length_; ++i) {
       if (std::isinf(line[i * pitch])) continue;
-      Parabola own{static_cast<double>(i) * step_, line[i * pitch], -INFINITY};
+      Parabola own{static_cast<double>(i) * step_, line[i * pitch], -HUGE_VAL};
       for (; !parabolas_.empty(); parabolas_.pop_back()) {
         const Parabola& last = parabolas_.back();
         own.lowest_from = ((own.height - last.height) / (own.place - last.place) + own.place + last.place) / 2;

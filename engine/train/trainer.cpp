@@ -4,10 +4,10 @@
 
 #include <dyseg/data/datasets/folders.h>
 #include <dyseg/engine/eval/evaluator.h>
+#include <dyseg/engine/eval/threshold_sample.h>
 #include <dyseg/engine/report/page.h>
 #include <dyseg/engine/runs/run_folder.h>
 #include <dyseg/engine/support/progress.h>
-#include <dyseg/engine/train/threshold_sample.h>
 #include <dyseg/engine/train/train_log.h>
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/trainer.h>
@@ -51,7 +51,8 @@ class Trainer {
       InferenceOptions inference(config["test_config"]);
       inference.spill_dir = resources.spill_dir;
       inference.tune_thresholds = inference.tune_thresholds && config["test_config"]["thresholds"].is_null();
-      if (inference.tune_thresholds) threshold_sample_ = threshold_sample(train_, data_[kValSet]);
+      if (inference.tune_thresholds)
+        threshold_sample_ = threshold_sample(*train_.dataset, train_.survey, data_[kValSet].survey);
       for (const Model* model : models_) {
         evaluators_.emplace_back(*model, data_[kValSet].dataset, inference, resources.workers);
         if (threshold_sample_)

@@ -22,10 +22,11 @@ def test_a_stack_from_init_to_its_objects(tmp_path, monkeypatch):
     images = 100 * labels + np.random.default_rng(0).integers(0, 60, labels.shape, "uint8")
     save_stack(Path("set/images/a.tif"), images)
     save_stack(Path("set/masks/a.tif"), labels)
-    data = dyseg.init("set", minutes=0.1)
-    assert data.minutes == pytest.approx(0.1, abs=0.02)
-    model = dyseg.Model(dyseg.train(data.config, iters=40, batch_size=4, opts={"model.base_channels": 4}).best_model)
-    scores = model.evaluate(data.config, shape_scores=True, csv="scores.csv")
+    data = dyseg.init("set", minutes=0.3)
+    assert data.minutes == pytest.approx(0.3, abs=0.02)
+    thin = {"model.base_channels": 4}
+    model = dyseg.Model(dyseg.train(data.config, iters=100, batch_size=4, opts=thin).best_model)
+    scores = model.evaluate(data.config, opts=thin, shape_scores=True, csv="scores.csv")
     assert scores.by_image["class_dice_by_image"][1] > 0.8
     assert "hd95" in Path("scores.csv").read_text()
 

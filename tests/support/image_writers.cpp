@@ -141,8 +141,9 @@ void write_tiff_as(const std::string& path, const cv::Mat& pixels, const TiffFor
   for (const auto& [tag, value] : fields) TIFFSetField(tiff, tag, value);
   if (form.photometric == PHOTOMETRIC_YCBCR) TIFFSetField(tiff, TIFFTAG_YCBCRSUBSAMPLING, 1, 1);
   if (!form.description.empty()) TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, form.description.c_str());
-  for (const uint32_t tag : {TIFFTAG_XRESOLUTION, TIFFTAG_YRESOLUTION}) {
-    if (form.resolution > 0) TIFFSetField(tiff, tag, static_cast<double>(form.resolution));
+  if (form.resolution > 0) {
+    TIFFSetField(tiff, TIFFTAG_XRESOLUTION, double{form.resolution});
+    TIFFSetField(tiff, TIFFTAG_YRESOLUTION, double{form.resolution});
   }
   if (form.deflates) TIFFSetField(tiff, TIFFTAG_COMPRESSION, COMPRESSION_ADOBE_DEFLATE);
   if (!form.no_data.empty()) mark_no_data(tiff, form.no_data);

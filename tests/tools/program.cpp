@@ -73,6 +73,11 @@ Outcome ProgramTest::run(const std::string& arguments, const std::string& prefix
   return finish(start(arguments, prefix));
 }
 
+void ProgramTest::shell(const std::string& command) const {
+  const Outcome outcome = run("", command + " 2>> log && true");  // dyseg's path becomes true's argument.
+  ASSERT_EQ(outcome.status, 0) << command << "\n" << outcome.output;
+}
+
 void ProgramTest::wait_for(const std::string& text, const std::string& log) const {
   for (int tries = 0; read_file(dir / log).find(text) == std::string::npos; ++tries) {
     ASSERT_LT(tries, 30'000) << "no '" << text << "' in:\n" << read_file(dir / log);

@@ -28,6 +28,8 @@ class ProgramTest : public testing::Test {
   /// Fails the test unless the status is `expected`, and returns the output.
   std::string expect_exit(int expected, const std::string& arguments) const;
   std::string succeed(const std::string& arguments) const { return expect_exit(0, arguments); }
+  /// Runs another program in the folder, and fails the test if that fails.
+  void shell(const std::string& command) const;
   /// What distilled.yml needs, in teacher/. `flags` may start with further overrides.
   void train_teacher(const std::string& flags = "--iters 1") const;
   /// Makes the U-Net that init has chosen for set/ very thin, and trains it.

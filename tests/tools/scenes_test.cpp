@@ -16,9 +16,6 @@ namespace {
 class Scenes : public ProgramTest {
  protected:
   Scenes() { std::filesystem::create_directories(dir / "set/images"); }
-  void shell(const std::string& command) const {
-    ASSERT_EQ(std::system(fmt::format("cd '{}' && {}", dir.path(), command).c_str()), 0) << command;
-  }
   /// plain.tif, and in `name` the same with pixels of 2 m in UTM zone 33.
   void write_placed(const std::string& name) const {
     write_tiff_as(dir / "plain.tif", random_pixels(100, 200, CV_8UC3), {});
@@ -112,7 +109,7 @@ TEST_F(Scenes, BurntLabelsAreThoseOfGdalRasterize) {
        {std::pair("a.shp", 32633), {"a.geojson", 4326}, {"a.gpkg", 3857}, {"b.shp", 32634}}) {
     shell(
         fmt::format("ogr2ogr -t_srs EPSG:{0} {2} {1} utm.geojson && cp blank.tif burnt.tif && gdal_rasterize -q -a "
-                    "Class {1} burnt.tif 2> log",
+                    "Class {1} burnt.tif",
                     system, name, std::string_view(name).ends_with("shp") ? "-where \"OGR_GEOMETRY='POLYGON'\"" : ""));
     const LabelCoding coding{.shapes = {"class"}};
     const cv::Mat ids = LabelReader(dir / name, coding, dir / "blank.tif").next(1500);
@@ -129,8 +126,8 @@ TEST_F(Scenes, Jpeg2000AndVrtGiveTheTiffsResultInItsPlace) {
   const std::string masks = dir / "output/result/pseudo_color_prediction/";
   for (const std::string name : {"a", "b", "c"}) {
     EXPECT_TRUE(same_bytes("output/result/logits/a.npy", "output/result/logits/" + name + ".npy"));
-    EXPECT_EQ(MapFrame::of(RasterReader(masks + name + ".tif").georeference()).value().place({10, 100}),
-              cv::Point2d(500020, 4000000));
+    const MapFrame frame = MapFrame::of(RasterReader(masks + name + ".tif").georeference()).value_or(MapFrame{});
+    EXPECT_EQ(frame.place({10, 100}), cv::Point2d(500020, 4000000));
   }
   std::filesystem::remove(dir / "a.tif");
   EXPECT_THAT(expect_exit(2, infer + " c.vrt"), AllOf(HasSubstr("c.vrt"), HasSubstr("a.tif")));

@@ -17,10 +17,7 @@ class Video : public ProgramTest {
     const cv::Mat scene = read_image(source_path("tests/fixtures/format_1/image.png"));
     for (int i = 0; i < kFrames; ++i)
       write_image(dir / fmt::format("frames/{}.png", i), scene(cv::Rect(3 * i, i, 47, 33)).clone());
-    ffmpeg("-framerate 30000/1001 -i frames/%d.png -c:v ffv1 clip.mkv");
-  }
-  void ffmpeg(const std::string& arguments) const {
-    ASSERT_EQ(std::system(fmt::format("cd '{}' && ffmpeg -v error {}", dir.path(), arguments).c_str()), 0);
+    shell("ffmpeg -framerate 30000/1001 -i frames/%d.png -c:v ffv1 clip.mkv");
   }
 
   static constexpr int kFrames = 5;
@@ -48,7 +45,7 @@ TEST_F(Video, EachFrameGetsWhatItsImageGets) {
 }
 
 TEST_F(Video, APhonesRotationIsApplied) {
-  ffmpeg("-i clip.mkv -c:v png flat.mov");
+  shell("ffmpeg -i clip.mkv -c:v png flat.mov");
   // The matrix of the track's header, as a quarter turn.
   std::string bytes = read_file(dir / "flat.mov");
   const std::array<uint32_t, 5> turn{0, __builtin_bswap32(0x10000), 0, __builtin_bswap32(0xffff0000), 0};

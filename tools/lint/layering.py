@@ -46,7 +46,7 @@ LIBRARY_USERS = {
     "dyseg/framework/backend/backend.h": ("framework/", "ops/"),
     "opencv2/core": ("data/", "engine/", "tools/dyseg/program.cpp"),
     "spdlog/": ("tools/",),
-    "csignal": ("tools/",),
+    "csignal": ("tools/", "data/images/video/child_process.cpp"),
     "opencv2/imgproc": ("data/",),
     "opencv2/imgcodecs": (),
     "png.h": ("data/images/codecs/",),

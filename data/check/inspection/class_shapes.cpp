@@ -36,7 +36,7 @@ void measure(const cv::Mat& ids, int64_t top, int64_t height, std::vector<Extent
 ClassShapes ClassShapes::of(const InspectedPairs& pairs, const LabelCoding& coding) {
   constexpr int64_t kMostMasks = 256, kBandPixels = 1 << 20, kMostPixels = 1 << 26, kLeastToTellTheTop = 8;
   std::vector<const FilePair*> training;
-  int64_t pixels = 0;
+  int64_t pixels = 1;
   for (const InspectedPair& pair : pairs) {
     if (pair.split != Split::Train) continue;
     for (const FilePair& picture : pair.pictures) training.push_back(&picture);

@@ -134,6 +134,23 @@ ImageCoding with_any_range(ImageCoding coding) {
   return coding;
 }
 
+/// Returns whether it has colour. `sample` may be null.
+bool read_pixels(InspectedPair& pair, const ImageCoding& coding, PixelSample* sample, Remarks& remarks) {
+  Glance glance(pair.size);
+  for (const FilePair& picture : pair.pictures) {
+    ImageReader image(picture.image, coding);
+    for (int64_t y = 0; y < pair.size.height; ++y) {
+      const cv::Mat row = image.next_unscaled(1);
+      pair.content = hash_rows(pair.content, row);
+      if (&picture == pair.pictures.data()) glance.add_row(y, row);
+      if (sample != nullptr) sample->add(row, image.missing());
+    }
+    remarks.add(image.remarks(), pair.files.image);
+  }
+  pair.likeness = glance.likeness();
+  return glance.has_color;
+}
+
 }  // namespace
 
 void inspect_each(InspectedPairs& pairs, const std::function<void(InspectedPair&)>& inspect) {
@@ -200,19 +217,8 @@ void inspect_pixels(InspectedPairs& pairs, ImageFindings& findings) {
   const bool only_tests =
       std::ranges::all_of(pairs, [](const InspectedPair& pair) { return pair.split == Split::Test; });
   inspect_each(pairs, [&](InspectedPair& pair) {
-    Glance glance(pair.size);
-    for (const FilePair& picture : pair.pictures) {
-      ImageReader image(picture.image, coding);
-      for (int64_t y = 0; y < pair.size.height; ++y) {
-        const cv::Mat row = image.next_unscaled(1);
-        pair.content = hash_rows(pair.content, row);
-        if (&picture == pair.pictures.data()) glance.add_row(y, row);
-        if (measures && (pair.split != Split::Test || only_tests)) sample.add(row, image.missing());
-      }
-      remarks.add(image.remarks(), pair.files.image);
-    }
-    pair.likeness = glance.likeness();
-    has_color = has_color || glance.has_color;
+    const bool counts = measures && (pair.split != Split::Test || only_tests);
+    has_color = read_pixels(pair, coding, counts ? &sample : nullptr, remarks) || has_color;
   });
   remarks.log();
   findings.are_photographs = has_color && findings.deep.empty() && !findings.are_volumes;

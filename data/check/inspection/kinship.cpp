@@ -89,12 +89,12 @@ bool resemble_each_other(const std::vector<Group>& groups, const Group& all) {
   constexpr size_t kLeastToTell = 8;
   constexpr double kMuchNearer = 0.6;
   std::vector<double> near;
-  std::vector<double> far;
+  std::vector<double> far(all.size());
   for (const Group& group : groups) {
     for (size_t i = 1; i < group.size(); ++i) near.push_back(cv::norm(group[i]->likeness, group[i - 1]->likeness));
   }
   for (size_t i = 0; i < all.size(); ++i)
-    far.push_back(cv::norm(all[i]->likeness, all[(i + all.size() / 2) % all.size()]->likeness));
+    far[i] = cv::norm(all[i]->likeness, all[(i + all.size() / 2) % all.size()]->likeness);
   return all.size() >= kLeastToTell && median_of(near) < kMuchNearer * median_of(far);
 }
 

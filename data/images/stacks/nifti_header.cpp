@@ -62,13 +62,9 @@ cv::Matx34d affine_of(const Header& h) {
   return affine;
 }
 
+/// By axis, from 1.
 template <class Header>
-NiftiHeader parse_as(const std::string& head, bool is_swapped, void (*swap)(Header*)) {
-  if (head.size() < sizeof(Header)) throw Error("it is truncated within its NIfTI header");
-  Header h;
-  std::memcpy(&h, head.data(), sizeof h);
-  if (is_swapped) swap(&h);
-  if (h.magic[0] != 'n' || h.magic[1] != '+') throw Error("it is no NIfTI file that holds its voxels. Save it as .nii");
+std::array<int64_t, 8> sizes_of(const Header& h) {
   if (h.dim[0] < 2 || h.dim[0] > 7) throw Error("its NIfTI header counts {} axes", int64_t{h.dim[0]});
   std::array<int64_t, 8> sizes{};
   for (int axis = 1; axis < 8; ++axis) {
@@ -77,6 +73,17 @@ NiftiHeader parse_as(const std::string& head, bool is_swapped, void (*swap)(Head
     if (sizes[axis] < 1 || sizes[axis] > most)
       throw Error("its axis {} has {} voxels; the limit is {}", axis, sizes[axis], most);
   }
+  return sizes;
+}
+
+template <class Header>
+NiftiHeader parse_as(const std::string& head, bool is_swapped, void (*swap)(Header*)) {
+  if (head.size() < sizeof(Header)) throw Error("it is truncated within its NIfTI header");
+  Header h;
+  std::memcpy(&h, head.data(), sizeof h);
+  if (is_swapped) swap(&h);
+  if (h.magic[0] != 'n' || h.magic[1] != '+') throw Error("it is no NIfTI file that holds its voxels. Save it as .nii");
+  const std::array<int64_t, 8> sizes = sizes_of(h);
   const auto start = static_cast<double>(h.vox_offset);
   if (!(start >= 0 && start <= 1 << 30)) throw Error("its voxels would start at byte {}", start);
   const bool scales = std::isfinite(h.scl_slope) && h.scl_slope != 0;

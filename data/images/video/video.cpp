@@ -10,6 +10,8 @@ namespace {
 using Words = std::vector<std::string>;
 
 constexpr const char* kHowToInstall = "Videos need FFmpeg: install the package ffmpeg";
+constexpr const char* kEntries =
+    "stream=width,height,avg_frame_rate,r_frame_rate,sample_aspect_ratio,nb_frames:stream_side_data=rotation";
 constexpr int kLongestSide = 16384;
 
 Words operator+(Words first, const Words& more) {
@@ -95,9 +97,7 @@ Words encoder_words(const OutputFile& file, const VideoFacts& like) {
 VideoFacts VideoFacts::of(const std::string& path) {
   return reading(path, [&] {
     ChildProcess probe(Words{"ffprobe"} + input_words(path) +
-                           Words{"-select_streams", "V:0", "-of", "json", "-show_entries",
-                                 "stream=width,height,avg_frame_rate,r_frame_rate,sample_aspect_ratio,nb_frames:stream_"
-                                 "side_data=rotation"},
+                           Words{"-select_streams", "V:0", "-of", "json", "-show_entries", kEntries},
                        kHowToInstall);
     std::string text(1 << 16, '\0');
     text.resize(probe.read(text.data(), text.size()));

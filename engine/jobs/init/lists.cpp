@@ -65,6 +65,11 @@ void InitLists::write_list(const std::string& name, const std::string& lines) co
   write_file(folder_ / name, reads_as_it_is ? lines : "\xef\xbb\xbf" + lines);
 }
 
+std::string InitLists::new_name(Split side, size_t fold, size_t folds) const {
+  if (folds > 1 && side != Split::Test) return fmt::format("folds/{}_{}.txt", name_of(side), fold + 1);
+  return fmt::format("{}{}.txt", own_names_.empty() ? "" : "init_", name_of(side));
+}
+
 std::vector<ListNames> InitLists::write(const std::vector<InspectedPairs>& folds) {
   std::vector<ListNames> names(folds.size());
   std::map<std::string, std::string> contents;
@@ -77,10 +82,7 @@ std::vector<ListNames> InitLists::write(const std::vector<InspectedPairs>& folds
     for (const auto& [side, lines] : lists) {
       const bool is_the_users = own_names_.contains(side) && own_lines_[side] == lines;
       const std::string& name = names[fold][side] =
-          is_the_users ? own_names_[side]
-          : folds.size() > 1 && side != Split::Test
-              ? fmt::format("folds/{}_{}.txt", name_of(side), fold + 1)
-              : fmt::format("{}{}.txt", own_names_.empty() ? "" : "init_", name_of(side));
+          is_the_users ? own_names_[side] : new_name(side, fold, folds.size());
       if (!is_the_users) contents[name] = lines;
     }
   }

@@ -28,6 +28,7 @@ class InitLists {
  private:
   void read_own_lists();
   void write_list(const std::string& name, const std::string& lines) const;
+  std::string new_name(Split side, size_t fold, size_t folds) const;
   std::string listed(const std::string& file) const;
 
   const InitOptions& options_;

@@ -1,16 +1,16 @@
+#include <dyseg/engine/eval/threshold_sample.h>
 #include <dyseg/engine/infer/segmenter.h>
 #include <dyseg/engine/jobs/init/schedule.h>
 #include <dyseg/engine/jobs/job.h>
-#include <dyseg/engine/train/threshold_sample.h>
 #include <dyseg/engine/train/train_plan.h>
 #include <dyseg/engine/train/train_step.h>
 
 namespace dyseg {
 namespace {
 
-/// After a first call, which prepares much.
+/// After the first calls, which prepare much and meet fresh memory.
 double mean_seconds(Device device, double budget, const std::function<void()>& work) {
-  for (int i = 0; i < (device == Device::cpu() ? 1 : ForwardPass::kRunsToSettle); ++i) work();
+  for (int i = 0; i < (device == Device::cpu() ? 2 : ForwardPass::kRunsToSettle); ++i) work();
   synchronize(device);
   const Stopwatch clock;
   double calls = 0;
