@@ -56,6 +56,8 @@ TEST_F(Splits, TheFramesOfOneClipAreCutWithAGap) {
   EXPECT_THAT(succeed("init set"), HasSubstr("as frames do"));
   EXPECT_THAT(numbers_in("val.txt"), ElementsAre(24, 25, 26, 27, 28, 29));
   EXPECT_EQ(*numbers_in("train.txt").rbegin(), 22);
+  std::filesystem::rename(dir / "set/images", dir / "set/imagesTr");
+  EXPECT_THAT(succeed("init set"), HasSubstr("24 pairs to train on and 6 to validate."));
 }
 
 TEST_F(Splits, AFoldersOwnListsAreItsSplit) {

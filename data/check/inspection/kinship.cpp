@@ -173,7 +173,9 @@ Kinship Kinship::of(InspectedPairs& pairs) {
       return announced({rows, true}, "The images are tiles of a map, and a row stays on one side");
   }
   const std::vector<Group> singles = families.with_copies();
-  if (singles.size() >= kLeastInARow && resemble_each_other({all}, all))
+  // In nnU-Net's layout each is a case of its own.
+  const bool are_cases = !all.empty() && lower_case(folder(*all[0])).ends_with("imagestr");
+  if (!are_cases && singles.size() >= kLeastInARow && resemble_each_other({all}, all))
     return announced({singles, true}, "Each image resembles the next, as frames do");
   if (!folders.empty())
     log_warning(

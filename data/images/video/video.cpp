@@ -110,7 +110,7 @@ VideoFacts VideoFacts::of(const std::string& path) {
 }
 
 size_t VideoFacts::program_bytes() const {
-  constexpr size_t kOfPrograms = 112 << 20, kForEachPixel = 80;
+  constexpr size_t kOfPrograms = 112 << 20, kForEachPixel = 128;  // HEVC of 10 bits takes about 120.
   return kOfPrograms + kForEachPixel * size.area();
 }
 
