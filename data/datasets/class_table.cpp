@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
+#include <utility>
 
 #include <nlohmann/json.hpp>
 
@@ -48,31 +50,44 @@ void add_numbered(ClassTable& table, const TextLine& line) {
   table.names.push_back(cells[1]);
 }
 
-/// nnU-Net's are {name: id}, and the Medical Decathlon's {id: name}.
-void add_from_json(ClassTable& table, const std::vector<TextLine>& lines) {
+nlohmann::json json_in(const std::vector<TextLine>& lines, const std::string& path) {
   constexpr size_t kMostBytes = 16 << 20;
   constexpr int kDeepest = 32;
   std::string text;
-  for (const TextLine& line : lines) text += line.text + "\n";
-  if (text.size() > kMostBytes)
-    throw InputError("{}: it has {} bytes; the limit is {}", table.path, text.size(), kMostBytes);
+  int64_t last_line = 1;
+  for (const TextLine& line : lines) {
+    text.append(line.number - std::exchange(last_line, line.number),
+                '\n');  // So that a message counts the lines right.
+    text += line.text;
+  }
+  if (text.size() > kMostBytes) throw InputError("{}: it has {} bytes; the limit is {}", path, text.size(), kMostBytes);
   const auto within_depth = [&](int depth, auto /*event*/, auto& /*parsed*/) {
-    if (depth > kDeepest) throw InputError("{}: it is nested more than {} levels deep", table.path, kDeepest);
+    if (depth > kDeepest) throw InputError("{}: it is nested more than {} levels deep", path, kDeepest);
     return true;
   };
-  const auto json = nlohmann::json::parse(text, within_depth, false);
+  try {
+    return nlohmann::json::parse(text, within_depth);
+  } catch (const nlohmann::json::exception& error) {
+    throw InputError("{}: it is not JSON. Correct it: {:.200}", path, error.what());
+  }
+}
+
+/// nnU-Net's are {name: id}, and the Medical Decathlon's {id: name}.
+void add_from_json(ClassTable& table, const std::vector<TextLine>& lines) {
+  const nlohmann::json json = json_in(lines, table.path);
   if (!json.contains("labels") || !json["labels"].is_object())
     throw InputError(R"({}: expected JSON with "labels": {{"background": 0, ...}})", table.path);
   for (const auto& [key, value] : json["labels"].items()) {
     const bool is_by_id = value.is_string() && parse_integer(key);
-    const int64_t id = parse_integer(is_by_id            ? key
-                                     : value.is_string() ? value.get<std::string>()
-                                                         : value.dump())
-                           .value_or(-1);
-    if (id < 0 || id >= static_cast<int64_t>(kMostClasses))
+    const double number = parse_number(is_by_id            ? key
+                                       : value.is_string() ? value.get<std::string>()
+                                                           : value.dump())
+                              .value_or(-1);
+    if (!(number >= 0 && number < kMostClasses && number == std::floor(number)))
       throw InputError(
           "{}: label '{:.40}' is {:.40}, not one id below {}. Give each value of the masks a name of its own.",
           table.path, key, value.dump(), kMostClasses);
+    const auto id = static_cast<size_t>(number);
     table.names.resize(std::max<size_t>(table.names.size(), id + 1));
     if (!table.names[id].empty()) throw InputError("{}: two labels have the id {}", table.path, id);
     table.names[id] = is_by_id ? value.get<std::string>() : key;

@@ -165,7 +165,8 @@ TEST_F(Texts, NnUNetsAndTheDecathlonsLabelsInAnyOrder) {
     ASSERT_THAT(input_error([&] { table("dataset.json", damaged(text, random, "[]{}\":,-9")); }),
                 testing::AnyOf(HasSubstr("dataset.json"), "(nothing was thrown)"));
   }
-  EXPECT_EQ(table("dataset.json", R"({"labels": {"background": 0, "a": 1, "ignore": 2}})").ignored, 2);
+  EXPECT_EQ(table("dataset.json", R"({"labels": {"background": 0, "a": 1.0, "ignore": 2}})").ignored, 2);
+  EXPECT_THAT(input_error([&] { table("dataset.json", "{\n\n\"a\": 1,}"); }), HasSubstr("line 3"));
   EXPECT_THAT(input_error([&] { table("dataset.json", R"({"labels": {"whole": [1, 2]}})"); }), HasSubstr("not one id"));
   EXPECT_THAT(input_error([&] { table("dataset.json", std::string(99, '[')); }), HasSubstr("32 levels"));
 }
