@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Fuzzes the parsers side by side, under AddressSanitizer and UndefinedBehaviorSanitizer.
 # Findings and corpora stay in build-fuzz/.
-# Usage: tests/fuzz/run.sh [SECONDS [pickle|safetensors|lists|classes|annotations|cvat|yolo|bmp|nifti|axes|parts]...]
+# Usage: tests/fuzz/run.sh [SECONDS [pickle|safetensors|lists|classes|annotations|cvat|yolo|bmp|nifti|axes|parts|nnunet]...]
 source "$(dirname "$0")/../../tools/common.sh"
 seconds=${1:-600}
 parsers=("${@:2}")
-((${#parsers[@]})) || parsers=(pickle safetensors lists classes annotations cvat yolo bmp nifti axes parts)
+((${#parsers[@]})) || parsers=(pickle safetensors lists classes annotations cvat yolo bmp nifti axes parts nnunet)
 
 tools/setup.sh build fuzz
 targets=dyseg_program build test
@@ -24,7 +24,7 @@ printf '../%s.cpp\n' tests/fuzz/targets data/{datasets/{lists/list_file,lists/li
 "$clang" "${sanitizers[@]}" ./*.o -o fuzzer -L../build/lib -Wl,-rpath,"$PWD/../build/lib" \
   -ldyseg -lopencv_core -lopencv_imgproc -lpugixml -lstb -lcsv -lnettle -lnifti2 -lz
 
-mkdir -p corpus/{pickle,safetensors,lists,classes,annotations,cvat,yolo,bmp,nifti,axes,parts} root
+mkdir -p corpus/{pickle,safetensors,lists,classes,annotations,cvat,yolo,bmp,nifti,axes,parts,nnunet} root
 touch root/{a,b,"a b"}
 cp ../tests/framework/weights/fixtures/*.pdparams corpus/pickle/
 cp ../tests/fuzz/seeds/*.json corpus/annotations/
@@ -33,7 +33,7 @@ cp ../tests/fuzz/seeds/*.bmp corpus/bmp/
 printf '0 0.1 0.1 0.9 0.2 0.5 0.8\n1,0.5,0.5,0.2,0.2\n' > corpus/yolo/plain
 printf '# a\nsky:0,0,0::\nb:1,2,3::' > corpus/classes/colors
 printf 'Value,Class\n0, a\n"1";"b"\n' > corpus/classes/numbers
-printf '{"labels": {"background": 0, "1": "a", "ignore": 2}}   ' > corpus/classes/json
+printf '{"labels": {"background": 0, "1": "a", "ignore": 2}}' > corpus/nnunet/both
 cp ../tests/fixtures/format_3/scan_0000.nii corpus/nifti/
 gzip -c corpus/nifti/scan_0000.nii > corpus/nifti/packed
 printf 'a.nii#slice=1:3#x=0:4#y=2#plane=coronal' > corpus/parts/all

@@ -32,8 +32,10 @@ void draw(AnnotationFile file) {
 
 void class_tables(std::string_view bytes) {
   ClassTable::parse(lines_of(std::string(bytes)),
-                    std::array{"labelmap.txt", "_classes.csv", "labels.txt", "dataset.json"}[bytes.size() % 4]);
+                    std::array{"labelmap.txt", "_classes.csv", "labels.txt"}[bytes.size() % 3]);
 }
+
+void nnunet_labels(std::string_view bytes) { ClassTable::parse(lines_of(std::string(bytes)), "dataset.json"); }
 
 void bmp(std::string_view bytes) {
   if (!bytes.starts_with("BM")) return;
@@ -82,6 +84,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {  // NOLIN
       {"safetensors", [](std::string_view bytes) { dyseg::read_safetensors(dyseg::as_file(bytes)); }},
       {"lists", dyseg::lists},
       {"classes", dyseg::class_tables},
+      {"nnunet", dyseg::nnunet_labels},
       {"bmp", dyseg::bmp},
       {"nifti", dyseg::nifti},
       {"axes", dyseg::tiff_axes},
