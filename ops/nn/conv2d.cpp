@@ -189,7 +189,7 @@ const DescribedOp kConv2dAndNorm({
           const OpCase::Input each{{16}, Drawn::Fixed};
           OpCases cases;
           for (const auto& [w, curve] : {std::pair(Shape{16, 16, 3, 3}, Curve::None),
-                                         {{16, 16, 3, 3}, Curve::Relu6},
+                                         {{16, 16, 3, 3}, Curve::HardSwish},
                                          {{16, 16, 1, 1}, Curve::HardSwish},
                                          {{16, 1, 3, 3}, Curve::Gelu}}) {
             Attributes attributes = conv_attributes({.padding = w[2] / 2, .groups = 16 / w[1]});

@@ -97,10 +97,11 @@ TEST_F(StandIn, FusedConvolutionsGiveTheSameWhereCudnnHasNoEngineForThem) {
 }
 
 TEST_F(StandIn, CudnnAddsToAGradientAndFinishesAFoldedNorm) {
-  for (const char* name : {"conv2d_and_norm", "pyramid_conv2d_and_norm", "conv2d, shared input"}) {
+  for (const auto& [name, cases] :
+       {std::pair("conv2d_and_norm", 4), {"pyramid_conv2d_and_norm", 1}, {"conv2d, shared input", 1}}) {
     const int64_t before = counters().fused_convolutions;
     EXPECT_EQ(failures_of(name), 0) << name;
-    EXPECT_EQ(counters().fused_convolutions - before, 3) << name << ", once in each tuned mode";
+    EXPECT_EQ(counters().fused_convolutions - before, 3 * cases) << name << ", once in each tuned mode";
   }
 }
 

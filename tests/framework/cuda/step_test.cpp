@@ -77,7 +77,9 @@ TEST_P(Steps, NeitherWaitNorAllocateAndStopUpdatingAtABadLoss) {
 TEST_P(Steps, TwentyReplayedEqualTwentyEagerWithEvaluationsAndAResumeBetween) {
   const auto train_on = [&](GpuPath path, const TrainOptions& options) {
     configure(kGpu, tuned(GetParam().precision, path));
-    EXPECT_THAT(log_of([&] { run_training(config(), options, RunFlags::of(options, {}), {kGpu}); }),
+    RunFlags flags = RunFlags::of(options, {});
+    flags.complete(config());
+    EXPECT_THAT(log_of([&] { run_training(config(), options, flags, {kGpu}); }),
                 testing::Not(HasSubstr("without a CUDA graph")));
   };
   train_on(GpuPath::Eager, {.save_dir = dir / "eager"});
