@@ -8,7 +8,7 @@ dyseg_add_ops(dyseg_framework ${with_kernels})
 set_source_files_properties(cpu/kernels/avx512.cpp PROPERTIES COMPILE_OPTIONS
   "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mavx512f>")
 set_source_files_properties(cpu/kernels/avx512_bf16.cpp PROPERTIES COMPILE_OPTIONS
-  "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mavx512f;-mavx512bf16>")
+  "$<$<IN_LIST:-mavx2,${DYSEG_HOST_FLAGS}>:-mavx512f;-mavx512bw;-mavx512vl;-mavx512bf16>")
 set_source_files_properties(cpu/kernels/avx512.cpp cpu/kernels/avx512_bf16.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(support/card_notes.cpp plugin.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_VERSION="${PROJECT_VERSION}")
 target_link_libraries(dyseg_framework PRIVATE

@@ -40,7 +40,7 @@ enum class Precision { Fp32, Tf32, Bf16 };
 /// deterministic, both time cuDNN's engines for such work.
 enum class GpuPath { Plain, Eager, Graphs };
 
-/// A CPU takes Fp32 and, with AVX512_BF16, Bf16 for its products alone. It ignores the rest: it repeats and fuses.
+/// A CPU takes Fp32 and Bf16. It ignores the rest: it repeats and fuses.
 struct ComputeOptions {
   Precision precision = Precision::Fp32;
   bool deterministic = true;  ///< Only cuDNN engines that repeat bit for bit.
@@ -49,7 +49,7 @@ struct ComputeOptions {
   GpuPath path = GpuPath::Plain;
 };
 
-/// Throws InputError if the CPU cannot do that. A GPU that lacks the precision takes Fp32, with a note.
+/// A device that lacks the precision, or gains nothing by it, takes Fp32 with a note. Tf32 on the CPU is an InputError.
 void configure(Device device, const ComputeOptions& options);
 /// "fp32", "tf32" or "bf16".
 const char* name_of(Precision precision);

@@ -18,8 +18,8 @@ class BFloat16 {
   /// Rounds to nearest, ties to even; a NaN stays one.
   DYSEG_HD explicit BFloat16(float value) {
     const auto word = bits_as<uint32_t>(value);
-    const bool is_nan = (word & 0x7fffffffU) > 0x7f800000U;
-    bits_ = static_cast<uint16_t>((is_nan ? word | 0x400000U : word + 0x7fffU + ((word >> 16) & 1U)) >> 16);
+    const uint32_t if_nan = value != value ? ~0U : 0U;
+    bits_ = static_cast<uint16_t>(((word + 0x7fffU + ((word >> 16) & 1U)) | if_nan) >> 16);
   }
   DYSEG_HD explicit operator float() const { return bits_as<float>(static_cast<uint32_t>(bits_) << 16); }
 

@@ -108,6 +108,11 @@ struct MapPairs {
   }
 };
 
+/// On the CPU, floating tensors of mixed types pass through short runs of float32, over which a function vectorises.
+/// body(a, b, y, count) makes a run of y. An undefined `b` gives null.
+void map_runs_on_host(const Tensor& a, const Tensor& b, const Tensor& y,
+                      const std::function<void(const float*, const float*, float*, int64_t)>& body);
+
 }  // namespace detail
 
 /// Reads a tensor as if it had the result's shape. Rows run over the result's three outer stored axes.
@@ -179,8 +184,18 @@ Tensor map_pairs(const Function& function, const Tensor& a, const Tensor& b, DTy
   using Out = decltype(function(In{}, In{}));
   const Shape shape = broadcast_shape(a.shape(), b.shape());
   Tensor y = empty(shape, a.device(), dtype);
-  if (takes_tuned_path(y.device()) || a.dtype() != dtype_of<In>() || b.dtype() != dtype_of<In>() ||
-      dtype != dtype_of<Out>()) {
+  const bool converts = a.dtype() != dtype_of<In>() || b.dtype() != dtype_of<In>() || dtype != dtype_of<Out>();
+  if constexpr (std::is_same_v<In, float> && std::is_same_v<Out, float>) {
+    if (converts && y.device() == Device::cpu()) {
+      map_runs_on_host(a, b, y, [&](const float* first, const float* second, float* out, int64_t count) {
+        const Function local = function;
+        DYSEG_INDEPENDENT_ITERATIONS
+        for (int64_t i = 0; i < count; ++i) out[i] = local(first[i], second[i]);
+      });
+      return y;
+    }
+  }
+  if (converts || takes_tuned_path(y.device())) {
     using Source = std::conditional_t<std::is_same_v<In, float>, FloatsIn, ElementsIn<In>>;
     using Sink = std::conditional_t<std::is_same_v<Out, float>, FloatsOut, ElementsOut<Out>>;
     for_each_run<kWidestOnGpu>(y.device(), y.count(),

@@ -1,7 +1,7 @@
 // The common ops; math.h, shapes.h, nn.h and fused.h have more. Images and feature maps are [N, C, H, W]; labels are
 // int32 [N, H, W].
 //
-// One rule gives every result's type. Convolutions and linear layers give the job's precision: bfloat16 on a GPU under
+// One rule gives every result's type. Convolutions and linear layers give the job's precision: bfloat16 under
 // Precision::Bf16, and else float32. Losses, sums and means give float32. Any other op gives the type that it gets,
 // which is float32 if it gets both. Weights are float32, and do not count.
 #pragma once

@@ -22,7 +22,7 @@ dyseg_add_test(framework core
   framework/launch_test.cpp framework/ranks/machine_test.cpp framework/module_test.cpp framework/memory/pool_layout_test.cpp
   framework/registry_test.cpp framework/tensor_test.cpp framework/weights/weight_files_test.cpp)
 dyseg_add_test(ops core
-  ops/fast_path_test.cpp ops/loss_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
+  ops/cpu_bf16_test.cpp ops/fast_path_test.cpp ops/loss_test.cpp ops/op_table_test.cpp ops/special_cases_test.cpp ops/training_test.cpp)
 dyseg_add_test(data core
   data/annotations/parsers_test.cpp data/datasets/dataset_test.cpp data/datasets/text_test.cpp data/images/formats_test.cpp
   data/images/image_file_test.cpp data/images/value_range_test.cpp data/polygons/polygons_test.cpp
@@ -43,7 +43,7 @@ target_compile_definitions(dyseg_program_support
   PRIVATE DYSEG_PROGRAM="$<TARGET_FILE:dyseg_program>" PUBLIC DYSEG_MPIRUN="${MPIEXEC_EXECUTABLE}")
 add_dependencies(dyseg_program_support dyseg_program)
 dyseg_add_test(program job
-  tools/budget_test.cpp tools/data_tools_test.cpp tools/distillation_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_files_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
+  tools/budget_test.cpp tools/cpu_bf16_test.cpp tools/data_tools_test.cpp tools/distillation_test.cpp tools/fault_test.cpp tools/infer_test.cpp tools/init_test.cpp tools/lost_files_test.cpp tools/lost_work_test.cpp tools/machine_test.cpp
   tools/memory_property_test.cpp tools/memory_test.cpp tools/plugin_test.cpp tools/promises_test.cpp
   tools/models_test.cpp tools/multilabel_test.cpp tools/rasters_test.cpp tools/report_test.cpp tools/semi_supervised_test.cpp tools/train_test.cpp
   tools/objects_test.cpp tools/scenes_test.cpp tools/splits_test.cpp tools/video_test.cpp tools/volumes_test.cpp tools/wrong_result_test.cpp)

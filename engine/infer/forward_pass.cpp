@@ -18,6 +18,7 @@ void ForwardPass::release_caches() {
 void ForwardPass::free_kept() {
   replay_.release();
   folded_ = {};
+  repacked_ = {};
   if (pass_) pass_->keep_fixed_results(false);
   runs_ = 0;
 }
@@ -32,10 +33,14 @@ Tensor ForwardPass::run(const Tensor& image, Output output) {
     const Logits logits = (*pass_)(given[0]);
     return Tensors{output == kLabels ? argmax(logits) : logits.coarse};
   };
-  if (!may_keep_ || options_of(image.device()).path == GpuPath::Plain) free_kept();
+  const ComputeOptions options = options_of(image.device());
+  const bool gains =
+      image.device() == Device::cpu() ? options.precision == Precision::Bf16 : options.path != GpuPath::Plain;
+  if (!may_keep_ || !gains) free_kept();
   if (++runs_ <= kFirstRuns) return work({image})[0];
   pass_->keep_fixed_results(true);
-  const auto kept = folded_.use();
+  const auto folded = folded_.use();
+  const auto repacked = repacked_.use();
   return replay_.run({image}, output, work)[0];
 }
 

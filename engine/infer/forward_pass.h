@@ -1,13 +1,15 @@
 #pragma once
 
 #include <dyseg/engine/infer/traced_pass.h>
+#include <dyseg/framework/backend/kept_weights.h>
 #include <dyseg/framework/replay/replay.h>
 #include <dyseg/ops/nn/batch_norm/folded_norm.h>
 
 namespace dyseg {
 
 /// Runs a network that is in evaluation mode. On a GPU's tuned path, once images of one size keep coming, it keeps the
-/// folded and bfloat16 weights and replays a graph. So call release_caches() before the network changes.
+/// folded and bfloat16 weights and replays a graph. A CPU in bf16 keeps its repacked weights. So call release_caches()
+/// before the network changes.
 class ForwardPass {
  public:
   /// Of one size, which run as they are: timing the engines is not worth it for so few.
@@ -36,6 +38,7 @@ class ForwardPass {
   std::unique_ptr<TracedPass> pass_;
   int64_t runs_ = 0;  // At that shape.
   FoldedWeights folded_;
+  KeptWeights repacked_;
   Replay replay_;
 };
 

@@ -28,11 +28,16 @@ std::vector<LayerTime> slowest_first(const TimesByName& times) {
 
 using Work = std::function<void(int64_t repeat)>;
 
-int64_t warm_ups(Device device) { return device == Device::cpu() ? 1 : ForwardPass::kRunsToSettle; }
+int64_t warm_ups(const BenchmarkOptions& options) {
+  if (options.device != Device::cpu()) return ForwardPass::kRunsToSettle;
+  return options.work == "infer" && options_of(options.device).precision == Precision::Bf16
+             ? ForwardPass::kFirstRuns + 1
+             : 1;
+}
 
 /// That measure() may ask for.
 int64_t most_repeats(const BenchmarkOptions& options) {
-  return warm_ups(options.device) +
+  return warm_ups(options) +
          (options.device.kind == Device::Kind::Cuda ? 2 * options.repeats + 3 : options.repeats + 1);
 }
 
@@ -109,7 +114,7 @@ BenchmarkResult measure(const BenchmarkOptions& options, int64_t images, const W
   const auto repeat = [&] { work(next++); };
   BenchmarkResult result;
   result.images = images;
-  while (next < warm_ups(device)) repeat();
+  while (next < warm_ups(options)) repeat();
   if (on_gpu) reset_peak_memory(device);
   for (int64_t i = 0; i < options.repeats && device != Device::meta(); ++i)
     result.seconds.push_back(seconds_of(device, 1, repeat));

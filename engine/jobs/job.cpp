@@ -109,13 +109,16 @@ Device Job::start_device_for_config(bool allows_meta) {
 void Job::suit(Device device, const Value& model, const Value& others) const {
   const bool on_gpu = device.kind == Device::Kind::Cuda;
   const ComputeOptions wanted = options_of(device);
-  const ComputeOptions compute = device == Device::cpu() ? wanted : allowed_by({model, others}, wanted);
-  if (device != Device::cpu()) configure(device, compute);
+  const ComputeOptions compute = allowed_by(device, {model, others}, wanted);
+  configure(device, compute);
   if (options_.precision == "fp16")
     log_info("For fp16, dyseg takes bf16 on a GPU, which needs no loss scaling, and fp32 on the CPU.");
   log_info("Device: {}. Precision: {}.", device_description_, name_of(compute.precision));
   if (on_gpu && options_.precision.empty() && compute.precision == Precision::Tf32 && compute.path == wanted.path)
     log_info("--precision bf16 is faster, and takes less memory.");
+  if (device == Device::cpu() && options_.precision.empty() && supports(device, Precision::Bf16) &&
+      runs_tuned({model, others}))
+    log_info("On this processor, --precision bf16 is faster for all but small models, and takes less memory.");
   if (on_gpu && compute.path != GpuPath::Plain && on_any_rank(!passes_path_check(device, compute, model))) {
     ComputeOptions plain = compute_options(device, GpuPath::Plain);
     plain.precision = compute.precision;

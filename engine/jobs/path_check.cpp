@@ -62,16 +62,24 @@ void find_untuned(const Value& config, std::set<std::string>& names) {
     find_untuned(child, names);
 }
 
+std::set<std::string> untuned_in(const std::vector<Value>& configs) {
+  std::set<std::string> names;
+  for (const Value& config : configs) find_untuned(config, names);
+  return names;
+}
+
 }  // namespace
 
-ComputeOptions allowed_by(const std::vector<Value>& configs, ComputeOptions options) {
-  std::set<std::string> untuned;
-  for (const Value& config : configs) find_untuned(config, untuned);
+bool runs_tuned(const std::vector<Value>& configs) { return untuned_in(configs).empty(); }
+
+ComputeOptions allowed_by(Device device, const std::vector<Value>& configs, ComputeOptions options) {
+  const std::set<std::string> untuned = untuned_in(configs);
   if (untuned.empty() || (options.precision != Precision::Bf16 && options.path != GpuPath::Graphs)) return options;
-  options.precision = std::min(options.precision, Precision::Tf32);
+  const bool on_cpu = device == Device::cpu();
+  options.precision = std::min(options.precision, on_cpu ? Precision::Fp32 : Precision::Tf32);
   options.path = std::min(options.path, GpuPath::Eager);
-  log_info("The job runs in {} and without CUDA graphs, because {} {} not declare kRunsTuned. See docs/ops.md.",
-           name_of(options.precision), fmt::join(untuned, " and "), untuned.size() == 1 ? "does" : "do");
+  log_info("The job runs in {}{}, because {} {} not declare kRunsTuned. See docs/ops.md.", name_of(options.precision),
+           on_cpu ? "" : " and without CUDA graphs", fmt::join(untuned, " and "), untuned.size() == 1 ? "does" : "do");
   return options;
 }
 

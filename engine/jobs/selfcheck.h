@@ -49,8 +49,10 @@ int run_self_checks(Device device, const std::vector<SelfCheck>& checks);
 // How far a job may take a GPU's tuned path. dyseg cannot be tried on every card, so it tries that path on each card
 // that it meets.
 
-/// `options`, but in tf32 at most and without graphs if `configs` name a component that needs that. The log says so.
-ComputeOptions allowed_by(const std::vector<Value>& configs, ComputeOptions options);
+/// True if all components that `configs` name take bfloat16 and can be replayed.
+bool runs_tuned(const std::vector<Value>& configs);
+/// `options`, but if they do not, then without bf16 and graphs. The log says so.
+ComputeOptions allowed_by(Device device, const std::vector<Value>& configs, ComputeOptions options);
 
 /// Whether a small job with a model of the same type gives the same on `options.path` as on the plain one. If not, it
 /// warns and says what to report. A pass is noted on disk, for this card, driver, cuDNN and dyseg. The device keeps the

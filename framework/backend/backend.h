@@ -167,6 +167,8 @@ class Backend {
   virtual DType convolution_type() const {
     return options().precision == Precision::Bf16 ? DType::BFloat16 : DType::Float32;
   }
+  /// The same for their weights, and the weights' gradients.
+  virtual DType weight_type() const { return convolution_type(); }
   /// Memory of its own that the allocator could still take. The host has none of its own.
   virtual size_t available_bytes() { return 0; }
   /// Ordered with the device's other work. Host memory is free to use again when it returns.

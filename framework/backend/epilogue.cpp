@@ -36,10 +36,13 @@ struct FinishConvolution {
 
 void Epilogue::apply(const Tensor& y) const {
   if (empty()) return;
+  const bool only_adds = addend.defined() && !scale.defined() && !shift.defined() && !relu;
+  if (only_adds && y.device() == Device::cpu() && addend.dtype() == y.dtype()) return accumulate(y, addend);
   dispatch_floating(y.dtype(), [&]<class T>(T) {
-    for_each_packet<widest<T>(), 8>(y.device(), pixels_and_channels(y),
-                                    FinishConvolution<T>{FloatsIn(scale), FloatsIn(shift), FloatsIn(addend),
-                                                         y.data<T>(), y.mutable_data<T>(), y.size(1), relu});
+    for_each_packet<widest<T>(), 2 * widest<T>()>(
+        y.device(), pixels_and_channels(y),
+        FinishConvolution<T>{FloatsIn(scale), FloatsIn(shift), FloatsIn(addend), y.data<T>(), y.mutable_data<T>(),
+                             y.size(1), relu});
   });
 }
 

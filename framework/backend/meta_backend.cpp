@@ -35,6 +35,7 @@ class MetaBackend : public Backend {
   DType convolution_type() const override {
     return imitated == nullptr ? Backend::convolution_type() : imitated->convolution_type();
   }
+  DType weight_type() const override { return imitated == nullptr ? convolution_type() : imitated->weight_type(); }
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor&, const Tensor& y,
                 const Epilogue& epilogue) override {

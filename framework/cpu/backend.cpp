@@ -3,11 +3,13 @@
 #include <oneapi/dnnl/dnnl.h>
 
 #include <dyseg/framework/cpu/backend.h>
+#include <dyseg/framework/cpu/bf16_engine.h>
 #include <dyseg/framework/cpu/products/gemm.h>
 #include <dyseg/framework/graph/op_scopes.h>
 #include <dyseg/framework/launch.h>
 #include <dyseg/framework/op.h>
 #include <dyseg/framework/ranks/transport.h>
+#include <dyseg/framework/support/log.h>
 
 namespace dyseg {
 namespace cpu {
@@ -19,15 +21,16 @@ std::string CpuBackend::describe() const {
 }
 
 bool CpuBackend::supports(Precision precision) const {
-  return precision == Precision::Fp32 || (precision == Precision::Bf16 && multiply_pairs() != nullptr);
+  return precision == Precision::Fp32 || (precision == Precision::Bf16 && bf16_engine() != Bf16Engine::None);
 }
 
 void CpuBackend::configure(const ComputeOptions& options) {
-  if (!supports(options.precision)) {
-    throw InputError("--precision {} needs a GPU{}. Use fp32 on this CPU.", name_of(options.precision),
-                     options.precision == Precision::Bf16 ? ", or a CPU with AVX512_BF16" : "");
-  }
-  precision_ = options.precision;
+  if (options.precision == Precision::Tf32) throw InputError("--precision tf32 needs a GPU. Use fp32 on this CPU.");
+  precision_ = supports(options.precision) ? options.precision : Precision::Fp32;
+  if (precision_ != options.precision)
+    log_line(LogLevel::OwnWarning,
+             "bf16 would gain nothing on this processor, so it computes in fp32. It takes AMX, or the AVX512_BF16 of "
+             "AMD's Zen 4 and later.");
 }
 
 void CpuBackend::sum_over_ranks(float* values, int64_t count, bool in_background) {
@@ -58,7 +61,7 @@ void CpuBackend::gemm(const Matrix& a, const Matrix& b, const Matrix& product) {
     for (int64_t i = 0; i < product.batch(); ++i) gemm(a.at(i), b.at(i), product.at(i));
     return;
   }
-  if (!PlainOps::active()) return blocked_gemm(a, b, product);
+  if (!PlainOps::active() || a.values.dtype() == DType::BFloat16) return blocked_gemm(a, b, product);
   const dnnl_status_t status =
       dnnl_sgemm(a.transposed ? 'T' : 'N', b.transposed ? 'T' : 'N', product.rows, product.columns, a.columns, 1,
                  a.data(), a.pitch, b.data(), b.pitch, 0, product.mutable_data(), product.pitch);

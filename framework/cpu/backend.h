@@ -23,8 +23,8 @@ class CpuBackend : public Backend {
   void configure(const ComputeOptions& options) override;
   ComputeOptions options() const override { return {.precision = precision_, .fused_norm = true}; }
   bool supports(Precision precision) const override;
-  /// With Bf16, only the operands of a product are rounded, as they are packed.
-  DType convolution_type() const override { return DType::Float32; }
+  /// Weights are rounded as they are packed, so they need no copy.
+  DType weight_type() const override { return DType::Float32; }
   void copy(void* destination, const void* source, size_t bytes, Transfer transfer) override;
 
   void convolve(const Convolution& convolution, Convolution::Pass pass, const Tensor& x, const Tensor& w,

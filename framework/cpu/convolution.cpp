@@ -1,150 +1,121 @@
-// Most 3 x 3 convolutions suit Winograd, and depthwise ones have kernels of their own. A 1 x 1 is a matrix product, and
-// so is the forward pass of others without groups. oneDNN does the rest: activations stay channels-last, and weights
-// are repacked as each primitive prefers.
-#include <atomic>
-#include <optional>
-
+// Which way a convolution takes. The rule reads only the shapes, the type and the processor, so that runs repeat.
 #include <dyseg/framework/cpu/backend.h>
+#include <dyseg/framework/cpu/bf16_engine.h>
 #include <dyseg/framework/cpu/convolutions.h>
-#include <dyseg/framework/cpu/onednn.h>
 #include <dyseg/framework/cpu/products/gemm.h>
+#include <dyseg/framework/cpu/products/pair_gemm.h>
 #include <dyseg/framework/graph/op_scopes.h>
+#include <dyseg/framework/launch.h>
+#include <dyseg/framework/memory/tensor_impl.h>
 #include <dyseg/framework/op.h>
-#include <dyseg/framework/support/lru_cache.h>
 
 namespace dyseg::cpu {
 namespace {
 
 using Pass = Convolution::Pass;
-using Dims = dnnl::memory::dims;
 
-constexpr auto kFloat = dnnl::memory::data_type::f32;
-constexpr int64_t kWide = 2560;  // Columns, beyond which a plan must be lean.
+enum class Way { Winograd, Pointwise, Patches, Depthwise, OneDnn, OneDnnInFloat32 };
 
-Dims weight_dims(const Convolution& c) {
-  if (c.groups == 1) return {c.w.begin(), c.w.end()};
-  return {c.groups, c.w[0] / c.groups, c.w[1], c.w[2], c.w[3]};
+// Winograd's products stay float32, because its transforms would magnify the rounding.
+Way way_in_bf16(const Convolution& c, Pass pass) {
+  if (PlainOps::active() || c.groups > 1) return Way::OneDnnInFloat32;
+  // Version 2.6 gets wrong some data gradients with odd channels, and weight gradients that are no matrix product.
+  const bool suits_onednn = (c.w[0] | c.w[1]) % 2 == 0 && (pass != Pass::WeightGradient || is_pointwise(c));
+  const bool has_tiles = bf16_engine() == Bf16Engine::Tiles;
+  if (has_tiles && suits_onednn) return Way::OneDnn;
+  if (winograd_gain(c) > (has_tiles ? 1 : 2)) return Way::Winograd;
+  if (is_pointwise(c)) return Way::Pointwise;
+  if (pass != Pass::DataGradient) return Way::Patches;
+  return suits_onednn ? Way::OneDnn : Way::OneDnnInFloat32;
 }
 
-Layout stored_weights(const Convolution& c) {
-  if (c.groups == 1) return layout_of(c.w);
-  return {weight_dims(c), kFloat, Dims{c.w.count() / c.groups, c.w.stride(0), 1, c.w.stride(2), c.w.stride(3)}};
+Way way_of(const Convolution& c, Pass pass, DType dtype) {
+  if (!PlainOps::active() && is_depthwise(c)) return Way::Depthwise;
+  if (dtype == DType::BFloat16) return way_in_bf16(c, pass);
+  if (PlainOps::active() || c.groups > 1) return Way::OneDnn;
+  if (winograd_gain(c) > 1) return Way::Winograd;
+  if (is_pointwise(c)) return Way::Pointwise;
+  return pass == Pass::Forward ? Way::Patches : Way::OneDnn;
 }
 
-struct ConvolutionPlan {
-  ConvolutionPlan(Plan main, const Layout& packed_weights, const Convolution& c, Pass pass)
-      : convolve(std::move(main)), stored(stored_weights(c)), packed(packed_weights) {
-    if (packed == stored) return;
-    const bool unpacks = pass == Pass::WeightGradient;
-    repack.emplace(dnnl::reorder::primitive_desc(engine(), unpacks ? packed : stored, engine(),
-                                                 unpacks ? stored : packed, own_workspace()));
-  }
-
-  Plan convolve;
-  Layout stored, packed;
-  std::optional<Plan> repack;
-};
-
-ConvolutionPlan make_plan(const Convolution& c, Pass pass) {
-  const Layout x = layout_of(c.x);
-  const Layout y = layout_of(c.y);
-  const Layout w(weight_dims(c), kFloat, dnnl::memory::format_tag::any);
-  const Dims stride{c.stride.height, c.stride.width};
-  const Dims gaps{c.dilation.height - 1, c.dilation.width - 1};
-  const Dims padding{c.padding.height, c.padding.width};
-  const Dims end_padding{c.end_padding().height, c.end_padding().width};
-  const Kernels kernels{.lean = c.x[3] > kWide, .without_jit_1x1 = c.stride != 1 && c.w[1] < 16};
-  const auto direct = dnnl::algorithm::convolution_direct;
-
-  const auto forward = describe_forward<dnnl::convolution_forward>(kernels, dnnl::prop_kind::forward_training, direct,
-                                                                   x, w, y, stride, gaps, padding, end_padding);
-  if (pass == Pass::Forward) return {Plan(forward), forward.weights_desc(), c, pass};
-  if (pass == Pass::DataGradient) {
-    const auto backward = describe_backward<dnnl::convolution_backward_data>(kernels, forward, direct, x, w, y, stride,
-                                                                             gaps, padding, end_padding);
-    return {Plan(backward), backward.weights_desc(), c, pass};
-  }
-  const auto backward = describe_backward<dnnl::convolution_backward_weights>(kernels, forward, direct, x, w, y, stride,
-                                                                              gaps, padding, end_padding);
-  return {Plan(backward), backward.diff_weights_desc(), c, pass};
+void convolve_in_float32(const Convolution& c, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,
+                         const Epilogue& epilogue) {
+  const Tensor& result = pass == Pass::Forward ? y : x;
+  const auto widened = [](const Tensor& map, bool is_read) {
+    return is_read ? converted_values(map, DType::Float32) : empty(map.shape(), map.device());
+  };
+  const Tensor wide_x = widened(x, pass != Pass::DataGradient);
+  const Tensor wide_y = widened(y, pass != Pass::Forward);
+  convolve_by_onednn(c, pass, wide_x, w, wide_y, {});
+  if (pass == Pass::WeightGradient) return;
+  const Finish finish = finish_of(epilogue, result.size(1));
+  const float* const sums = (pass == Pass::Forward ? wide_y : wide_x).data();
+  const int64_t channels = result.size(1);
+  parallel_for(result.count() / channels, channels, [&, values = result.mutable_raw()](int64_t begin, int64_t end) {
+    for (int64_t p = begin; p < end; p += kPanel)
+      bf16_kernels().maps.finish(
+          finish, {sums + p * channels, channels, values, channels, p, std::min(kPanel, end - p), 0, channels});
+  });
 }
 
-void run(const ConvolutionPlan& plan, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y) {
-  const Tensor buffer =
-      plan.repack ? empty({static_cast<int64_t>(plan.packed.get_size())}, Device::cpu(), DType::UInt8) : w;
-  const dnnl::memory stored = wrap(plan.stored, w.data());
-  const dnnl::memory packed = wrap(plan.packed, buffer.raw());
-  const dnnl::memory input = wrap(layout_of(x.shape()), x.data());
-  const dnnl::memory output = wrap(layout_of(y.shape()), y.data());
-
-  if (pass == Pass::WeightGradient) {
-    plan.convolve.run({{DNNL_ARG_SRC, input}, {DNNL_ARG_DIFF_DST, output}, {DNNL_ARG_DIFF_WEIGHTS, packed}});
-    if (plan.repack) plan.repack->run({{DNNL_ARG_FROM, packed}, {DNNL_ARG_TO, stored}});
-    return;
-  }
-  if (plan.repack) plan.repack->run({{DNNL_ARG_FROM, stored}, {DNNL_ARG_TO, packed}});
-  const bool forward = pass == Pass::Forward;
-  plan.convolve.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, input},
-                     {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, output},
-                     {DNNL_ARG_WEIGHTS, packed}});
+void convolve_by_patches(const Patches& x, Pass pass, const Matrix& w, const Matrix& y, const Epilogue& epilogue) {
+  if (pass == Pass::Forward) return blocked_gemm(x, w.transpose(), y, epilogue);
+  multiply_in_pairs(y.transpose(), x, w);
 }
 
-bool is_pointwise(const Convolution& c) {
-  return c.w[2] == 1 && c.w[3] == 1 && c.stride == 1 && c.padding == 0 && c.groups == 1;
-}
-
-void convolve_pointwise(Pass pass, const Matrix& x, const Matrix& w, const Matrix& y, const Epilogue& epilogue,
-                        Precision precision) {
-  if (pass == Pass::Forward) return blocked_gemm(x, w.transpose(), y, epilogue, precision);
-  if (pass == Pass::DataGradient) return blocked_gemm(y, w, x, epilogue, precision);
-  blocked_gemm(y.transpose(), x, w, {}, precision);
+void convolve_pointwise(Pass pass, const Matrix& x, const Matrix& w, const Matrix& y, const Epilogue& epilogue) {
+  if (pass == Pass::Forward) return blocked_gemm(x, w.transpose(), y, epilogue);
+  if (pass == Pass::DataGradient) return blocked_gemm(y, w, x, epilogue);
+  blocked_gemm(y.transpose(), x, w);
 }
 
 }  // namespace
 
 bool CpuBackend::skips_extra_channels(const Convolution& convolution) const {
-  return !PlainOps::active() && suits_winograd(convolution);
+  return std::ranges::all_of(std::array{Pass::Forward, Pass::DataGradient}, [&](Pass pass) {
+    const Way way = way_of(convolution, pass, convolution_type());
+    return way == Way::Winograd || (way == Way::OneDnn && precision_ == Precision::Bf16);
+  });
 }
 
 bool CpuBackend::applies_curves(const Convolution& convolution) const {
-  return !PlainOps::active() && !suits_winograd(convolution) && (convolution.groups == 1 || is_depthwise(convolution));
+  const Way way = way_of(convolution, Pass::Forward, convolution_type());
+  return way == Way::OneDnn ? precision_ == Precision::Bf16 : way != Way::Winograd;
 }
 
 size_t CpuBackend::workspace_bytes(const Convolution& convolution, Pass pass) const {
-  if (suits_winograd(convolution)) return winograd_workspace_bytes(convolution, pass);
-  // Packed operands and partial sums. oneDNN also repacks the weights, and each thread sums their gradient apart.
-  constexpr size_t kPerThread = size_t{2} << 20;
-  const bool is_product = is_pointwise(convolution) || (pass == Pass::Forward && convolution.groups == 1);
-  const size_t weights = is_product ? 0 : convolution.w.count() * sizeof(float);
-  const size_t repeats = is_depthwise(convolution) ? depthwise_workspace_bytes(convolution) : 0;
-  return weights + repeats + thread_count() * (kPerThread + (pass == Pass::WeightGradient ? weights : 0));
+  const Way way = way_of(convolution, pass, convolution_type());
+  if (way == Way::Winograd) return winograd_workspace_bytes(convolution, pass);
+  constexpr size_t kPerThread = size_t{2} << 20;  // Packed operands and partial sums.
+  const size_t packed = thread_count() * kPerThread;
+  if (way == Way::OneDnn) return packed + onednn_workspace_bytes(convolution, pass, convolution_type());
+  if (way == Way::OneDnnInFloat32)
+    return packed + onednn_workspace_bytes(convolution, pass, DType::Float32) +
+           (convolution.x.count() + convolution.y.count()) * sizeof(float);
+  return packed + (way == Way::Depthwise ? depthwise_workspace_bytes(convolution, pass, convolution_type()) : 0);
 }
 
 void CpuBackend::convolve(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,
                           const Epilogue& epilogue) {
-  if (!PlainOps::active()) {
-    if (suits_winograd(convolution)) return convolve_by_winograd(convolution, pass, x, w, y, epilogue);
-    if (is_pointwise(convolution))
-      return convolve_pointwise(pass, Matrix::over(x), Matrix::over(w), Matrix::over(y), epilogue, precision_);
-    if (is_depthwise(convolution)) return convolve_depthwise(convolution, pass, x, w, y, epilogue);
-    if (pass == Pass::Forward && convolution.groups == 1)
-      return blocked_gemm(Patches(convolution, x), Matrix::over(w, w.shape().stride(0)).transpose(), Matrix::over(y),
-                          epilogue);
+  if (epilogue.addend.defined() && epilogue.addend.dtype() != x.dtype()) {
+    convolve(convolution, pass, x, w, y, {});
+    return epilogue.apply(pass == Pass::Forward ? y : x);
   }
-  // A primitive divides its work among the threads when it is made.
-  static LruCache<std::pair<Convolution::Key, int>, ConvolutionPlan> plans(kPlanCacheSize);
-  static std::atomic<int64_t> planned_columns = 0;
-  constexpr int64_t kMostColumns = 1 << 14;  // 8 MiB of tables. See Kernels.
-  if (planned_columns > kMostColumns) {
-    plans.clear();
-    planned_columns = 0;
+  switch (way_of(convolution, pass, x.dtype())) {
+    case Way::Winograd:
+      return convolve_by_winograd(convolution, pass, x, w, y, epilogue);
+    case Way::Pointwise:
+      return convolve_pointwise(pass, Matrix::over(x), Matrix::over(w), Matrix::over(y), epilogue);
+    case Way::Patches:
+      return convolve_by_patches({convolution, x}, pass, Matrix::over(w, w.shape().stride(0)), Matrix::over(y),
+                                 epilogue);
+    case Way::Depthwise:
+      return convolve_depthwise(convolution, pass, x, w, y, epilogue);
+    case Way::OneDnn:
+      return convolve_by_onednn(convolution, pass, x, w, y, epilogue);
+    case Way::OneDnnInFloat32:
+      return convolve_in_float32(convolution, pass, x, w, y, epilogue);
   }
-  const auto make = [&] {
-    if (convolution.x[3] <= kWide) planned_columns += (pass == Pass::Forward ? convolution.y : convolution.x)[3];
-    return make_plan(convolution, pass);
-  };
-  guarded([&] { run(*plans.get({convolution.key(pass), thread_count()}, make), pass, x, w, y); });
-  epilogue.apply(pass == Pass::Forward ? y : x);
 }
 
 }  // namespace dyseg::cpu

@@ -3,10 +3,8 @@
 // the weights' gradient, neighbouring rows of taps share each vector of dy.
 #include <numeric>
 #include <optional>
-#include <span>
 
 #include <dyseg/framework/cpu/convolutions.h>
-#include <dyseg/framework/cpu/kernels/lanes.h>
 #include <dyseg/framework/cpu/products/blocks.h>
 #include <dyseg/framework/launch.h>
 
@@ -14,9 +12,10 @@ namespace dyseg::cpu {
 namespace {
 
 using Pass = Convolution::Pass;
-using Vector = EightLanes::Vector;
 
-using depthwise::Column, depthwise::Line, depthwise::Link, depthwise::Row;
+using depthwise::Column, depthwise::Line, depthwise::Row;
+
+constexpr int64_t kMostChunks = 16;  // Of the weights' gradient.
 
 /// Goes through the result, or for the data's gradient the input.
 class Walk {
@@ -93,38 +92,15 @@ void transpose(const float* from, int64_t rows, int64_t columns, float* to, int6
   }
 }
 
-template <class Value>
-DYSEG_INLINE Value read(const float* from) {
-  Value value;
-  __builtin_memcpy(&value, from, sizeof value);
-  return value;
-}
-template <class Value>
-DYSEG_INLINE void write(float* to, Value value) {
-  __builtin_memcpy(to, &value, sizeof value);
-}
-
-/// Calls body<Value, count>(first channel) with up to `Most` vectors at a time, and then for single floats.
-template <int Most, class Body>
-DYSEG_INLINE void by_channels(int64_t c, int64_t channels, const Body& body) {
-  if constexpr (Most == 0) {
-    for (; c < channels; ++c) body.template operator()<float, 1>(c);
-  } else {
-    for (; c + Most * EightLanes::kCount <= channels; c += Most * EightLanes::kCount)
-      body.template operator()<Vector, Most>(c);
-    by_channels<Most / 2>(c, channels, body);
-  }
-}
-
 void filter(const Walk& walk, const Tensor& in, const Tensor& w, const Tensor& out, const Epilogue& epilogue) {
   const int64_t channels = w.size(0);
   const int64_t pitch = (channels + 15) / 32 * 32 + 16;  // An odd number of cache lines, so that taps do not collide.
   const Tensor taps = empty({w.plane().area(), pitch}, w.device());
   transpose(w.data(), channels, w.plane().area(), taps.mutable_data(), pitch);
   const depthwise::Maps maps{
-      in.data(),       taps.data(), out.mutable_data(), finish_of(epilogue, channels), walk.own_step,
+      in.raw(),        taps.data(), out.mutable_raw(), finish_of(epilogue, channels), walk.own_step,
       walk.other_step, pitch,       walk.direction};
-  const auto filter_line = vector_kernels().filter_line;
+  const auto filter_line = map_kernels(in.dtype()).filter_line;
   parallel_for(walk.rows(), out.size(3) * w.count(), [&](int64_t begin, int64_t end) {
     for (int64_t index = begin; index < end; ++index) {
       const Row row = walk.row(index);
@@ -133,71 +109,18 @@ void filter(const Walk& walk, const Tensor& in, const Tensor& w, const Tensor& o
   });
 }
 
-/// Adds what one row of dy gives to the taps' sums.
-struct Correlate {
-  template <int Rows>
-  void add(const Link* rows, const Link& column, const float* gradients, Range pixels) const {
-    by_channels<4>(0, channels, [&]<class Value, int Count>(int64_t c) {
-      const auto sum_of = [&](int r, int v) {
-        return sums + (rows[r].tap + column.tap) * channels + c + v * EightLanes::kCount;
-      };
-      Value totals[Rows][Count];
-      const float* values[Rows];
-      DYSEG_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        values[r] = x + (rows[r].position + column.position) * channels + c;
-        DYSEG_UNROLL
-        for (int v = 0; v < Count; ++v) totals[r][v] = read<Value>(sum_of(r, v));
-      }
-      for (int64_t i = pixels.begin; i < pixels.end; ++i) {
-        DYSEG_UNROLL
-        for (int v = 0; v < Count; ++v) {
-          const auto gradient = read<Value>(gradients + i * channels + c + v * EightLanes::kCount);
-          DYSEG_UNROLL
-          for (int r = 0; r < Rows; ++r)
-            totals[r][v] += read<Value>(values[r] + i * stride * channels + v * EightLanes::kCount) * gradient;
-        }
-      }
-      DYSEG_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        DYSEG_UNROLL
-        for (int v = 0; v < Count; ++v) write(sum_of(r, v), totals[r][v]);
-      }
-    });
-  }
-
-  void operator()(const Row& row, const Line& line) const {
-    const int64_t at_once = std::max<int64_t>(2048 / channels, 8);  // Pixels that stay in the cache for all taps.
-    for (int64_t first = 0; first < line.count; first += at_once) {
-      for (int64_t r = 0; r < row.count; r += 3) {
-        const auto add_rows = r + 1 == row.count   ? &Correlate::add<1>
-                              : r + 2 == row.count ? &Correlate::add<2>
-                                                   : &Correlate::add<3>;
-        for (const Column& column : std::span(line.columns, line.column_count)) {
-          const Range pixels{std::max(first, column.first), std::min(first + at_once, column.end)};
-          if (pixels.begin < pixels.end) (this->*add_rows)(&row.links[r], column, dy + row.pixel * channels, pixels);
-        }
-      }
-    }
-  }
-
-  const float *x, *dy;
-  float* sums;  ///< [taps, channels]
-  int64_t channels, stride;
-};
-
 void find_weight_gradient(const Walk& walk, const Tensor& x, const Tensor& dy, const Tensor& dw) {
-  constexpr int64_t kMostChunks = 16;
   const int64_t chunks = std::min(walk.rows(), kMostChunks);
   const int64_t channels = dw.size(0);
   const Tensor partial = zeros({chunks, dw.count()}, Device::cpu());
-  const Correlate of_first{x.data(), dy.data(), partial.mutable_data(), channels, walk.other_step};
+  const depthwise::Correlation of_first{x.raw(), dy.raw(), partial.mutable_data(), channels, walk.other_step};
+  const auto correlate_line = map_kernels(x.dtype()).correlate_line;
   parallel_for(chunks, dy.count() / chunks * dw.plane().area(), [&](int64_t begin, int64_t end) {
     for (int64_t chunk = begin; chunk < end; ++chunk) {
-      Correlate own = of_first;
+      depthwise::Correlation own = of_first;
       own.sums += chunk * dw.count();
       for (int64_t index = walk.rows() * chunk / chunks; index < walk.rows() * (chunk + 1) / chunks; ++index)
-        own(walk.row(index), walk.lines[0]);
+        correlate_line(own, walk.row(index), walk.lines[0]);
     }
   });
   const Tensor total = zeros({dw.count()}, Device::cpu());
@@ -206,19 +129,23 @@ void find_weight_gradient(const Walk& walk, const Tensor& x, const Tensor& dy, c
 }
 
 /// x with each channel once for each of its filters.
+template <class T>
 Tensor repeated(const Tensor& x, int64_t times) {
   if (times == 1) return x;
-  Tensor wide = empty(x.shape().with(1, times * x.size(1)), x.device());
-  parallel_for(x.count(), times, [times, from = x.data(), to = wide.mutable_data()](int64_t begin, int64_t end) {
+  Tensor wide = empty(x.shape().with(1, times * x.size(1)), x.device(), x.dtype());
+  parallel_for(x.count(), times, [times, from = x.data<T>(), to = wide.mutable_data<T>()](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) std::fill_n(to + i * times, times, from[i]);
   });
   return wide;
 }
 
+template <class T>
 void sum_repeats(const Tensor& wide, const Tensor& x) {
   const int64_t times = wide.size(1) / x.size(1);
-  parallel_for(x.count(), times, [times, from = wide.data(), to = x.mutable_data()](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) to[i] = std::accumulate(from + i * times, from + (i + 1) * times, 0.0F);
+  parallel_for(x.count(), times, [times, from = wide.data<T>(), to = x.mutable_data<T>()](int64_t begin, int64_t end) {
+    const auto add = [](float sum, T value) { return sum + static_cast<float>(value); };
+    for (int64_t i = begin; i < end; ++i)
+      to[i] = static_cast<T>(std::accumulate(from + i * times, from + (i + 1) * times, 0.0F, add));
   });
 }
 
@@ -228,21 +155,24 @@ bool is_depthwise(const Convolution& c) {
   return c.groups > 1 && c.w[1] == 1 && std::max(c.w[2], c.w[3]) <= depthwise::kLongestSide;
 }
 
-size_t depthwise_workspace_bytes(const Convolution& c) {
-  return c.w[0] == c.groups ? 0 : c.x.with(1, c.w[0]).count() * sizeof(float);
+size_t depthwise_workspace_bytes(const Convolution& c, Pass pass, DType dtype) {
+  const size_t taps = (pass == Pass::WeightGradient ? kMostChunks + 1 : 1) * c.w.count() * sizeof(float);
+  return taps + (c.w[0] == c.groups ? 0 : c.x.with(1, c.w[0]).count() * size_of(dtype));
 }
 
 void convolve_depthwise(const Convolution& convolution, Pass pass, const Tensor& x, const Tensor& w, const Tensor& y,
                         const Epilogue& epilogue) {
   const Walk walk(convolution, pass);
   const int64_t times = w.size(0) / convolution.groups;
-  if (pass == Pass::WeightGradient) return find_weight_gradient(walk, repeated(x, times), y, w);
-  if (pass == Pass::Forward) return filter(walk, repeated(x, times), w, y, epilogue);
-  if (times == 1) return filter(walk, y, w, x, epilogue);
-  const Tensor wide = empty(x.shape().with(1, w.size(0)), x.device());
-  filter(walk, y, w, wide, {});
-  sum_repeats(wide, x);
-  epilogue.apply(x);
+  dispatch_floating(x.dtype(), [&]<class T>(T) {
+    if (pass == Pass::WeightGradient) return find_weight_gradient(walk, repeated<T>(x, times), y, w);
+    if (pass == Pass::Forward) return filter(walk, repeated<T>(x, times), w, y, epilogue);
+    if (times == 1) return filter(walk, y, w, x, epilogue);
+    const Tensor wide = empty(x.shape().with(1, w.size(0)), x.device(), x.dtype());
+    filter(walk, y, w, wide, {});
+    sum_repeats<T>(wide, x);
+    epilogue.apply(x);
+  });
 }
 
 }  // namespace dyseg::cpu

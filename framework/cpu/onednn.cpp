@@ -23,10 +23,13 @@ dnnl::primitive_attr own_workspace() {
   return attributes;
 }
 
-Layout layout_of(const Shape& shape) {
+dnnl::memory::data_type type_of(DType dtype) {
+  return dtype == DType::BFloat16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+}
+
+Layout layout_of(const Shape& shape, DType dtype) {
   using Tag = dnnl::memory::format_tag;
-  return {dnnl::memory::dims(shape.begin(), shape.end()), dnnl::memory::data_type::f32,
-          shape.rank() == 4 ? Tag::nhwc : Tag::a};
+  return {dnnl::memory::dims(shape.begin(), shape.end()), type_of(dtype), shape.rank() == 4 ? Tag::nhwc : Tag::a};
 }
 
 dnnl::memory wrap(const Layout& layout, const void* address) { return {layout, engine(), const_cast<void*>(address)}; }
@@ -39,13 +42,22 @@ void Plan::run(Arguments arguments) const {
   stream.wait();
 }
 
+void append_function(dnnl::post_ops& after, dnnl::algorithm function, float alpha, float beta) {
+#if DNNL_VERSION_MAJOR >= 3
+  after.append_eltwise(function, alpha, beta);
+#else
+  after.append_eltwise(1, function, alpha, beta);
+#endif
+}
+
 dnnl::batch_normalization_forward::primitive_desc describe_batch_norm(const Layout& data, float epsilon) {
   using Primitive = dnnl::batch_normalization_forward;
 #if DNNL_VERSION_MAJOR >= 3
-  return describe_forward<Primitive>(Kernels{}, dnnl::prop_kind::forward_training, data, data, epsilon,
+  return describe_forward<Primitive>(Kernels{}, own_workspace(), dnnl::prop_kind::forward_training, data, data, epsilon,
                                      scale_and_shift());
 #else
-  return describe_forward<Primitive>(Kernels{}, dnnl::prop_kind::forward_training, data, epsilon, scale_and_shift());
+  return describe_forward<Primitive>(Kernels{}, own_workspace(), dnnl::prop_kind::forward_training, data, epsilon,
+                                     scale_and_shift());
 #endif
 }
 

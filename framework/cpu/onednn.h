@@ -19,8 +19,9 @@ const dnnl::engine& engine();
 /// Asks for workspace from our allocator.
 dnnl::primitive_attr own_workspace();
 
-/// A float tensor as we store it.
-Layout layout_of(const Shape& shape);
+dnnl::memory::data_type type_of(DType dtype);
+/// A tensor as we store it.
+Layout layout_of(const Shape& shape, DType dtype = DType::Float32);
 dnnl::memory wrap(const Layout& layout, const void* address);
 
 /// A primitive and the size of its workspace.
@@ -56,15 +57,16 @@ Descriptor first_of(Kernels kernels, Descriptor descriptor) {
   const auto is = [&](std::string_view family) {
     return std::string_view(descriptor.impl_info_str()).starts_with(family);
   };
-  while (((kernels.lean && is("brg")) || (kernels.without_jit_1x1 && is("jit_1x1"))) && descriptor.next_impl()) {
+  while (((kernels.lean && is("brg")) || (kernels.without_jit_1x1 && (is("jit_1x1") || is("jit_bf16_1x1")))) &&
+         descriptor.next_impl()) {
   }
   return descriptor;
 }
 
 #if DNNL_VERSION_MAJOR >= 3
 template <class Primitive, class... Args>
-auto describe_forward(Kernels kernels, const Args&... args) {
-  return first_of<typename Primitive::primitive_desc>(kernels, {engine(), args..., own_workspace()});
+auto describe_forward(Kernels kernels, const dnnl::primitive_attr& attributes, const Args&... args) {
+  return first_of<typename Primitive::primitive_desc>(kernels, {engine(), args..., attributes});
 }
 template <class Primitive, class Forward, class... Args>
 auto describe_backward(Kernels kernels, const Forward& forward, const Args&... args) {
@@ -72,9 +74,9 @@ auto describe_backward(Kernels kernels, const Forward& forward, const Args&... a
 }
 #else  // The temporary `desc` must outlive the search.
 template <class Primitive, class... Args>
-auto describe_forward(Kernels kernels, const Args&... args) {
+auto describe_forward(Kernels kernels, const dnnl::primitive_attr& attributes, const Args&... args) {
   return first_of<typename Primitive::primitive_desc>(kernels,
-                                                      {typename Primitive::desc(args...), own_workspace(), engine()});
+                                                      {typename Primitive::desc(args...), attributes, engine()});
 }
 template <class Primitive, class Forward, class... Args>
 auto describe_backward(Kernels kernels, const Forward& forward, const Args&... args) {
@@ -82,6 +84,8 @@ auto describe_backward(Kernels kernels, const Forward& forward, const Args&... a
       kernels, {typename Primitive::desc(args...), own_workspace(), engine(), forward});
 }
 #endif
+
+void append_function(dnnl::post_ops& after, dnnl::algorithm function, float alpha, float beta);
 
 /// Version 2 demands this input and leaves it unread. Version 3 refuses it.
 constexpr bool kNormBackwardTakesShift = DNNL_VERSION_MAJOR < 3;

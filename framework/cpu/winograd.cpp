@@ -47,21 +47,28 @@ struct Stack {
 };
 
 struct Maps {
-  explicit Maps(const Tensor& tensor) : values(tensor.data()), channels(tensor.size(1)) {}
-  const float* values;
+  explicit Maps(const Tensor& tensor)
+      : values(static_cast<const std::byte*>(tensor.raw())),
+        channels(tensor.size(1)),
+        element(size_of(tensor.dtype())),
+        kernels(map_kernels(tensor.dtype())) {}
+  const void* at(int64_t pixel, int64_t channel) const { return values + (pixel * channels + channel) * element; }
+
+  const std::byte* values;
   int64_t channels;
+  size_t element;
+  const MapKernels& kernels;
 };
 
 /// Fills `to` as tiles by channels: the input's from 6 x 6 pixels, or the result's gradient from 4 x 4.
 template <int Side>
 void transform_maps(const Maps& maps, const Tiles& all, Span tiles, Span channels, const Stack to) {
   static constexpr float kZeros[kMostChannelsAtOnce] = {};
-  const auto transform = Side == 6 ? vector_kernels().input : vector_kernels().output_gradient;
+  const auto transform = Side == 6 ? maps.kernels.input : maps.kernels.output_gradient;
   for (int64_t t = 0; t < tiles.count; ++t) {
     const auto pixels = all.pixels<Side>(tiles.first + t);
-    const float* from[Side * Side];
-    for (int i = 0; i < Side * Side; ++i)
-      from[i] = pixels[i] < 0 ? kZeros : maps.values + pixels[i] * maps.channels + channels.first;
+    const void* from[Side * Side];
+    for (int i = 0; i < Side * Side; ++i) from[i] = pixels[i] < 0 ? kZeros : maps.at(pixels[i], channels.first);
     transform(from, channels.count, to.cells(t));
   }
 }
@@ -73,9 +80,10 @@ class MapPass {
           const Epilogue& epilogue)
       : tiles_(tiles),
         in_(in),
-        weights_(w),
+        weights_(w.data()),
+        weight_pitch_(w.size(1)),
         turned_(turned),
-        out_(out.mutable_data()),
+        out_(out.mutable_raw()),
         finish_(finish_of(epilogue, out.size(1))) {}
 
   void prepare_left(Span rows, Span depth, const Stack& to) const { transform_maps<6>(in_, tiles_, rows, depth, to); }
@@ -89,7 +97,7 @@ class MapPass {
   }
 
   void finish(const Task& task, const Stack from) const {
-    const auto transform = vector_kernels().output;
+    const auto transform = in_.kernels.output;
     for (int64_t t = 0; t < task.rows.count; ++t) {
       const auto pixels = tiles_.pixels<4>(task.rows.first + t);
       transform(from.cells(t), task.columns.count, {pixels.data(), out_, task.columns.first, finish_});
@@ -98,13 +106,13 @@ class MapPass {
 
  private:
   const float* tap(int64_t output, int64_t number, int64_t input) const {
-    return weights_.values + (output * kTaps + number) * weights_.channels + input;
+    return weights_ + (output * kTaps + number) * weight_pitch_ + input;
   }
 
   using Transposed = float[kTaps][kLanes][kPanel];
 
   void transpose_taps(Span inputs, Span outputs, Transposed& taps) const {
-    const int64_t pitch = kTaps * weights_.channels;
+    const int64_t pitch = kTaps * weight_pitch_;
     const int64_t in_blocks = inputs.count == kLanes ? outputs.count / kLanes * kLanes : 0;
     for (int i = 0; i < kTaps; ++i) {
       const float* first = tap(outputs.first, i, inputs.first);
@@ -124,6 +132,9 @@ class MapPass {
         const Span some{inputs.first + c, std::min(kLanes, inputs.count - c)};
         alignas(64) Transposed taps;
         transpose_taps(some, panel, taps);
+        // The processor does not follow so many streams.
+        for (int64_t i = 0; c % kPanel == 0 && i < std::min(kPanel, outputs.count - k - kPanel) * kTaps; ++i)
+          __builtin_prefetch(tap(panel.end(), i, some.first), 0, 2);
         for (int64_t i = 0; i < some.count; ++i)
           transform(taps[0][i], kLanes * kPanel, panel.count, to.cells(c + i, k));
       }
@@ -133,13 +144,15 @@ class MapPass {
   void transform_turned_weights(Span outputs, Span inputs, const Stack to) const {
     const auto transform = vector_kernels().weights;
     for (int64_t k = 0; k < outputs.count; ++k)
-      transform(tap(outputs.first + k, kTaps - 1, inputs.first), -weights_.channels, inputs.count, to.cells(k));
+      transform(tap(outputs.first + k, kTaps - 1, inputs.first), -weight_pitch_, inputs.count, to.cells(k));
   }
 
   const Tiles& tiles_;
-  Maps in_, weights_;
+  Maps in_;
+  const float* weights_;
+  int64_t weight_pitch_;
   bool turned_;
-  float* out_;
+  void* out_;
   Finish finish_;
 };
 
@@ -256,9 +269,10 @@ void run(const Operands& pass, const Schedule& schedule) {
 }  // namespace
 }  // namespace winograd
 
-bool suits_winograd(const Convolution& c) {
-  if (c.w[2] != 3 || c.w[3] != 3 || c.stride != 1 || c.padding != c.dilation || c.groups != 1) return false;
-  return winograd::Tiles(c.x, c.dilation).size() * winograd::kCells < c.x[0] * c.x[2] * c.x[3] * winograd::kTaps;
+double winograd_gain(const Convolution& c) {
+  if (c.w[2] != 3 || c.w[3] != 3 || c.stride != 1 || c.padding != c.dilation || c.groups != 1) return 0;
+  return static_cast<double>(c.x[0] * c.x[2] * c.x[3] * winograd::kTaps) /
+         static_cast<double>(winograd::Tiles(c.x, c.dilation).size() * winograd::kCells);
 }
 
 size_t winograd_workspace_bytes(const Convolution& convolution, Convolution::Pass pass) {

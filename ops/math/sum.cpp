@@ -71,13 +71,6 @@ struct Spread {
   }
 };
 
-/// The same in the form that vectorises on the CPU.
-struct SpreadAlongRows {
-  Broadcast<float> dy;
-  float* dx;
-  DYSEG_HD void operator()(int64_t row, int64_t column) const { dx[row * dy.extents[3] + column] = dy(row, column); }
-};
-
 Tensor summed(const Tensor& x, const std::vector<int>& axes) {
   Shape target = x.shape();
   for (const int axis : axes) {
@@ -111,8 +104,10 @@ Tensor record_total(const Op& op, const Tensor& total, bool averages) {
   return op.record(averages ? total * share : total, [=](const Tensor& dy, Grads& grads) {
     const Tensor shared = averages ? dy * share : dy;
     Tensor dx = empty(shape, dy.device(), dtype);
-    if (dx.device() == Device::cpu() && dtype == DType::Float32) {
-      for_each(dx.device(), broadcast_grid(shape), SpreadAlongRows{{shared, shape}, dx.mutable_data()});
+    if (dx.device() == Device::cpu()) {
+      detail::map_runs_on_host(shared, {}, dx, [](const float* from, const float* /*b*/, float* to, int64_t count) {
+        std::copy_n(from, count, to);
+      });
     } else {
       for_each_run<widest<BFloat16>()>(dx.device(), dx.count(), Spread{{shared, shape}, FloatsOut(dx)});
     }

@@ -196,7 +196,8 @@ Tensor attention(const Tensors& inputs, int64_t heads, float scale) {
     return attention({apart(0), apart(1), apart(2)}, heads, scale);
   }
   const bool is_bf16 = std::ranges::all_of(inputs, is_bfloat16);
-  if (is_bf16 && multiplies_bfloat16(inputs[0].device()) && channels / heads % 8 == 0)
+  if (is_bf16 && multiplies_bfloat16(inputs[0].device()) && !backend(inputs[0].device()).fuses_attention() &&
+      channels / heads % 8 == 0)
     return record_attention(inputs, heads, scale);
   const Tensor y = record_attention(each_of(inputs, to_float32), heads, scale);
   return is_bf16 ? cast(y, DType::BFloat16) : y;

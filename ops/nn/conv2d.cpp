@@ -64,6 +64,11 @@ Tensor padded_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tenso
                               Curve curve = Curve::None);
 Tensor conv2d_and_gelu(const Tensors& in, const Attributes& attributes);
 
+Tensor in_weight_type(const Tensor& weight) {
+  return weight.defined() && backend(weight.device()).weight_type() == DType::Float32 ? to_float32(weight)
+                                                                                      : for_convolution(weight);
+}
+
 Tensor bent(const Tensor& y, Curve curve) {
   if (curve == Curve::Relu6) return clamp(y, 0, 6);
   if (curve == Curve::HardSwish) return hard_swish(y);
@@ -234,7 +239,7 @@ Tensor conv2d_and_gelu(const Tensors& in, const Attributes& attributes) {
     return bias_and_gelu(padded_conv2d(in[0], in[1], {}, options), in[3]);
   const Op op(kConv2dAndGelu, in, attributes);
   return op.record(
-      convolved(convolution, for_convolution(in[0]), for_convolution(in[1]), {.shift = in[3], .curve = Curve::Gelu}));
+      convolved(convolution, for_convolution(in[0]), in_weight_type(in[1]), {.shift = in[3], .curve = Curve::Gelu}));
 }
 
 /// In the order of the epilogue: batch norm, a shortcut, an activation.
@@ -266,11 +271,11 @@ Tensor record_conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, 
   const Op op(kConv2d, {x, weight, bias}, conv_attributes(options));
   const Convolution convolution = describe(x, weight, bias, options);
   // Each gradient reads only the other input, so a frozen weight keeps no activation alive.
-  const auto backward = [convolution, x = save_if(weight.requires_grad(), x),
+  const auto backward = [convolution, weight_type = weight.dtype(), x = save_if(weight.requires_grad(), x),
                          weight = save_if(x.requires_grad(), weight)](const Tensor& dy, Grads& grads) {
     if (grads.needs(2)) grads.add(2, sum_pixels(dy));
     if (grads.needs(1)) {
-      const Tensor dw = empty(convolution.w, dy.device(), dy.dtype());
+      const Tensor dw = empty(convolution.w, dy.device(), weight_type);
       backend(dy.device()).convolve(convolution, Pass::WeightGradient, x.get(), dw, dy, {});
       grads.add(1, dw);
     }
@@ -308,7 +313,7 @@ Tensor padded_conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tenso
   }
   const FoldedNorm norm = fold_norm(bias, tensors, epsilon);
   return op.record(
-      convolved(convolution, input, for_convolution(weight), {norm.gain, norm.shift, shortcut, tail.relu, curve}));
+      convolved(convolution, input, in_weight_type(weight), {norm.gain, norm.shift, shortcut, tail.relu, curve}));
 }
 
 }  // namespace
@@ -325,7 +330,7 @@ Tensor conv2d_and_norm(const Tensor& x, const Tensor& weight, const Tensor& bias
 Tensor weight_for_convolution(const Tensor& weight) {
   if (!weight.defined() || weight.dtype() != DType::Float32 || !multiplies_bfloat16(weight.device()) ||
       !on_tuned_path(weight) || !is_leaf(weight))
-    return for_convolution(weight);
+    return in_weight_type(weight);
   static const OpDescription& conversion = described_op("convert");
   const Op op(conversion, {weight}, {{"to", DType::BFloat16}});
   return op.record(bf16_weight(weight), [](const Tensor& dy, Grads& grads) { grads.add(0, dy); });

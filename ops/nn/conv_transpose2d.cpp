@@ -127,11 +127,11 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
   const Tensor y = empty(back.x, input.device(), input.dtype());
   backend(y.device()).convolve(back, Pass::DataGradient, y, filters, input, {});
   Epilogue{.shift = bias}.apply(y);
-  return op.record(y, [back, x = save_if(filters.requires_grad(), input), w = save_if(input.requires_grad(), filters)](
-                          const Tensor& dy, Grads& grads) {
+  return op.record(y, [back, weight_type = filters.dtype(), x = save_if(filters.requires_grad(), input),
+                       w = save_if(input.requires_grad(), filters)](const Tensor& dy, Grads& grads) {
     if (grads.needs(2)) grads.add(2, sum_pixels(dy));
     if (grads.needs(1)) {
-      const Tensor dw = empty(back.w, dy.device(), dy.dtype());
+      const Tensor dw = empty(back.w, dy.device(), weight_type);
       backend(dy.device()).convolve(back, Pass::WeightGradient, dy, dw, x.get(), {});
       grads.add(1, dw);
     }

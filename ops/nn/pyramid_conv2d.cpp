@@ -93,7 +93,8 @@ class Pyramid {
           const Part& part)
       : own_{x.shape(), weight.shape().with(1, x.size(1)), x.shape().with(1, weight.size(0)), 1, 1, 1, 1},
         device_(x.device()),
-        dtype_(x.dtype()) {
+        dtype_(x.dtype()),
+        weight_type_(backend(device_).weight_type()) {
     int64_t channel = x.size(1);
     for (const Tensor& level : levels) {
       const auto down = LinearTaps::between(level.size(2), part.whole.height, align_corners);
@@ -123,7 +124,7 @@ class Pyramid {
     const Tensor dw = grads.needs(1) ? empty_like(weight) : Tensor();
     if (grads.needs(2)) grads.add(2, sum_pixels(dy));
     if (grads.needs(1)) {
-      const Tensor own = empty(own_.w, device_, dtype_);
+      const Tensor own = empty(own_.w, device_, weight_type_);
       backend(device_).convolve(own_, Pass::WeightGradient, inputs[0].get(), own, dy, {});
       copy_channels(own, dw);
     }
@@ -162,7 +163,7 @@ class Pyramid {
 
   Tensor own_weights(const Tensor& weight) const {
     if (backend(device_).skips_extra_channels(own_)) return weight;
-    Tensor own = empty(own_.w, device_, dtype_);
+    Tensor own = empty(own_.w, device_, weight_type_);
     copy_channels(weight, own);
     return own;
   }
@@ -219,7 +220,7 @@ class Pyramid {
 
   Convolution own_;  // Of x's own channels.
   Device device_;
-  DType dtype_;  // Of that convolution. The rest is float32.
+  DType dtype_, weight_type_;  // Of that convolution. The rest is float32.
   std::vector<Level> levels_;
   int64_t tap_rows_ = 0;
 };

@@ -11,6 +11,7 @@
 
 #include <dyseg/framework/backend/launch_packets.h>
 #include <dyseg/framework/op.h>
+#include <dyseg/ops/support/row_mixer.h>
 
 namespace dyseg {
 
@@ -118,6 +119,20 @@ struct MapPackets {
   }
 };
 
+template <class Map>
+void map_rows_on_host(Grid grid, const Map& map, const RowMixer& mixer) {
+  parallel_for(grid.rows, grid.columns, [&](int64_t begin, int64_t end) {
+    std::vector<RowMixer::Source> sources;
+    for (int64_t row = begin; row < end; ++row) {
+      const Range along = map.sources(row % map.out);
+      sources.clear();
+      for (int64_t k = along.begin; k < along.end; ++k)
+        sources.push_back({row / map.out * map.in + k, map.weight(row % map.out, k)});
+      mixer(row, sources);
+    }
+  });
+}
+
 /// The result is of type `dtype`. So is an `addend`, whose memory it takes if nothing else reads that.
 template <class Map>
 Tensor map_axis(const Tensor& x, int axis, const Map& map, DType dtype = DType::Float32, const Tensor& addend = {}) {
@@ -127,6 +142,8 @@ Tensor map_axis(const Tensor& x, int axis, const Map& map, DType dtype = DType::
   if (x.dtype() == DType::Float32 && dtype == DType::Float32 && !addend.defined() &&
       !detail::takes_tuned_path(x.device())) {
     mix_rows(x.device(), grid, AlongAxis<Map>{map, x.data(), inner}, y.mutable_data());
+  } else if (x.device() == Device::cpu() && !addend.defined()) {
+    map_rows_on_host(grid, map, RowMixer(x, y, inner));
   } else {
     for_each_packet<widest<BFloat16>()>(x.device(), grid,
                                         MapPackets<Map>{map, FloatsIn(x), FloatsIn(addend), FloatsOut(y), inner});

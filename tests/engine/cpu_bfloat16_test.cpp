@@ -1,83 +1,47 @@
-// --precision bf16 on the CPU. Where the instruction is missing, the same kernel runs on an imitation of it.
-#include <bit>
-
+// Whole jobs with --precision bf16 on the CPU.
 #include <nlohmann/json.hpp>
+#include <opencv2/core.hpp>
 
 #include <dyseg/data/datasets/demo_scenes.h>
 #include <dyseg/engine/jobs.h>
-#include <dyseg/framework/cpu/kernels/strip_kernel.h>
-#include <dyseg/framework/cpu/kernels/vector_kernels.h>
-#include <dyseg/framework/device.h>
+#include <dyseg/engine/predictor.h>
 #include <dyseg/framework/support/files.h>
-#include <dyseg/ops/ops.h>
 
-#include "support/support.h"
+#include "support/cpu_bf16.h"
 
 namespace dyseg::test {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-using Vector [[gnu::vector_size(64)]] = float;
-
-struct ImitatedPairs {
-  static void add(Vector& sum, float left, const Vector& right) {
-    using Words [[gnu::vector_size(64)]] = uint32_t;
-    const auto own = std::bit_cast<uint32_t>(left);
-    const auto others = __builtin_bit_cast(Words, right);
-    sum += std::bit_cast<float>(own & 0xffff0000U) * __builtin_bit_cast(Vector, others & 0xffff0000U);
-    sum += std::bit_cast<float>(own << 16) * __builtin_bit_cast(Vector, others << 16);
-  }
-};
-
-class CpuBFloat16 : public testing::Test {
+class Bf16Jobs : public OnBf16Engines {
  protected:
-  void SetUp() override {
-    if (!supports(Device::cpu(), Precision::Bf16)) cpu::imitate_pairs(cpu::StripKernel<Vector, ImitatedPairs>::run);
-  }
-  void TearDown() override {
-    configure(Device::cpu(), {});
-    cpu::imitate_pairs(nullptr);
-  }
-};
+  Bf16Jobs() { write_demo_dataset(dir / "scenes", 4, 2); }
 
-Tensor as_it_is(const Tensor& x) { return x; }
-Tensor rounded(const Tensor& x) { return cast(cast(x, DType::BFloat16), DType::Float32); }
-
-/// A linear layer's result and both its gradients.
-Tensors linear_layer(const Shape& shape, int64_t outputs, Precision precision, Tensor (*prepare)(const Tensor&)) {
-  configure(Device::cpu(), {.precision = precision});
-  const Tensor x = trainable(prepare(random_tensor(shape, 1)));
-  const Tensor w = trainable(prepare(random_tensor({outputs, shape[1], 1, 1}, 2)));
-  const Tensor y = conv2d(x, w, random_tensor({outputs}, 3));
-  y.backward(prepare(random_tensor(y.shape(), 4)));
-  return {y.detach(), x.grad(), w.grad()};
-}
-
-TEST_F(CpuBFloat16, ALinearLayerRoundsItsOperandsAndNothingElse) {
-  for (const auto& [x, outputs] : {std::pair{Shape{2, 531, 7, 9}, 277}, {{1, 24, 61, 59}, 11}, {{1, 3, 5, 1}, 80}}) {
-    SCOPED_TRACE(x.to_string());
-    const Tensors found = linear_layer(x, outputs, Precision::Bf16, as_it_is);
-    const Tensors expected = linear_layer(x, outputs, Precision::Fp32, rounded);
-    const Tensors unrounded = linear_layer(x, outputs, Precision::Fp32, as_it_is);
-    for (size_t i = 0; i < found.size(); ++i) {
-      EXPECT_LT(relative_error(found[i], expected[i]), 5e-6) << "result " << i;
-      EXPECT_GT(relative_error(found[i], unrounded[i]), 1e-4) << "result " << i;
-    }
-  }
-}
-
-TEST_F(CpuBFloat16, AJobTakesItAndLeavesTheDeviceAsItWas) {
-  const TempDir dir;
-  write_demo_dataset(dir / "scenes", 4, 2);
-  const auto first_loss = [&](const std::string& precision) {
-    const JobOptions job{
+  JobOptions job_in(const std::string& precision) const {
+    return {
         .config = source_path("configs/demo.yml"),
-        .opts = {"train_dataset.dataset_root=" + dir / "scenes", "train_dataset.transforms.1.crop_size=32",
-                 "model={type: DINOv2, backbone: {type: DINOv2_small, head_channels: 8, blocks: 4}}", "loss.coef=[1]"},
+        .opts = {"train_dataset.dataset_root=" + dir / "scenes", "val_dataset=null", "model.backbone.base_channels=4",
+                 "model.pp_out_channels=8", "train_dataset.transforms.1.crop_size=64"},
         .device = "cpu",
         .precision = precision};
-    TrainOptions options{.save_dir = dir / precision, .iters = 2, .batch_size = 2};
-    options.log_iters = 1;
+  }
+
+  TrainOptions into(const std::string& folder) const {
+    return {.save_dir = dir / folder, .log_iters = 1, .iters = 3, .batch_size = 2};
+  }
+
+  TempDir dir;
+};
+
+TEST_P(Bf16Jobs, ATransformerStartsFromNearlyTheSameLoss) {
+  configure(Device::cpu(), {});
+  const auto first_loss = [&](const std::string& precision) {
+    JobOptions job = job_in(precision);
+    job.opts.insert(
+        job.opts.end(),
+        {"train_dataset.transforms.1.crop_size=32",
+         "model={type: DINOv2, backbone: {type: DINOv2_small, head_channels: 8, blocks: 4}}", "loss.coef=[1]"});
+    TrainOptions options = into(precision);
+    options.iters = 1;
     train(job, options);
     const std::string records = read_file(dir / precision + "/metrics.jsonl");
     return nlohmann::json::parse(records.substr(0, records.find('\n')))["loss"].get<double>();
@@ -87,11 +51,24 @@ TEST_F(CpuBFloat16, AJobTakesItAndLeavesTheDeviceAsItWas) {
   EXPECT_EQ(options_of(Device::cpu()).precision, Precision::Fp32);
 }
 
-TEST(CpuPrecision, Bf16IsRefusedWithoutTheInstruction) {
-  if (supports(Device::cpu(), Precision::Bf16)) GTEST_SKIP() << "this CPU has it";
-  EXPECT_THAT(input_error([] { configure(Device::cpu(), {.precision = Precision::Bf16}); }),
-              HasSubstr("needs a GPU, or a CPU with AVX512_BF16"));
+TEST_P(Bf16Jobs, ResumingIsExactAndKeptWeightsChangeNoAnswer) {
+  TrainOptions whole = into("whole");
+  whole.save_interval = 1;
+  train(job_in("bf16"), whole);
+  TrainOptions rest = into("rest");
+  rest.resume_model = dir / "whole/iter_1";
+  train(job_in("bf16"), rest);
+  EXPECT_TRUE(read_file(dir / "whole/iter_3/model.safetensors") == read_file(dir / "rest/iter_3/model.safetensors"));
+
+  const cv::Mat image = read_bgr(dir / "scenes/images/val_000.png");
+  const cv::Mat exact = Predictor(dir / "whole", {.device = "cpu", .precision = "fp32"}).probabilities(image);
+  const Predictor rounded(dir / "whole", {.device = "cpu", .precision = "bf16"});
+  const cv::Mat first = rounded.probabilities(image);
+  EXPECT_THAT(cv::norm(first, exact, cv::NORM_L2 | cv::NORM_RELATIVE), AllOf(testing::Gt(0), testing::Lt(0.03)));
+  for (int i = 0; i < 4; ++i) EXPECT_EQ(cv::norm(rounded.probabilities(image), first), 0) << i;
 }
+
+INSTANTIATE_TEST_SUITE_P(Engines, Bf16Jobs, OnBf16Engines::both(), OnBf16Engines::name);
 
 }  // namespace
 }  // namespace dyseg::test

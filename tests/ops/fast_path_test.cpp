@@ -101,7 +101,7 @@ TEST(FastPath, Winograd) {
                         Case{{1, 144, 70, 67}, 16, 4}, Case{{3, 16, 4, 4}, 16, 1}, Case{{2, 18, 21, 19}, 36, 1},
                         Case{{1, 270, 9, 12}, 11, 1}, Case{{2, 3, 33, 35}, 137, 2}}) {
     const Shape w{c.outputs, c.x[1], 3, 3};
-    ASSERT_TRUE(cpu::suits_winograd({c.x, w, c.x.with(1, c.outputs), 1, c.dilation, c.dilation, 1}));
+    ASSERT_GT(cpu::winograd_gain({c.x, w, c.x.with(1, c.outputs), 1, c.dilation, c.dilation, 1}), 1);
     const ConvOptions options{.padding = c.dilation, .dilation = c.dilation};
     expect_as_plain([&](const Tensors& t) { return conv2d(t[0], t[1], t[2], options); }, {c.x, w, {c.outputs}});
   }

@@ -8,7 +8,7 @@
 #include <dyseg/framework/graph/op_trial.h>
 #include <dyseg/ops/ops.h>
 
-#include "support/support.h"
+#include "support/cpu_bf16.h"
 
 namespace dyseg::test {
 namespace {
@@ -270,6 +270,21 @@ TEST(OpTable, EveryOpFollowsTheTypeRule) {
   configure(Device::meta(), {.precision = Precision::Bf16, .fused_norm = true, .path = GpuPath::Eager});
   check_table(check_type, Device::meta(), DType::BFloat16);
 }
+
+using OpTableInBf16 = OnBf16Engines;
+TEST_P(OpTableInBf16, NumbersAndTypes) {
+  const auto check = [](const Row& row, const OpTrial& trial) {
+    check_type(row, trial);
+    // conv2d has its own tests. No other op asks for the precision, so BFloat16OnCpu stands for them.
+    const std::string_view name = row.op.name;
+    const auto has = [&](const char* word) { return name.find(word) != std::string_view::npos; };
+    if (std::ranges::any_of(
+            std::array{"pyramid", "conv2d_and", "conv_transpose", "linear", "matmul", "attention", "regions"}, has))
+      check_numbers(row, trial);
+  };
+  check_table(check, Device::cpu(), DType::BFloat16);
+}
+INSTANTIATE_TEST_SUITE_P(Cpu, OpTableInBf16, OnBf16Engines::both(), OnBf16Engines::name);
 
 TEST(OpTable, EachReachGivesTheWholePlanesAnswer) {
   check_table(check_reach, Device::cpu());

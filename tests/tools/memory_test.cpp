@@ -1,5 +1,6 @@
 #include <dyseg/data/images/image_file.h>
 #include <dyseg/data/images/label_file.h>
+#include <dyseg/framework/device.h>
 #include <dyseg/framework/support/files.h>
 
 #include "support/image_writers.h"
@@ -97,6 +98,28 @@ TEST_F(Memory, TrainingRecomputesToTheSameWeightsAndNamesWhatWouldFit) {
   EXPECT_LT(recomputed((least + 3 * plenty) / 4, "some"), recomputed(least, "least"));
   EXPECT_TRUE(same_bytes("plenty/iter_2/model.safetensors", "least/iter_2/model.safetensors"));
   EXPECT_TRUE(same_bytes("plenty/iter_2/model.safetensors", "some/iter_2/model.safetensors"));
+}
+
+TEST_F(Memory, Bf16TakesLessAndKeepsToItsPlans) {
+  if (!supports(Device::cpu(), Precision::Bf16)) GTEST_SKIP() << "this processor gains nothing by bf16";
+  const std::string train =
+      "train --config job.yml --iters 2 --batch_size 4 --opts model.backbone.type=ResNet50_vd "
+      "model.backbone.output_stride=8 'train_dataset.transforms.1.crop_size=[800, 800]' ";
+  const int64_t exact = number_after("memory of training: ", succeed(train + "--device cpu --threads 2 --dry_run"));
+  const std::string rounded = train + "--precision bf16 --save_dir ";
+  const int64_t plenty = number_after("memory of training: ", run_within(8000, rounded + "plenty"));
+  EXPECT_LT(plenty, exact * 3 / 4);
+  EXPECT_THAT(run_within(plenty * 9 / 10, rounded + "lean"), HasSubstr("ops again"));
+  EXPECT_TRUE(same_bytes("plenty/iter_2/model.safetensors", "lean/iter_2/model.safetensors"));
+
+  write_large_pair({3011, 2507});
+  const std::string infer = "infer scenes/large.jpg --model_path plenty --precision bf16 --save_dir ";
+  EXPECT_THAT(run_within(4000, infer + "whole"), HasSubstr("runs whole"));
+  EXPECT_THAT(run_within(220, infer + "tiled"), HasSubstr("exact tiles"));
+  const auto mask = [&](const std::string& folder) {
+    return read_label(dir / (folder + "/pseudo_color_prediction/large.png"));
+  };
+  EXPECT_LT(cv::countNonZero(mask("whole") != mask("tiled")), 3011 * 2507 / 200);
 }
 
 TEST_F(Memory, ImagesOfEverNewSizesStayUnderTheLimit) {

@@ -82,3 +82,7 @@ def write_coco(folder: Path, camvid: Path, count: int) -> Path:
     export = folder / "coco.json"
     export.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
     return export
+
+
+def share_of_equal_pixels(first: Path, second: Path) -> float:
+    return float(np.mean(np.asarray(Image.open(first)) == np.asarray(Image.open(second))))

@@ -69,6 +69,29 @@ def camvid(h: Harness) -> None:
     h.run("infer", h.camvid / "eval.txt", "--model_path", "small", "--save_dir", Path("output/acceptance").resolve())
 
 
+def bf16(h: Harness) -> None:
+    """Its memory on the reference job, and its scores and masks beside float32's."""
+    train = ("train", "--config", REFERENCE, "--iters", 3, "--overwrite", "--save_dir", "rounded", "--precision")
+    rounded = h.run(*train, "bf16")
+    if "Precision: bf16" not in rounded.log:
+        print("skipped: this processor gains nothing by bf16")
+        return
+    exact_mib = h.run(*train, "fp32").peak_mib
+    h.expect_memory(f"reference step in bf16, beside {exact_mib} MiB", rounded, int(0.75 * exact_mib))
+    h.expect_memory("the same under 1.5 GiB", h.run(*train, "bf16", "--memory_limit", "1536MiB"), 1536)
+    scores: dict[str, list[float]] = {"fp32": [], "bf16": []}
+    for seed, precision in itertools.product(range(3), scores):
+        name = f"{precision}_{seed}"
+        h.run("train", "--config", SMALL, "--do_eval", "--seed", seed, "--precision", precision, "--save_dir", name)
+        scores[precision].append(round(100 * h.records(name, "eval")[-1]["miou"], 1))
+    h.expect(f"the mean mIoU in bf16 less that in fp32, of {scores}", statistics.fmean(scores["bf16"]) - statistics.fmean(scores["fp32"]), -2, 2)
+    masks = []
+    for precision in scores:
+        h.run("infer", h.camvid / "eval.txt", "--model_path", "fp32_0", "--precision", precision, "--save_dir", precision)
+        masks.append(sorted((h.scratch / precision / "pseudo_color_prediction").rglob("*.png")))
+    h.expect(f"equal pixels in {len(masks[0])} masks", statistics.fmean(map(inputs.share_of_equal_pixels, *masks)), 0.995, 1)
+
+
 def large_image(h: Harness) -> None:
     """One of 36 megapixels: in exact tiles at the end of a training run, then in sliding windows."""
     some = list(itertools.islice(inputs.pairs(h.camvid), 2))
@@ -220,6 +243,7 @@ def main(program: str, data: str, *chosen: str) -> int:
         adversarial,
         overfit,
         camvid,
+        bf16,
         large_image,
         huge_image,
         long_run,

@@ -1,4 +1,4 @@
-"""Times PaddleSeg on a config: paddle_peer.py CONFIG DATA train|infer|load REPEATS"""
+"""Times PaddleSeg on a config: paddle_peer.py CONFIG DATA train|infer|load"""
 
 import zlib  # noqa: F401  Paddle bundles a zlib that crashes later imports unless the system's is loaded first.
 
@@ -13,7 +13,7 @@ from paddleseg.core.train import loss_computation
 from paddleseg.cvlibs import Config, SegBuilder
 
 
-def main(path: str, data: str, work: str, repeats: str) -> None:
+def main(path: str, data: str, work: str) -> None:
     config = Config(path)
     config.dic["model"].get("backbone", {})["pretrained"] = None
     config.dic["train_dataset"].update(mode="train", dataset_root=data, train_path=f"{data}/train.txt")
@@ -22,7 +22,7 @@ def main(path: str, data: str, work: str, repeats: str) -> None:
     if work == "load":
         cv2.setNumThreads(0)
         indices = itertools.cycle(range(len(dataset)))
-        timing.report(lambda: [dataset[next(indices)] for _ in range(config.batch_size)], int(repeats))
+        timing.serve(lambda: [dataset[next(indices)] for _ in range(config.batch_size)])
         return
 
     model, losses, optimizer = job.model, job.loss, job.optimizer
@@ -41,7 +41,7 @@ def main(path: str, data: str, work: str, repeats: str) -> None:
 
     if work == "infer":
         model.eval()
-    timing.report(train if work == "train" else infer, int(repeats))
+    timing.serve(train if work == "train" else infer)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Times segmentation_models.pytorch: smp_peer.py DECODER ENCODER train|infer nchw|channels_last|compile REPEATS"""
+"""Times segmentation_models.pytorch: smp_peer.py DECODER ENCODER train|infer nchw|channels_last|compile"""
 
 import sys
 
@@ -10,7 +10,7 @@ from torch.nn import functional
 CLASSES, SIDE = 11, 512
 
 
-def main(decoder: str, encoder: str, work: str, variant: str, repeats: str) -> None:
+def main(decoder: str, encoder: str, work: str, variant: str) -> None:
     layout = torch.contiguous_format if variant == "nchw" else torch.channels_last
     model = getattr(smp, decoder)(encoder, encoder_weights=None, classes=CLASSES)
     model.to(memory_format=layout).train(work == "train")
@@ -28,7 +28,7 @@ def main(decoder: str, encoder: str, work: str, variant: str, repeats: str) -> N
         with torch.no_grad():
             forward(images).argmax(1)
 
-    timing.report(train if work == "train" else infer, int(repeats))
+    timing.serve(train if work == "train" else infer)
 
 
 if __name__ == "__main__":

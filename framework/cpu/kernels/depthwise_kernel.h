@@ -6,7 +6,7 @@
 namespace dyseg::cpu::depthwise {
 namespace {  // NOLINT(google-build-namespaces)
 
-template <class Lanes, int Direction>
+template <class Lanes, class T, int Direction>
 class Filter {
  public:
   static void run(const Maps& maps, const Row& row, const Line& line) {
@@ -60,7 +60,7 @@ class Filter {
 
   /// Each value is read once, for all the pixels that it reaches.
   template <int Taps, int Pixels, int Count, class Used>
-  DYSEG_INLINE static void add_taps(Vector (&sums)[Pixels][Count], const Maps& maps, const float* values,
+  DYSEG_INLINE static void add_taps(Vector (&sums)[Pixels][Count], const Maps& maps, const T* values,
                                     const float* weights, Used lanes) {
     const int64_t pitch = maps.other_step * maps.finish.channels;
     DYSEG_UNROLL
@@ -85,13 +85,15 @@ class Filter {
     const Row& row = work.row;
     const int64_t channels = maps.finish.channels;
     const auto pixel_of = [&](int p) { return row.pixel + work.line.start + (work.i + p) * maps.own_step; };
+    const T* const in = static_cast<const T*>(maps.in);
+    T* const out = static_cast<T*>(maps.out);
     Vector sums[Pixels][Count] = {};
     // Only the last row is new to the cache, and among many channels the processor does not see that it is a stream.
     for (int p = Pixels; p < 2 * Pixels && Pixels > 1 && channels >= 128 && row.count > 0; ++p) {
       const int64_t newest = row.links[Direction < 0 ? 0 : row.count - 1].position;
-      for (int64_t line = c; line < c + Count * Lanes::kCount; line += 16) {
-        __builtin_prefetch(maps.in + (newest + (work.i + p + 1) * maps.other_step) * channels + line);
-        __builtin_prefetch(maps.out + pixel_of(p) * channels + line, 1);
+      for (int64_t line = c; line < c + Count * Lanes::kCount; line += 64 / sizeof(T)) {
+        __builtin_prefetch(in + (newest + (work.i + p + 1) * maps.other_step) * channels + line);
+        __builtin_prefetch(out + pixel_of(p) * channels + line, 1);
       }
     }
     for (int64_t r = 0; r < row.count; ++r) {
@@ -100,7 +102,7 @@ class Filter {
         for (; done + Taps <= work.column_count; done += Taps) {
           const Column& column = work.columns[done];
           add_taps<Taps>(sums, maps,
-                         maps.in + (row.links[r].position + column.position + work.i * maps.other_step) * channels + c,
+                         in + (row.links[r].position + column.position + work.i * maps.other_step) * channels + c,
                          maps.taps + (row.links[r].tap + column.tap) * maps.tap_pitch + c, lanes);
         }
       };
@@ -112,24 +114,24 @@ class Filter {
     }
     DYSEG_UNROLL
     for (int v = 0; v < Count; ++v) {
-      const ChannelFinish linear(maps.finish, c + v * Lanes::kCount, lanes);
+      const ChannelFinish<T, Used> linear(maps.finish, c + v * Lanes::kCount, lanes);
       DYSEG_UNROLL
       for (int p = 0; p < Pixels; ++p) sums[p][v] = linear(sums[p][v], pixel_of(p));
     }
     with_curve(Direction < 0 ? Curve::None : maps.finish.curve, [&]<Curve Kind>() {
       DYSEG_UNROLL
       for (int k = 0; k < Pixels * Count; ++k)
-        lanes.store(maps.out + pixel_of(k / Count) * channels + c + k % Count * Lanes::kCount,
+        lanes.store(out + pixel_of(k / Count) * channels + c + k % Count * Lanes::kCount,
                     bent<Kind>(sums[k / Count][k % Count]));
     });
   }
 };
 
-template <class Lanes>
+template <class Lanes, class T>
 void filter_line(const Maps& maps, const Row& row, const Line& line) {
-  (maps.direction == 0  ? Filter<Lanes, 0>::run
-   : maps.direction > 0 ? Filter<Lanes, 1>::run
-                        : Filter<Lanes, -1>::run)(maps, row, line);
+  (maps.direction == 0  ? Filter<Lanes, T, 0>::run
+   : maps.direction > 0 ? Filter<Lanes, T, 1>::run
+                        : Filter<Lanes, T, -1>::run)(maps, row, line);
 }
 
 }  // namespace

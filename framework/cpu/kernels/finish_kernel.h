@@ -41,7 +41,7 @@ DYSEG_INLINE void with_curve(Curve curve, const Body& body) {
 }
 
 /// All but the curve, for one vector of channels. `Used` moves the lanes that exist.
-template <class Used>
+template <class T, class Used>
 class ChannelFinish {
  public:
   using Vector = typename Used::Vector;
@@ -51,7 +51,7 @@ class ChannelFinish {
         shift_(finish.shift == nullptr ? Vector{} : lanes.load(finish.shift + channel)),
         floor_(Vector{} - (finish.relu ? 0 : __builtin_inff())),
         lanes_(lanes),
-        addend_(finish.addend == nullptr ? nullptr : finish.addend + channel),
+        addend_(finish.addend == nullptr ? nullptr : static_cast<const T*>(finish.addend) + channel),
         pitch_(finish.channels) {}
 
   DYSEG_INLINE Vector operator()(Vector value, int64_t pixel) const {
@@ -63,21 +63,22 @@ class ChannelFinish {
  private:
   Vector scale_, shift_, floor_;
   Used lanes_;
-  const float* addend_;
+  const T* addend_;
   int64_t pitch_;
 };
 
-template <class Lanes>
+template <class Lanes, class T>
 [[gnu::flatten]] void finish_block(const Finish& how, const Block& where) {
   const Finish finish = how;  // Private copies cannot alias the result.
   const Block block = where;
   with_curve(finish.curve, [&]<Curve Kind>() {
     by_vectors<Lanes>(block.channels, [&](int64_t c, auto lanes) {
-      const ChannelFinish linear(finish, block.first_channel + c, lanes);
-      for (int64_t p = block.first_pixel; p < block.first_pixel + block.pixels; ++p) {
-        float* const place = block.values + p * block.pitch + block.first_channel + c;
-        lanes.store(place, bent<Kind>(linear(lanes.load(place), p)));
-      }
+      const ChannelFinish<T, decltype(lanes)> linear(finish, block.first_channel + c, lanes);
+      const float* from = block.sums + c;
+      T* to = static_cast<T*>(block.values) + block.first_pixel * block.pitch + block.first_channel + c;
+      for (int64_t p = 0; p < block.pixels; ++p)
+        lanes.store(to + p * block.pitch,
+                    bent<Kind>(linear(lanes.load(from + p * block.sums_pitch), block.first_pixel + p)));
     });
   });
 }

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include <dyseg/framework/dtype.h>
+
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
@@ -23,6 +25,16 @@ struct SixteenLanes {
   explicit SixteenLanes(int64_t used) : mask(static_cast<__mmask16>((1U << used) - 1)) {}
   DYSEG_INLINE Vector load(const float* from) const { return _mm512_maskz_loadu_ps(mask, from); }
   DYSEG_INLINE void store(float* to, Vector values) const { _mm512_mask_storeu_ps(to, mask, values); }
+#ifdef __AVX512BF16__
+  DYSEG_INLINE Vector load(const BFloat16* from) const { return widened(_mm256_maskz_loadu_epi16(mask, from)); }
+  DYSEG_INLINE void store(BFloat16* to, Vector values) const { _mm256_mask_storeu_epi16(to, mask, rounded(values)); }
+
+  DYSEG_INLINE static Vector widened(__m256i halves) {
+    using Words [[gnu::vector_size(64)]] = uint32_t;
+    return __builtin_bit_cast(Vector, __builtin_bit_cast(Words, _mm512_maskz_cvtepu16_epi32(0xffff, halves)) << 16);
+  }
+  DYSEG_INLINE static __m256i rounded(Vector values) { return __builtin_bit_cast(__m256i, _mm512_cvtneps_pbh(values)); }
+#endif
 
   __mmask16 mask;
 };
@@ -64,6 +76,10 @@ struct Whole {
     return values;
   }
   DYSEG_INLINE static void store(float* to, Vector values) { __builtin_memcpy(to, &values, sizeof values); }
+#ifdef __AVX512BF16__
+  DYSEG_INLINE static Vector load(const BFloat16* from) { return Lanes::widened(_mm256_loadu_epi16(from)); }
+  DYSEG_INLINE static void store(BFloat16* to, Vector values) { _mm256_storeu_epi16(to, Lanes::rounded(values)); }
+#endif
 };
 
 /// Calls body(first channel, lanes) for each vector of `channels`.

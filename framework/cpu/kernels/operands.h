@@ -1,4 +1,5 @@
-// What the kernels of vector_kernels.h work on, as plain pointers and numbers.
+// What the kernels of vector_kernels.h work on, as plain pointers and numbers. A pointer to void is a feature map
+// of the type that the kernel was made for.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,8 @@ namespace dyseg::cpu {
 
 /// An Epilogue. Its pointers may be null.
 struct Finish {
-  const float *scale, *shift, *addend;
+  const float *scale, *shift;
+  const void* addend;
   int64_t channels;
   bool relu;
   Curve curve;
@@ -17,7 +19,9 @@ struct Finish {
 
 /// Some pixels and channels of a result.
 struct Block {
-  float* values;  ///< Of the whole result.
+  const float* sums;  ///< Of the block alone. They may lie where its values go.
+  int64_t sums_pitch;
+  void* values;  ///< Of the whole result.
   int64_t pitch, first_pixel, pixels, first_channel, channels;
 };
 
@@ -51,11 +55,19 @@ struct Line {
 };
 
 struct Maps {
-  const float *in, *taps;
-  float* out;
+  const void* in;
+  const float* taps;
+  void* out;
   Finish finish;
   int64_t own_step, other_step, tap_pitch;
   int direction;  ///< 1 if later taps read further right, -1 if further left, and 0 if the walk does not slide.
+};
+
+/// For the weights' gradient.
+struct Correlation {
+  const void *x, *dy;
+  float* sums;  ///< [taps, channels]
+  int64_t channels, stride;
 };
 
 }  // namespace depthwise

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <exception>
 
 #include <dyseg/framework/cpu/kernels/all_kernels.h>
 
@@ -7,7 +8,6 @@ namespace {
 
 constexpr VectorKernels kNarrowKernels = kernels_for<EightLanes>();
 std::atomic<bool> stays_narrow = false;
-std::atomic<Multiply> imitated_pairs = nullptr;
 
 }  // namespace
 
@@ -20,13 +20,16 @@ const VectorKernels& vector_kernels() {
 
 void use_narrow_vectors(bool narrow) { stays_narrow = narrow; }
 
-Multiply multiply_pairs() {
+const Bf16Kernels& bf16_kernels() {
 #ifdef __x86_64__
-  if (imitated_pairs == nullptr && __builtin_cpu_supports("avx512bf16")) return kAvx512Pairs;
+  return kAvx512Bf16Kernels;
+#else
+  std::terminate();  // No such CPU takes Precision::Bf16.
 #endif
-  return imitated_pairs;
 }
 
-void imitate_pairs(Multiply multiply) { imitated_pairs = multiply; }
+const MapKernels& map_kernels(DType dtype) {
+  return dtype == DType::BFloat16 ? bf16_kernels().maps : vector_kernels().maps;
+}
 
 }  // namespace dyseg::cpu

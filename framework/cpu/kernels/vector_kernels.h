@@ -4,6 +4,7 @@
 
 #include <dyseg/framework/cpu/kernels/operands.h>
 #include <dyseg/framework/cpu/kernels/strip.h>
+#include <dyseg/framework/dtype.h>
 
 namespace dyseg::cpu {
 
@@ -16,24 +17,41 @@ struct Cells {
 /// Where a tile's 16 pixels go, and their epilogue, which has no curve.
 struct TileOutput {
   const int64_t* pixels;  ///< Negative outside the image.
-  float* values;
+  void* values;
   int64_t first_channel;
   Finish finish;
 };
 
 using Multiply = void (*)(const Strip& strip);
 
-struct VectorKernels {
-  Multiply multiply;
+/// Those that read or write feature maps of one type. They compute in float32.
+struct MapKernels {
   void (*finish)(const Finish& finish, const Block& block);
   void (*filter_line)(const depthwise::Maps& maps, const depthwise::Row& row, const depthwise::Line& line);
+  void (*correlate_line)(const depthwise::Correlation& maps, const depthwise::Row& row, const depthwise::Line& line);
 
   // Winograd's transforms of one tile.
-  void (*input)(const float* const* pixels, int64_t channels, Cells to);
-  void (*output_gradient)(const float* const* pixels, int64_t channels, Cells to);
-  void (*weights)(const float* first_tap, int64_t tap_pitch, int64_t channels, Cells to);
+  void (*input)(const void* const* pixels, int64_t channels, Cells to);
+  void (*output_gradient)(const void* const* pixels, int64_t channels, Cells to);
   void (*output)(Cells from, int64_t channels, const TileOutput& to);
+};
+
+struct VectorKernels {
+  Multiply multiply;
+  // Winograd's transforms of one filter.
+  void (*weights)(const float* first_tap, int64_t tap_pitch, int64_t channels, Cells to);
   void (*weight_gradient)(Cells from, int64_t channels, float* first_tap, int64_t tap_pitch);
+  MapKernels maps;
+};
+
+/// These need AVX512_BF16.
+struct Bf16Kernels {
+  /// For strips in which each float of a and b is two bfloat16, neighbours in the depth.
+  Multiply multiply_pairs;
+  void (*round)(const float* from, int64_t count, BFloat16* to);
+  /// Makes pairs of two rows, as one row of panels that lie `pitch` apart. The last is filled up with zeros.
+  void (*join)(const BFloat16* even, const BFloat16* odd, int64_t count, float* to, int64_t pitch);
+  MapKernels maps;
 };
 
 /// With the widest vectors that this CPU has.
@@ -41,13 +59,10 @@ const VectorKernels& vector_kernels();
 /// For tests, which thus reach both sets on one machine.
 void use_narrow_vectors(bool narrow);
 
-/// For strips in which each float of a and b is two bfloat16, neighbours in the depth. Null if this CPU has no such
-/// product.
-Multiply multiply_pairs();
-/// For tests, which thus reach all but the instruction on any machine. Null ends that.
-void imitate_pairs(Multiply multiply);
+const Bf16Kernels& bf16_kernels();
+const MapKernels& map_kernels(DType dtype);
 
 extern const VectorKernels kAvx512Kernels;
-extern const Multiply kAvx512Pairs;
+extern const Bf16Kernels kAvx512Bf16Kernels;
 
 }  // namespace dyseg::cpu

@@ -11,20 +11,21 @@ namespace {  // NOLINT(google-build-namespaces)
 template <class Lanes>
 class WinogradKernels {
  public:
-  template <class Transform>
-  [[gnu::flatten]] static void from_pixels(const float* const* pixels, int64_t channels, Cells to) {
-    into_cells<Transform>([pixels](int i) { return pixels[i]; }, channels, to);
+  template <class Transform, class T>
+  [[gnu::flatten]] static void from_pixels(const void* const* pixels, int64_t channels, Cells to) {
+    into_cells<Transform>([pixels](int i) { return static_cast<const T*>(pixels[i]); }, channels, to);
   }
 
   [[gnu::flatten]] static void weights(const float* first_tap, int64_t tap_pitch, int64_t channels, Cells to) {
     into_cells<winograd::Weight>([=](int i) { return first_tap + i * tap_pitch; }, channels, to);
   }
 
+  template <class T>
   [[gnu::flatten]] static void output(Cells from, int64_t channels, const TileOutput& where) {
     const TileOutput to = where;
     by_vectors<Lanes>(channels, [&](int64_t c, auto lanes) {
-      const ChannelFinish finish(to.finish, to.first_channel + c, lanes);
-      float* const values = to.values + to.first_channel + c;
+      const ChannelFinish<T, decltype(lanes)> finish(to.finish, to.first_channel + c, lanes);
+      T* const values = static_cast<T*>(to.values) + to.first_channel + c;
       winograd::transform_tile<winograd::Output>(reader(from, c), [&](int i, Vector value) {
         if (to.pixels[i] >= 0) lanes.store(values + to.pixels[i] * to.finish.channels, finish(value, to.pixels[i]));
       });

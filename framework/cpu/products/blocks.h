@@ -17,7 +17,7 @@ inline Finish finish_of(const Epilogue& epilogue, int64_t channels) {
   const auto values_of = [](const Tensor& tensor) { return tensor.defined() ? tensor.data() : nullptr; };
   return {values_of(epilogue.scale),
           values_of(epilogue.shift),
-          values_of(epilogue.addend),
+          epilogue.addend.defined() ? epilogue.addend.raw() : nullptr,
           channels,
           epilogue.relu,
           epilogue.curve};
@@ -29,6 +29,15 @@ struct Span {
   int64_t end() const { return first + count; }
   bool operator==(const Span&) const = default;
 };
+
+/// Brings a block of a matrix into the L2 cache, if there is a matrix.
+template <class T>
+void fetch_block(const T* values, int64_t pitch, Span rows, Span columns) {
+  for (int64_t i = rows.first; i < rows.end() && values != nullptr; ++i) {
+    for (int64_t j = columns.first; j < columns.end(); j += 64 / sizeof(T))
+      __builtin_prefetch(values + i * pitch + j, 0, 2);
+  }
+}
 
 /// `whole` in nearly equal pieces of at most `most`, which start at multiples of kPanel.
 class Pieces {

@@ -1,6 +1,7 @@
 // A block of b is packed to stay in the L2 cache while the rows of a stream past it.
 #include <dyseg/framework/cpu/products/gemm.h>
 #include <dyseg/framework/cpu/products/packing.h>
+#include <dyseg/framework/cpu/products/pair_gemm.h>
 
 namespace dyseg::cpu {
 namespace {
@@ -14,10 +15,8 @@ class Product {
  public:
   /// `patches`, if not null, stand in for `a`.
   Product(const Matrix& a, const Patches* patches, const Matrix& b, const Matrix& c, const Epilogue& epilogue,
-          const Tensor& partial, Precision precision)
-      : in_pairs_(precision == Precision::Bf16),
-        multiply_(in_pairs_ ? multiply_pairs() : vector_kernels().multiply),
-        patches_(patches),
+          const Tensor& partial)
+      : patches_(patches),
         a_(a.transpose()),
         b_(b),
         packs_a_(a.transposed),
@@ -32,24 +31,18 @@ class Product {
     const Pieces depths(task.depth, kBlockDepth);
     const Pieces columns(task.columns, kBlockColumns);
     for (int64_t k = 0; k < depths.size(); ++k) {
-      if (packs_a_) pack_block(a_, depths[k], task.rows, packed_a);
+      if (packs_a_) pack(a_, depths[k], task.rows, packed_a);
       for (int64_t j = 0; j < columns.size(); ++j) {
-        pack_block(b_, depths[k], columns[j], packed_b);
+        pack(b_, depths[k], columns[j], packed_b);
         run_block(task, depths[k], columns[j], packed_a, packed_b);
       }
     }
   }
 
  private:
-  void pack_block(const Operand& from, Span depth, Span width, float* to) const {
-    pack(from, depth, width, to);
-    if (in_pairs_) pair_panels(to, depth.count, width.count);
-  }
-
   /// With only its left operand.
   Strip strip_of(const Task& task, Span rows, Span depth, float* packed_a) const {
     Strip strip{.rows = rows.count, .depth = depth.count, .accumulate = depth.first != task.depth.first};
-    if (in_pairs_) strip.depth = divide_up(depth.count, 2);
     if (patches_ != nullptr) {
       strip.a = packed_a;
       strip.a_pitch = kGatheredPitch;
@@ -57,11 +50,6 @@ class Product {
     } else if (packs_a_) {
       strip.a = packed_a + (rows.first - task.rows.first) / kPanel * panel_pitch(depth.count);
       strip.a_pitch = Strip::kPacked;
-    } else if (in_pairs_) {
-      strip.a = packed_a;
-      strip.a_pitch = kGatheredPitch;
-      for (int64_t i = 0; i < rows.count; ++i)
-        pair_row(a_.at(depth.first, rows.first + i), depth.count, packed_a + i * kGatheredPitch);
     } else {
       strip.a = a_.at(depth.first, rows.first);
       strip.a_pitch = a_.width_step;
@@ -75,28 +63,19 @@ class Product {
     const bool finishes = finishes_ && depth.end() == task.depth.end();
     for (int64_t row = task.rows.first; row < task.rows.end(); row += kPanel) {
       const Span rows{row, std::min(kPanel, task.rows.end() - row)};
-      if (finishes) fetch_addend(rows, columns);
+      if (finishes) fetch_block(static_cast<const float*>(finish_.addend), finish_.channels, rows, columns);
       Strip strip = strip_of(task, rows, depth, packed_a);
       strip.b = packed_b;
       strip.b_pitch = panel_pitch(depth.count);
       strip.c = c + row * pitch_ + columns.first;
       strip.c_pitch = pitch_;
-      if (strip.depth > 0 || !strip.accumulate) multiply_ragged(strip, columns.count, multiply_);
+      if (strip.depth > 0 || !strip.accumulate) multiply_ragged(strip, columns.count);
       if (finishes)
-        vector_kernels().finish(finish_, {c_, pitch_, rows.first, rows.count, columns.first, columns.count});
+        vector_kernels().maps.finish(
+            finish_, {strip.c, pitch_, c_, pitch_, rows.first, rows.count, columns.first, columns.count});
     }
   }
 
-  void fetch_addend(Span rows, Span columns) const {
-    for (int64_t i = rows.first; i < rows.end() && finish_.addend != nullptr; ++i) {
-      for (int64_t j = columns.first; j < columns.end(); j += kPanel) {
-        __builtin_prefetch(finish_.addend + i * finish_.channels + j, 0, 2);
-      }
-    }
-  }
-
-  bool in_pairs_;
-  Multiply multiply_;
   const Patches* patches_;
   Operand a_, b_;
   bool packs_a_;
@@ -109,13 +88,14 @@ class Product {
 };
 
 void run_product(const Matrix& a, const Patches* patches, const Matrix& b, const Matrix& product,
-                 const Epilogue& epilogue, Precision precision) {
+                 const Epilogue& epilogue) {
+  if (a.values.dtype() == DType::BFloat16) return multiply_in_pairs(a, patches, b, product, epilogue);
   const ProductShape shape{product.rows, product.columns, b.rows};
   const int64_t floats = shape.rows * shape.columns;
   const bool in_chunks = a.transposed && epilogue.empty() && product.pitch == product.columns;
   const Tasks tasks(shape, {kTaskRows, shape.columns, in_chunks ? chunk_depth(floats, shape.depth) : shape.depth});
   const Tensor partial = empty({tasks.chunks() - 1, floats}, Device::cpu());
-  const Product work(a, patches, b, product, epilogue, partial, precision);
+  const Product work(a, patches, b, product, epilogue, partial);
 
   const int64_t per_column = panel_pitch(std::min<int64_t>(shape.depth, kBlockDepth)) / kPanel;
   const int64_t a_floats = a.transposed ? tasks.largest().rows * per_column : kPanel * kGatheredPitch;
@@ -128,13 +108,12 @@ void run_product(const Matrix& a, const Patches* patches, const Matrix& b, const
 
 }  // namespace
 
-void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue,
-                  Precision precision) {
-  run_product(a, nullptr, b, product, epilogue, precision);
+void blocked_gemm(const Matrix& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
+  run_product(a, nullptr, b, product, epilogue);
 }
 
 void blocked_gemm(const Patches& a, const Matrix& b, const Matrix& product, const Epilogue& epilogue) {
-  run_product(product, &a, b, product, epilogue, Precision::Fp32);
+  run_product(product, &a, b, product, epilogue);
 }
 
 }  // namespace dyseg::cpu

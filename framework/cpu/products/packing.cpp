@@ -1,19 +1,9 @@
-#include <array>
-#include <bit>
 #include <cstring>
 
 #include <dyseg/framework/cpu/products/packing.h>
 #include <dyseg/framework/cpu/simd.h>
 
 namespace dyseg::cpu {
-namespace {
-
-DYSEG_INLINE float pair_of(float even, float odd) {
-  const auto rounded = [](float value) { return std::bit_cast<uint32_t>(static_cast<float>(BFloat16(value))); };
-  return std::bit_cast<float>(rounded(even) >> 16 | rounded(odd));
-}
-
-}  // namespace
 
 void pack(const Operand& from, Span depth, Span width, float* to) {
   const int64_t pitch = panel_pitch(depth.count);
@@ -44,25 +34,6 @@ void pack(const Operand& from, Span depth, Span width, float* to) {
           j < width.count ? *from.at(depth.first + k, width.first + j) : 0;
     }
   }
-}
-
-void pair_panels(float* panels, int64_t depth, int64_t width) {
-  constexpr std::array<float, kPanel> kZeros{};
-  for (int64_t panel = 0; panel < divide_up(width, kPanel); ++panel) {
-    float* const rows = panels + panel * panel_pitch(depth);
-    for (int64_t k = 0; k < depth; k += 2) {
-      const float* even = rows + k * kPanel;
-      const float* odd = k + 1 < depth ? even + kPanel : kZeros.data();
-      std::array<float, kPanel> pairs{};
-      for (int64_t j = 0; j < kPanel; ++j) pairs[j] = pair_of(even[j], odd[j]);
-      std::memcpy(rows + k / 2 * kPanel, pairs.data(), sizeof pairs);
-    }
-  }
-}
-
-void pair_row(const float* from, int64_t depth, float* to) {
-  for (int64_t k = 0; k < depth / 2; ++k) to[k] = pair_of(from[2 * k], from[2 * k + 1]);
-  if (depth % 2 == 1) to[depth / 2] = pair_of(from[depth - 1], 0);
 }
 
 void multiply_ragged(Strip strip, int64_t columns, Multiply multiply) {

@@ -23,12 +23,6 @@ constexpr int64_t panel_pitch(int64_t depth) { return (depth | 1) * kPanel; }
 /// Into panels. The last one is filled up with zeros.
 void pack(const Operand& from, Span depth, Span width, float* to);
 
-// These round to bfloat16, and put two neighbours in the depth into each float. An odd depth is filled up with zero.
-
-/// In place: each panel keeps its start, and shrinks to half.
-void pair_panels(float* panels, int64_t depth, int64_t width);
-void pair_row(const float* from, int64_t depth, float* to);
-
 /// As `multiply`, where c has only `columns` and so may end inside a panel.
 void multiply_ragged(Strip strip, int64_t columns, Multiply multiply = vector_kernels().multiply);
 

@@ -6,14 +6,19 @@
 namespace dyseg::cpu {
 namespace {
 
+template <int64_t Count, class T>
+DYSEG_INLINE void copy_in_steps(const T* from, int64_t count, T* to) {
+  for (int64_t i = 0; i + Count < count; i += Count) __builtin_memcpy(to + i, from + i, Count * sizeof(T));
+  __builtin_memcpy(to + count - Count, from + count - Count, Count * sizeof(T));
+}
+
 /// Most runs are too short for a call of memcpy to pay.
-DYSEG_INLINE void copy_run(const float* from, int64_t count, float* to) {
-  if (count < kLanes) {
-    for (int64_t i = 0; i < count; ++i) to[i] = from[i];
-    return;
-  }
-  for (int64_t i = 0; i + kLanes < count; i += kLanes) store(to + i, load(from + i));
-  store(to + count - kLanes, load(from + count - kLanes));
+template <class T>
+DYSEG_INLINE void copy_run(const T* from, int64_t count, T* to) {
+  constexpr int64_t kInVector = sizeof(Floats) / sizeof(T);
+  if (count >= kInVector) return copy_in_steps<kInVector>(from, count, to);
+  if (count >= kInVector / 2) return copy_in_steps<kInVector / 2>(from, count, to);
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i];
 }
 
 struct Window {
@@ -22,7 +27,8 @@ struct Window {
 
 }  // namespace
 
-bool Patches::gather(Span rows, Span columns, float* to, int64_t pitch) const {
+template <class T>
+bool Patches::gather(Span rows, Span columns, T* to, int64_t pitch) const {
   const int64_t channels = c_.x[1];
   const Size2 plane(c_.x[2], c_.x[3]);
   const Size2 result(c_.y[2], c_.y[3]);
@@ -51,16 +57,21 @@ bool Patches::gather(Span rows, Span columns, float* to, int64_t pitch) const {
     count = std::min(run - skipped, columns.end() - column);
     for (int64_t i = 0; i < rows.count; ++i) {
       const auto [n, top, left] = windows[i];
-      float* const place = to + i * pitch + column - columns.first;
+      T* const place = to + i * pitch + column - columns.first;
       if (top + down < 0 || top + down >= plane.height || left + across < 0 || left + across >= plane.width) {
-        std::fill_n(place, count, 0.0F);
+        std::fill_n(place, count, T{});
         continue;
       }
       holds_any = true;
-      copy_run(x_ + ((n * plane.height + top + down) * plane.width + left + across) * channels + skipped, count, place);
+      copy_run(static_cast<const T*>(x_) + ((n * plane.height + top + down) * plane.width + left + across) * channels +
+                   skipped,
+               count, place);
     }
   }
   return holds_any;
 }
+
+template bool Patches::gather(Span, Span, float*, int64_t) const;
+template bool Patches::gather(Span, Span, BFloat16*, int64_t) const;
 
 }  // namespace dyseg::cpu
