@@ -131,7 +131,9 @@ void infer(const JobOptions& job, const InferOptions& options) {
 void export_onnx(const JobOptions& job, const std::string& model_path, const std::string& output,
                  const ExportOptions& options) {
   if (!output.ends_with(".onnx")) throw InputError("--output must end in .onnx, found '{}'", output);
-  Job running(job);
+  JobOptions in_float32 = job;
+  in_float32.precision = "fp32";  // The file's types are --dtype's alone.
+  Job running(in_float32);
   const std::vector<std::string> files = find_model_files(model_path);
   const OutputFolder guard(output, std::vector{job.config, files[0]});
   const Model model = running.load(files, running.start_device());

@@ -61,7 +61,7 @@ set_source_files_properties(tools/plugin_test.cpp framework/cuda/model_test.cpp
   PROPERTIES COMPILE_DEFINITIONS DYSEG_PLUGIN="$<TARGET_FILE:smooth_abs>")
 if(TARGET dyseg_onnx)
   target_sources(engine_test PRIVATE engine/onnx/export_test.cpp)
-  set_source_files_properties(engine/tasks/task_test.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_HAS_ONNX)
+  set_source_files_properties(engine/tasks/task_test.cpp tools/cpu_bf16_test.cpp PROPERTIES COMPILE_DEFINITIONS DYSEG_HAS_ONNX)
   add_executable(op_forms parity/op_forms.cpp)
   target_link_libraries(op_forms PRIVATE dyseg_test_support)
   set_target_properties(op_forms PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

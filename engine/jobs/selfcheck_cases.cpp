@@ -77,9 +77,11 @@ Tensors updated(T t, const char* config) {
 }
 
 /// Gives the last loss. Each step has a rate, a dropout mask and a batch of its own.
-Tensor train_briefly(const std::shared_ptr<SegmentationModel>& model, const Tensor& images, const Tensor& labels) {
+Tensor train_briefly(const std::shared_ptr<SegmentationModel>& model, const Tensor& images, const Tensor& labels,
+                     double rate) {
   constexpr int64_t kSteps = Replay::kRunsToSettle + 1;
-  Trainee trainee(model, yaml("type: sgd"), yaml("{type: PolynomialDecay, learning_rate: 0.02}"), kSteps);
+  Trainee trainee(model, yaml("type: sgd"),
+                  yaml(fmt::format("{{type: PolynomialDecay, learning_rate: {}}}", rate).c_str()), kSteps);
   const DivergenceGuard guard(images.device());
   int64_t step = 0;
   const auto work = [&](T batch) {
@@ -153,7 +155,9 @@ Tensors train_and_infer(const std::string& type, T t) {
     return concat(parts, 0);
   };
   const Tensor before = all_weights();
-  const Tensor loss = train_briefly(model, images, argmax(resize_like(t[1].detach(), images)));
+  // Its hard activations have bends everywhere, and long steps would multiply what one of them flips.
+  const double rate = type == "PPMobileSeg" ? 0.001 : 0.02;
+  const Tensor loss = train_briefly(model, images, argmax(resize_like(t[1].detach(), images)), rate);
 
   model->set_training(false);
   ForwardPass forward(whole);

@@ -1,5 +1,4 @@
 #include <atomic>
-#include <cstdlib>
 
 #include <oneapi/dnnl/dnnl.h>
 
@@ -15,7 +14,7 @@ bool onednn_has(dnnl_cpu_isa_t instructions) { return (dnnl_get_effective_cpu_is
 
 Bf16Engine best_engine() {
   if (!can_run_bf16()) return Bf16Engine::None;
-  if (onednn_has(dnnl_cpu_isa_avx512_core_amx) || getenv("TILES")) return Bf16Engine::Tiles;
+  if (onednn_has(dnnl_cpu_isa_avx512_core_amx)) return Bf16Engine::Tiles;
 #ifdef __x86_64__
   // Intel's later cores leave the work to AMX: their product of pairs is slower than two of floats.
   if (__builtin_cpu_is("amd") || __builtin_cpu_is("cooperlake")) return Bf16Engine::Pairs;

@@ -132,9 +132,6 @@ class MapPass {
         const Span some{inputs.first + c, std::min(kLanes, inputs.count - c)};
         alignas(64) Transposed taps;
         transpose_taps(some, panel, taps);
-        // The processor does not follow so many streams.
-        for (int64_t i = 0; c % kPanel == 0 && i < std::min(kPanel, outputs.count - k - kPanel) * kTaps; ++i)
-          __builtin_prefetch(tap(panel.end(), i, some.first), 0, 2);
         for (int64_t i = 0; i < some.count; ++i)
           transform(taps[0][i], kLanes * kPanel, panel.count, to.cells(c + i, k));
       }

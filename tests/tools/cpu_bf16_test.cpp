@@ -34,6 +34,15 @@ TEST_F(CpuInBf16, TheDefaultIsFloat32WithOneHint) {
   EXPECT_THAT(succeed("eval --config job.yml --device cpu --precision fp32"), testing::Not(HasSubstr(kHint)));
 }
 
+#ifdef DYSEG_HAS_ONNX
+TEST_F(CpuInBf16, AnExportDoesNotDependOnIt) {
+  succeed("train --config job.yml --device cpu --iters 1");
+  succeed("export --device cpu --output plain.onnx");
+  succeed("export --device cpu --output rounded.onnx --precision bf16");
+  EXPECT_TRUE(same_bytes("plain.onnx", "rounded.onnx"));
+}
+#endif
+
 TEST_F(CpuInBf16, EachMethodTrainsAndEvaluates) {
   train_teacher();
   for (const std::string method : {"adversarial", "unimatch", "distilled"}) {
