@@ -84,12 +84,21 @@ def bf16(h: Harness) -> None:
         name = f"{precision}_{seed}"
         h.run("train", "--config", SMALL, "--do_eval", "--seed", seed, "--precision", precision, "--save_dir", name)
         scores[precision].append(round(100 * h.records(name, "eval")[-1]["miou"], 1))
-    h.expect(f"the mean mIoU in bf16 less that in fp32, of {scores}", statistics.fmean(scores["bf16"]) - statistics.fmean(scores["fp32"]), -2, 2)
+    h.expect(
+        f"the mean mIoU in bf16 less that in fp32, of {scores}",
+        statistics.fmean(scores["bf16"]) - statistics.fmean(scores["fp32"]),
+        -2,
+        2,
+    )
     masks = []
     for precision in scores:
-        h.run("infer", h.camvid / "eval.txt", "--model_path", "fp32_0", "--precision", precision, "--save_dir", precision)
+        h.run(
+            "infer", h.camvid / "eval.txt", "--model_path", "fp32_0", "--precision", precision, "--save_dir", precision
+        )
         masks.append(sorted((h.scratch / precision / "pseudo_color_prediction").rglob("*.png")))
-    h.expect(f"equal pixels in {len(masks[0])} masks", statistics.fmean(map(inputs.share_of_equal_pixels, *masks)), 0.995, 1)
+    h.expect(
+        f"equal pixels in {len(masks[0])} masks", statistics.fmean(map(inputs.share_of_equal_pixels, *masks)), 0.995, 1
+    )
 
 
 def large_image(h: Harness) -> None:

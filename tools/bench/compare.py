@@ -51,11 +51,24 @@ class Comparison:
         self.bench.run(*script)
         image = "datasets/demo/images/val_000.png"
         ours = self.whole_command("dyseg", program, "infer", image)
-        return [ours.timing, self.bench.alternate(ours, self.whole_command("PyTorch", *script, image, "mask.png"), repeats)]
+        return [
+            ours.timing,
+            self.bench.alternate(ours, self.whole_command("PyTorch", *script, image, "mask.png"), repeats),
+        ]
 
     def torch_modes(self, ours: Program, job: str, work: str, repeats: int) -> list[Timing]:
         return [
-            self.bench.against(ours, repeats, f"PyTorch {variant}", self.arguments.torch, "torch_peer.py", job, work, variant, self.arguments.precision)
+            self.bench.against(
+                ours,
+                repeats,
+                f"PyTorch {variant}",
+                self.arguments.torch,
+                "torch_peer.py",
+                job,
+                work,
+                variant,
+                self.arguments.precision,
+            )
             for variant in self.arguments.variants
         ]
 

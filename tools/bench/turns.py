@@ -78,7 +78,9 @@ class Bench:
         environment = os.environ | {"OMP_NUM_THREADS": str(self.arguments.threads), "CUDA_VISIBLE_DEVICES": ""}
         command, pipe = [str(word) for word in words], subprocess.PIPE
         with tempfile.TemporaryFile("w+") as errors:
-            child = subprocess.Popen(command, cwd=self.scratch, env=environment, stdin=pipe, stdout=pipe, stderr=errors, text=True)
+            child = subprocess.Popen(
+                command, cwd=self.scratch, env=environment, stdin=pipe, stdout=pipe, stderr=errors, text=True
+            )
             assert child.stdin is not None and child.stdout is not None
             try:
                 yield child.stdin, child.stdout
@@ -142,5 +144,7 @@ class Bench:
 
 
 def judge(ratio: float, target: float, against: str = "the fastest peer") -> bool:
-    print(f"\n{'ok' if ratio >= target else 'SHORT'}: {ratio:.2f} times {against}; the target is {target:g}", flush=True)
+    print(
+        f"\n{'ok' if ratio >= target else 'SHORT'}: {ratio:.2f} times {against}; the target is {target:g}", flush=True
+    )
     return ratio >= target
