@@ -134,6 +134,18 @@ const std::map<std::string, std::string> kSmallModels{
     {"STDCSeg", "use_boundary_8: false, backbone: {type: STDC1, base_channels: 8}"},
     {"UPerNet", "channels: 16, backbone: {type: ResNet18_vd, output_stride: 16, base_channels: 8}"}};
 
+/// Sets the batch norms so that few units lie at a bend, as in a trained network. Otherwise rounding would flip enough
+/// of them to hide a fault. ReLU bends at 0, and the hard activations at 3 as well.
+void keep_clear_of_bends(const SegmentationModel& model, bool has_hard_activations) {
+  const NamedTensors state = model.state();
+  for (const auto& [name, tensor] : model.parameters()) {
+    if (!state.contains(name.substr(0, name.rfind('.')) + "._mean")) continue;
+    if (name.ends_with(".bias"))
+      accumulate(tensor, full(tensor.shape(), has_hard_activations ? 1.5F : 2, tensor.device()));
+    if (name.ends_with(".weight") && has_hard_activations) accumulate(tensor, tensor.detach() * -0.5F);
+  }
+}
+
 /// The loss, the change of all weights, and logits.
 Tensors train_and_infer(const std::string& type, T t) {
   // Noise alone would give every image the same mean, and batch norm over those would amplify any rounding.
@@ -142,21 +154,15 @@ Tensors train_and_infer(const std::string& type, T t) {
   const Model whole({yaml(config.c_str()), {}, {}, {}}, images.device());
   const auto& model = whole.network;
   model->initialize(images.device(), RandomKey(1));
-  const NamedTensors state = model->state();
-  // As in a trained network, most units stay clear of ReLU's bend. Otherwise rounding would flip enough of them to hide
-  // a fault.
-  for (const auto& [name, tensor] : model->parameters()) {
-    if (name.ends_with(".bias") && state.contains(name.substr(0, name.rfind('.')) + "._mean"))
-      accumulate(tensor, full(tensor.shape(), 2, tensor.device()));
-  }
+  keep_clear_of_bends(*model, type == "LRASPP" || type == "PPMobileSeg");
   const auto all_weights = [&] {
     Tensors parts;
     for (const auto& [name, tensor] : model->parameters()) parts.push_back(tensor.detach().view({tensor.count()}));
     return concat(parts, 0);
   };
   const Tensor before = all_weights();
-  // Its hard activations have bends everywhere, and long steps would multiply what one of them flips.
-  const double rate = type == "PPMobileSeg" ? 0.001 : 0.02;
+  // Its gradients are so large that long steps would compound tf32's rounding.
+  const double rate = type == "PPMobileSeg" ? 0.002 : 0.02;
   const Tensor loss = train_briefly(model, images, argmax(resize_like(t[1].detach(), images)), rate);
 
   model->set_training(false);
@@ -216,7 +222,7 @@ SelfCheck small_job(const std::string& model_type, int draw) {
   constexpr int kDraws = 3;
   const std::string type = kSmallModels.contains(model_type) ? model_type : "PSPNet";
   // Its deepest maps have a cell for 64 pixels, and batch norm over a few values would amplify any rounding.
-  const Shape images = type == "PPMobileSeg" ? Shape{4, 3, 144, 136} : Shape{4, 3, 48, 40};
+  const Shape images = type == "PPMobileSeg" ? Shape{4, 3, 80, 72} : Shape{4, 3, 48, 40};
   SelfCheck check =
       check_of(fmt::format("draw {}", draw), {images, {4, 5, 3, 3}}, [type](T t) { return train_and_infer(type, t); });
   if (draw + 1 < kDraws) check.on_other_inputs = [=] { return small_job(type, draw + 1); };
