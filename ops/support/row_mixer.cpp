@@ -8,18 +8,17 @@ template <class In, class Out>
 void RowMixer::mix(const RowMixer& own, int64_t row, std::span<const Source> sources) {
   constexpr int64_t kRun = 512;
   const int64_t columns = own.columns_;
+  const size_t terms = sources.size();
   for (int64_t first = 0; first < columns; first += kRun) {
     const int64_t count = std::min(kRun, columns - first);
     float sums[kRun];
-    if (sources.empty()) std::fill_n(sums, count, 0.0F);
-    for (const Source& source : sources) {
-      const In* const values = static_cast<const In*>(own.in_) + source.row * columns + first;
-      const float weight = source.weight;
-      const bool is_first = &source == sources.data();
-      for (int64_t i = 0; i < count; ++i) sums[i] = (is_first ? 0 : sums[i]) + weight * static_cast<float>(values[i]);
+    for (size_t k = 0; k < terms; ++k) {
+      const In* const values = static_cast<const In*>(own.in_) + sources[k].row * columns + first;
+      const float weight = sources[k].weight;
+      for (int64_t i = 0; i < count; ++i) sums[i] = (k == 0 ? 0 : sums[i]) + weight * static_cast<float>(values[i]);
     }
     Out* const to = static_cast<Out*>(own.out_) + row * columns + first;
-    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Out>(sums[i]);
+    for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Out>(terms == 0 ? 0 : sums[i]);
   }
 }
 

@@ -65,7 +65,7 @@ TEST_P(CpuBf16, ConvolutionsAcrossTheirBlocks) {
 }
 
 TEST_P(CpuBf16, RandomConvolutions) {
-  std::mt19937 random(29);
+  std::mt19937 random(29);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   const auto up_to = [&](int64_t most) { return 1 + static_cast<int64_t>(random() % most); };
   for (int i = 0; i < 120; ++i) {
     const int64_t kind = i % 8;  // Depthwise, grouped, any channels, or the even ones that oneDNN takes.

@@ -11,12 +11,12 @@ template <class Lanes, class T>
 class Correlate {
  public:
   static void run(const Correlation& maps, const Row& row, const Line& line) {
-    const int64_t at_once =
-        maps.channels > 256 ? 8 : 2048 / maps.channels;  // Pixels that stay in the cache for all taps.
+    // Pixels that stay in the cache for all taps.
+    const int64_t at_once = maps.channels > 256 ? 8 : 2048 / maps.channels;
     const T* const gradients = static_cast<const T*>(maps.dy) + row.pixel * maps.channels;
     for (int64_t first = 0; first < line.count; first += at_once) {
       for (int64_t r = 0; r < row.count; r += 3) {
-        const auto add_rows = r + 1 == row.count ? add<1> : r + 2 == row.count ? add<2> : add<3>;
+        const auto add_rows = adder_for(row.count - r);
         for (int64_t k = 0; k < line.column_count; ++k) {
           const Column& column = line.columns[k];
           const int64_t begin = first > column.first ? first : column.first;
@@ -29,6 +29,11 @@ class Correlate {
 
  private:
   using Vector = typename Lanes::Vector;
+
+  static auto adder_for(int64_t rows_left) {
+    if (rows_left == 1) return add<1>;
+    return rows_left == 2 ? add<2> : add<3>;
+  }
 
   /// Some rows of taps in one column, and the pixels that they meet.
   struct Work {
