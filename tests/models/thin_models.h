@@ -26,7 +26,8 @@ inline const std::map<std::string, std::string> kThinModels{
     {"BiSeNetV2", "type: BiSeNetV2"},
     {"FastSCNN", "type: FastSCNN"},
     {"GCNet", "type: GCNet, gc_channels: 16, backbone: {type: ResNet18_vd, base_channels: 4, output_stride: 16}"},
-    {"LPSNet", "type: LPSNet, depths: [1, 1, 1, 2, 1], channels: [8, 8, 8, 16, 16], scale_ratios: [1, 0.5]"},
+    // With thinner early stages, recomputation would save less than the slack in a suggested limit.
+    {"LPSNet", "type: LPSNet, depths: [3, 3, 1, 2, 1], channels: [16, 16, 16, 16, 16], scale_ratios: [1, 0.5]"},
     {"LRASPP", "type: LRASPP, lraspp_head_out_ch: 16, backbone: {type: MobileNetV3_large_x1_0}"},
     {"PPMobileSeg", "type: PPMobileSeg, backbone: {type: MobileSeg_Tiny, inj_type: AAMSx8}"},
     {"SegNeXt",
