@@ -46,7 +46,10 @@ class StandInModel : public ProgramTest, public testing::WithParamInterface<cons
   }
 
   void expect_the_cpus_update() const {
-    const std::string once = "train --config job.yml --iters 1 --batch_size 4" + model_opts();
+    // On the job's own crops their deepest batch norms see so few values that rounding would outweigh a fault.
+    const bool needs_more_pixels = std::string(GetParam()) == "PPMobileSeg" || std::string(GetParam()) == "SegNeXt";
+    const std::string once = "train --config job.yml --iters 1 --batch_size 4" + model_opts() +
+                             (needs_more_pixels ? " train_dataset.transforms.1.crop_size=128" : "");
     write_start(once);
     const auto error_of = [&](const std::string& name, const std::string& flags, const std::string& variables = "") {
       succeed_with(variables,
